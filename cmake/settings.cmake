@@ -1,0 +1,26 @@
+# Compiler settings that the main project and the nested SYCL project share.
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# A fused multiply-add happens only where the code asks for one, so results do not depend on the
+# instruction set that a loop was compiled for.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-fno-math-errno>")
+
+get_filename_component(PUMICE_ROOT ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
+
+# Every back end compiles the portable kernels; those without a vendor's primitives add the chunked
+# ones.
+file(GLOB PUMICE_PORTABLE_KERNELS CONFIGURE_DEPENDS ${PUMICE_ROOT}/src/kernels/*.cpp)
+file(GLOB PUMICE_CHUNKED_KERNELS CONFIGURE_DEPENDS ${PUMICE_ROOT}/src/kernels/chunked/*.cpp)

@@ -1,0 +1,42 @@
+# Everything that Pumice builds and tests with, apart from the C++ compiler and the CUDA toolkit.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Build
+  - ccache=4.14
+  - cmake=4.4.3
+  - ninja=1.13.2
+  # Libraries
+  - cli11=2.7.2
+  - dlpack=1.3
+  - fast_float=8.1.0
+  - libhwy=1.4.0
+  - libpng=1.6.59
+  - nanobind=2.12.0
+  - nlohmann_json=3.12.0
+  - openblas=0.3.34=openmp*
+  - zlib=1.3
+  # SYCL. Later releases of either need a newer libstdc++ than Debian 12's, and then find no device.
+  - dpcpp_impl_linux-64=2025.1.0
+  - tbb=2022.1.0
+  # Python
+  - numpy=2.5.4
+  - pip=26.2.1
+  - python=3.12
+  # Tests and their independent references
+  - gtest=1.18.0
+  - hypothesis=6.170.1
+  - pillow=12.3.0
+  - pytest=9.1.1
+  - pytorch-cpu=2.13.0
+  - safetensors=0.8.0
+  # Lint
+  - clang-format=21.1.0
+  - clang-tools=21.1.0
+  - mypy=1.20.0
+  - ruff=0.16.9
+  - pip:
+      - ml_dtypes==0.7.0
+      - plyfile==1.1.5
+      - spconv==2.3.8

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <string_view>
+#include <type_traits>
+
+#include <pumice/export.hpp>
+#include <pumice/half.hpp>
+
+namespace pumice {
+
+enum class DType : std::uint8_t {
+  bool_,
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+};
+
+constexpr bool is_floating(DType dtype) { return dtype >= DType::float16; }
+constexpr bool is_integer(DType dtype) { return dtype >= DType::int8 && dtype <= DType::uint64; }
+constexpr bool is_unsigned(DType dtype) { return dtype >= DType::uint8 && dtype <= DType::uint64; }
+
+/// Bytes in one element.
+constexpr int itemsize(DType dtype) {
+  switch (dtype) {
+    case DType::bool_:
+    case DType::int8:
+    case DType::uint8: return 1;
+    case DType::int16:
+    case DType::uint16:
+    case DType::float16:
+    case DType::bfloat16: return 2;
+    case DType::int32:
+    case DType::uint32:
+    case DType::float32: return 4;
+    default: return 8;
+  }
+}
+
+/// NumPy's name, such as "float32" or "bool".
+PUMICE_API std::string_view dtype_name(DType dtype);
+/// Takes NumPy's names, and "fp16", "bf16", "fp32" and "fp64".
+PUMICE_API DType parse_dtype(std::string_view name);
+PUMICE_API std::ostream& operator<<(std::ostream& out, DType dtype);
+
+/// The dtype whose elements are `T`.
+template <class T>
+constexpr DType dtype_of() {
+  using Bare = std::remove_cv_t<T>;
+  if constexpr (std::is_same_v<Bare, bool>) {
+    return DType::bool_;
+  } else if constexpr (std::is_integral_v<Bare>) {
+    constexpr auto narrowest = std::is_signed_v<Bare> ? DType::int8 : DType::uint8;
+    return static_cast<DType>(static_cast<int>(narrowest) + (sizeof(T) > 1) + (sizeof(T) > 2) +
+                              (sizeof(T) > 4));
+  } else if constexpr (std::is_same_v<Bare, Float16>) {
+    return DType::float16;
+  } else if constexpr (std::is_same_v<Bare, BFloat16>) {
+    return DType::bfloat16;
+  } else if constexpr (std::is_same_v<Bare, float>) {
+    return DType::float32;
+  } else {
+    static_assert(std::is_same_v<Bare, double>, "no dtype has elements of this type");
+    return DType::float64;
+  }
+}
+
+/// Calls `visitor.template operator()<T>()`, where `T` is the element type of `dtype`:
+/// `visit_dtype(dtype, [&]<class T>() { ... })`.
+template <class Visitor>
+decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
+  switch (dtype) {
+    case DType::bool_: return visitor.template operator()<bool>();
+    case DType::int8: return visitor.template operator()<std::int8_t>();
+    case DType::int16: return visitor.template operator()<std::int16_t>();
+    case DType::int32: return visitor.template operator()<std::int32_t>();
+    case DType::int64: return visitor.template operator()<std::int64_t>();
+    case DType::uint8: return visitor.template operator()<std::uint8_t>();
+    case DType::uint16: return visitor.template operator()<std::uint16_t>();
+    case DType::uint32: return visitor.template operator()<std::uint32_t>();
+    case DType::uint64: return visitor.template operator()<std::uint64_t>();
+    case DType::float16: return visitor.template operator()<Float16>();
+    case DType::bfloat16: return visitor.template operator()<BFloat16>();
+    case DType::float32: return visitor.template operator()<float>();
+    default: return visitor.template operator()<double>();
+  }
+}
+
+}  // namespace pumice

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <pumice/device.hpp>
+#include <pumice/dtype.hpp>
+#include <pumice/error.hpp>
+#include <pumice/memory.hpp>
+#include <pumice/sparse.hpp>
+#include <pumice/stream.hpp>
+#include <pumice/tensor.hpp>
+#include <pumice/views.hpp>

@@ -1,0 +1,6 @@
+#pragma once
+
+#include <pumice/sparse/conv.hpp>
+#include <pumice/sparse/coordinates.hpp>
+#include <pumice/sparse/kernel_map.hpp>
+#include <pumice/sparse/voxelize.hpp>

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <pumice/sparse/kernel_map.hpp>
+#include <pumice/tensor.hpp>
+
+namespace pumice::detail {
+class PackedFilters;
+}
+
+namespace pumice::sparse {
+
+/// Convolution weights, with the layouts that kernels want cached beside them. Keep one for as long
+/// as the weights stay unchanged. Any thread or stream may use it.
+class PUMICE_API Filter {
+ public:
+  /// `weights`: floats [taps, in, out], or [in, out] for one tap, with any strides. Not copied.
+  Filter(const Tensor& weights);
+
+  /// [taps, in, out].
+  const Tensor& weights() const;
+
+ private:
+  friend class detail::PackedFilters;
+  std::shared_ptr<detail::PackedFilters> packed_;
+};
+
+/// The result is `relu(sum * scale + bias + residual)`, computed in the same pass as the sum.
+struct ConvOptions {
+  /// Each is [out], in float32, or in float64 for float64 features. Other floats are converted.
+  std::optional<Tensor> scale{};
+  std::optional<Tensor> bias{};
+  /// [output rows, out], in the features' dtype.
+  std::optional<Tensor> residual{};
+  bool relu = false;
+  /// Where to write. A slice of a wider tensor's columns is written in place.
+  std::optional<Tensor> out{};
+  /// Lets float32 products round their factors to 10 bits on GPUs that are faster that way.
+  bool allow_tf32 = false;
+  /// One of `conv_kernels()`, for tests and tuning. Empty picks the best.
+  std::string kernel{};
+};
+
+/// `out[o] = sum over taps t of features[map.table()[t, o]] @ weights[t]`. `features` is [input
+/// rows, in] in the weights' dtype; 16-bit floats accumulate in float32. The same inputs give the
+/// same bits on one device. Does not wait.
+PUMICE_API Tensor conv(const Tensor& features, const Filter& filter, const KernelMap& map,
+                       const ConvOptions& options = {});
+
+/// A one-tap convolution of each row with itself.
+PUMICE_API Tensor linear(const Tensor& features, const Filter& filter,
+                         const ConvOptions& options = {});
+
+/// The names of the kernels that `device` has for this dtype. They may change between releases.
+PUMICE_API std::vector<std::string> conv_kernels(Device device, DType dtype,
+                                                 bool allow_tf32 = false);
+
+}  // namespace pumice::sparse

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace pumice::detail {
+
+struct ConvVariant {};
+
+}  // namespace pumice::detail

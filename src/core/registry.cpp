@@ -1,0 +1,160 @@
+#include "core/registry.hpp"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <filesystem>
+#include <mutex>
+#include <vector>
+
+#include "core/fail.hpp"
+#include "core/stream_state.hpp"
+
+namespace pumice {
+namespace detail {
+namespace {
+
+constexpr std::array all_kinds{DeviceKind::cpu, DeviceKind::cuda, DeviceKind::sycl};
+
+std::atomic<bool> exiting{false};
+
+struct Plugin {
+  const char* name;
+  const char* compiler;
+};
+
+Plugin plugin_of(DeviceKind kind) {
+  return kind == DeviceKind::cuda ? Plugin{"cuda", "nvcc"} : Plugin{"sycl", "icpx"};
+}
+
+std::filesystem::path library_folder() {
+  Dl_info location{};
+  dladdr(reinterpret_cast<void*>(&library_folder), &location);
+  return std::filesystem::absolute(location.dli_fname).parent_path();
+}
+
+// Resolved when the library loads, since the working directory may change before first use.
+const std::filesystem::path& plugin_folder() {
+  static const auto* const folder = new std::filesystem::path(library_folder());
+  return *folder;
+}
+[[maybe_unused]] const bool plugin_folder_is_resolved = !plugin_folder().empty();
+
+Backend* load_plugin(const Plugin& plugin) {
+  const auto path = plugin_folder() / join_text("libpumice_", plugin.name, ".so");
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored)) {
+    fail(ErrorKind::device, "this build has no ", path.filename().string(), "; rebuild with ",
+         plugin.compiler, " installed");
+  }
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (library == nullptr) fail(ErrorKind::device, "the plug-in did not load: ", dlerror());
+  void* entry = dlsym(library, plugin_entry_point);
+  if (entry == nullptr) {
+    fail(ErrorKind::device, path.string(), " belongs to another version of Pumice; rebuild it");
+  }
+  return reinterpret_cast<Backend* (*)()>(entry)();
+}
+
+class LoadedBackend {
+ public:
+  explicit LoadedBackend(DeviceKind kind) {
+    try {
+      backend_ = kind == DeviceKind::cpu ? make_cpu_backend() : load_plugin(plugin_of(kind));
+      info_ = backend_->probe();
+    } catch (const std::exception& error) {
+      info_.problem = error.what();
+    }
+    info_.name = kind == DeviceKind::cpu ? "cpu" : plugin_of(kind).name;
+    slots_ = std::vector<Slot>(info_.devices.size());
+  }
+
+  const BackendInfo& info() const { return info_; }
+
+  const DeviceInfo& device_info(Device device) const {
+    for (const DeviceInfo& info : info_.devices) {
+      if (info.device == device) return info;
+    }
+    if (info_.devices.empty())
+      fail(ErrorKind::device, device, " is not available: ", info_.problem);
+    fail(ErrorKind::device, device, " is not available; the last ", info_.name, " device is ",
+         info_.devices.back().device, info_.problem.empty() ? "" : "; ", info_.problem);
+  }
+
+  DeviceState& state(Device device) {
+    const DeviceInfo& info = device_info(device);
+    Slot& slot = slots_[&info - info_.devices.data()];
+    if (DeviceState* ready = slot.load(std::memory_order_acquire)) return *ready;
+    const std::scoped_lock lock(mutex_);
+    if (slot.load() == nullptr) {
+      std::shared_ptr<void> native = backend_->create_stream(device.index());
+      auto* state = new DeviceState(*backend_, info);
+      state->default_stream = StreamState::make(*state, std::move(native));
+      slot = state;
+      if (!device.is_host()) notice_exit();
+    }
+    return *slot.load();
+  }
+
+ private:
+  using Slot = std::atomic<DeviceState*>;
+
+  // Registered after the runtime has started, so it runs before that runtime's own clean-up.
+  static void notice_exit() {
+    std::atexit([] { exiting = true; });
+  }
+
+  Backend* backend_ = nullptr;
+  BackendInfo info_;
+  std::vector<Slot> slots_;
+  std::mutex mutex_;
+};
+
+template <DeviceKind kind>
+LoadedBackend& load_once() {
+  static auto* const backend = new LoadedBackend(kind);
+  return *backend;
+}
+
+LoadedBackend& loaded(DeviceKind kind) {
+  switch (kind) {
+    case DeviceKind::cuda: return load_once<DeviceKind::cuda>();
+    case DeviceKind::sycl: return load_once<DeviceKind::sycl>();
+    default: return load_once<DeviceKind::cpu>();
+  }
+}
+
+}  // namespace
+
+DeviceState::DeviceState(Backend& owner, const DeviceInfo& description)
+    : backend(owner), info(description), pool(owner, description.device) {}
+
+DeviceState& device_state(Device device) { return loaded(device.kind()).state(device); }
+
+bool is_exiting() { return exiting; }
+
+}  // namespace detail
+
+std::vector<BackendInfo> backends() {
+  std::vector<BackendInfo> all;
+  all.reserve(detail::all_kinds.size());
+  for (const DeviceKind kind : detail::all_kinds) all.push_back(detail::loaded(kind).info());
+  return all;
+}
+
+const DeviceInfo& device_info(Device device) {
+  return detail::loaded(device.kind()).device_info(device);
+}
+
+Device best_device() {
+  for (const DeviceKind kind : {DeviceKind::cuda, DeviceKind::sycl}) {
+    for (const DeviceInfo& info : detail::loaded(kind).info().devices) {
+      if (info.is_gpu) return info.device;
+    }
+  }
+  return {};
+}
+
+}  // namespace pumice

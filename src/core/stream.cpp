@@ -1,0 +1,98 @@
+#include <pumice/stream.hpp>
+
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "core/stream_state.hpp"
+
+namespace pumice {
+namespace {
+
+thread_local const StreamScope* innermost_scope = nullptr;
+
+}  // namespace
+
+namespace detail {
+
+StreamState::StreamState(DeviceState& owner, std::shared_ptr<void> handle)
+    : device(owner), native(std::move(handle)) {
+  device.pool.add_cache(cache);
+}
+
+StreamState::~StreamState() {
+  device.pool.remove_cache(cache);
+  // Releasing the handle would call into a runtime that may have shut down, so it is leaked.
+  if (is_exiting()) std::ignore = new (std::nothrow) std::shared_ptr<void>(std::move(native));
+}
+
+Backend& backend_of(const Stream& stream) { return StreamState::of(stream).device.backend; }
+
+}  // namespace detail
+
+bool Event::is_complete() const { return state_ == nullptr || state_->is_complete(); }
+
+void Event::synchronize() const {
+  if (state_ != nullptr) state_->synchronize();
+}
+
+Stream::Stream(Device device) {
+  detail::DeviceState& owner = detail::device_state(device);
+  *this = detail::StreamState::make(owner, owner.backend.create_stream(device.index()));
+}
+
+Stream Stream::adopt(Device device, void* native) {
+  detail::DeviceState& owner = detail::device_state(device);
+  std::shared_ptr<void> handle = owner.backend.adopt_stream(device.index(), native);
+
+  // One state for each native stream, so that its tensors share a cache and need no events.
+  using Key = std::pair<const detail::DeviceState*, void*>;
+  static auto& mutex = *new std::mutex;
+  static auto& adopted = *new std::map<Key, std::weak_ptr<detail::StreamState>>;
+  const Key key{&owner, handle.get()};
+  const std::scoped_lock lock(mutex);
+  if (auto known = adopted[key].lock()) return Stream(std::move(known));
+  std::erase_if(adopted, [](const auto& entry) { return entry.second.expired(); });
+  Stream stream = detail::StreamState::make(owner, std::move(handle));
+  adopted[key] = stream.state_;
+  return stream;
+}
+
+Device Stream::device() const { return state_->device.info.device; }
+
+void* Stream::native() const { return state_->native.get(); }
+
+Event Stream::record() const {
+  Event event;
+  event.state_ = state_->device.backend.record(*this);
+  event.kind_ = device().kind();
+  return event;
+}
+
+void Stream::wait(const Event& event) const {
+  if (event.state_ == nullptr) return;
+  if (event.kind_ == device().kind()) {
+    state_->device.backend.wait(*this, *event.state_);
+  } else {
+    event.synchronize();
+  }
+}
+
+void Stream::synchronize() const { state_->device.backend.synchronize(*this); }
+
+const Stream& current_stream(Device device) {
+  for (const StreamScope* scope = innermost_scope; scope != nullptr; scope = scope->outer_) {
+    if (scope->stream_.device() == device) return scope->stream_;
+  }
+  return *detail::device_state(device).default_stream;
+}
+
+void synchronize(Device device) { current_stream(device).synchronize(); }
+
+StreamScope::StreamScope(Stream stream) : stream_(std::move(stream)), outer_(innermost_scope) {
+  innermost_scope = this;
+}
+
+StreamScope::~StreamScope() { innermost_scope = outer_; }
+
+}  // namespace pumice

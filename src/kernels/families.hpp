@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include <pumice/kernel/target.hpp>
+
+#include "core/backend.hpp"
+
+// Each back end links one definition of each function here: a portable one from src/kernels, or its
+// own.
+namespace pumice::detail::PUMICE_TARGET {
+
+void run(const Stream& stream, const CopyJob& job);
+[[gnu::weak]] void run(const Stream& stream, const ElementwiseJob& job);
+[[gnu::weak]] void run(const Stream& stream, const ReduceJob& job);
+[[gnu::weak]] void run(const Stream& stream, const ScanJob& job);
+[[gnu::weak]] void run(const Stream& stream, const IndexingJob& job);
+[[gnu::weak]] void run(const Stream& stream, const HashJob& job);
+[[gnu::weak]] void run(const Stream& stream, const MatmulJob& job);
+[[gnu::weak]] void run(const Stream& stream, const LinalgJob& job);
+void run(const Stream& stream, const SortPairsJob& job);
+void run(const Stream& stream, const PrefixSumJob& job);
+[[gnu::weak]] void run(const Stream& stream, const GeometryJob& job);
+[[gnu::weak]] void run(const Stream& stream, const ConvJob& job);
+
+[[gnu::weak]] std::vector<ConvVariant> list_conv_variants(int device, const ConvProblem& problem);
+
+template <class... Jobs>
+KernelTable make_kernel_table(const std::tuple<Kernel<Jobs>...>& /*families*/) {
+  return {static_cast<Kernel<Jobs>>(&run)...};
+}
+
+inline KernelTable kernel_table() { return make_kernel_table(KernelTable{}); }
+
+}  // namespace pumice::detail::PUMICE_TARGET
