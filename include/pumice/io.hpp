@@ -1,0 +1,5 @@
+#pragma once
+
+#include <pumice/io/formats.hpp>
+#include <pumice/io/output_file.hpp>
+#include <pumice/io/point_cloud.hpp>

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <pumice/io/point_cloud.hpp>
+
+namespace pumice::detail {
+
+inline constexpr std::int64_t max_fields = 4096;
+
+/// Throws if a cloud cannot have this many fields.
+void check_field_count(std::int64_t count);
+
+/// The name that `PointCloud::from_array` gives a column.
+std::string column_name(std::int64_t column);
+
+/// The names in quotes, for a message. A long list is cut.
+std::string list_names(const std::vector<Field>& fields);
+
+}  // namespace pumice::detail

@@ -1,0 +1,50 @@
+#include "io/text.hpp"
+
+namespace pumice::detail {
+
+std::size_t utf8_length(std::string_view text) {
+  const auto byte = [&](std::size_t i) {
+    return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U;
+  };
+  const unsigned lead = byte(0);
+  if (lead < 0x80) return text.empty() ? 0 : 1;
+  if (lead < 0xc2 || lead > 0xf4) return 0;
+  // These leads allow fewer second bytes, which rules out overlong forms and surrogates.
+  if ((lead == 0xe0 && byte(1) < 0xa0) || (lead == 0xed && byte(1) > 0x9f) ||
+      (lead == 0xf0 && byte(1) < 0x90) || (lead == 0xf4 && byte(1) > 0x8f)) {
+    return 0;
+  }
+  const std::size_t length = 2 + (lead >= 0xe0) + (lead >= 0xf0);
+  for (std::size_t i = 1; i < length; ++i) {
+    if ((byte(i) & 0xc0) != 0x80) return 0;
+  }
+  return length;
+}
+
+std::string in_quotes(std::string_view text, std::size_t limit) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string result = "'";
+  std::size_t at = 0;
+  while (at < text.size() && at < limit) {
+    const auto byte = static_cast<unsigned char>(text[at]);
+    const std::size_t length = utf8_length(text.substr(at));
+    if (length == 0 || byte < 0x20 || byte == 0x7f) {
+      result += {'\\', 'x', digits[byte >> 4], digits[byte & 15]};
+      ++at;
+    } else {
+      result += text.substr(at, length);
+      at += length;
+    }
+  }
+  return result + (at < text.size() ? "...'" : "'");
+}
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return result;
+}
+
+}  // namespace pumice::detail
