@@ -1,0 +1,123 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <pumice/sparse/coordinates.hpp>
+#include <pumice/tensor.hpp>
+
+namespace pumice {
+namespace detail {
+struct ModelFile;
+class RunnerState;
+}  // namespace detail
+
+class PointCloud;
+
+/// A network with its weights: an immutable, checked model file. Copies share it.
+class PUMICE_API Model {
+ public:
+  /// A model file is data: loading runs no code, and checks every shape and offset.
+  static Model load(const std::filesystem::path& path);
+  /// Copies a model file's contents from memory.
+  static Model from_bytes(std::span<const std::byte> bytes);
+  /// An untrained MinkUNet for LiDAR: 0.05 m voxels, intensity, 19 classes. A seed gives the same
+  /// bytes on every machine.
+  static Model minkunet(std::uint64_t seed = 0);
+
+  /// Replaces `path` whole or not at all.
+  void save(const std::filesystem::path& path) const;
+  /// The file's contents, valid while any copy of the model lives.
+  std::span<const std::byte> bytes() const;
+
+  int format_version() const;
+  double voxel_size() const;
+  /// A name for each input channel, in order, such as "offset_x" or "intensity".
+  const std::vector<std::string>& input_channels() const;
+  /// The fields that a cloud needs besides its positions.
+  const std::vector<std::string>& required_fields() const;
+  /// The number of scores for each point.
+  std::int64_t output_channels() const;
+  /// One for each score, or none if the model does not classify.
+  const std::vector<std::string>& class_names() const;
+  /// Weights and biases. Batch norm's running statistics do not count.
+  std::int64_t parameter_count() const;
+  /// False if the weights are random, so that the predictions mean nothing.
+  bool is_trained() const;
+
+ private:
+  friend class detail::RunnerState;
+  explicit Model(std::shared_ptr<const detail::ModelFile> file) : file_(std::move(file)) {}
+  std::shared_ptr<const detail::ModelFile> file_;
+};
+
+/// The type of a network's weights and activations. Sums are always kept in float32.
+enum class Precision : std::uint8_t {
+  float32,
+  tf32,  ///< float32, but GPUs that are faster that way may round each factor to 10 bits.
+  float16,
+  bfloat16,
+};
+
+PUMICE_API std::string_view precision_name(Precision precision);
+/// Takes the enumerators' names, and "fp32", "fp16" and "bf16".
+PUMICE_API Precision parse_precision(std::string_view name);
+
+struct RunOptions {
+  /// Fills `Prediction::stages`, at the price of waiting for the device after each.
+  bool time_stages = false;
+};
+
+struct StageTime {
+  std::string name;
+  double seconds = 0;
+};
+
+struct PUMICE_API Prediction {
+  /// float32 [rows, output channels], in the input's order. A skipped point's row is NaN.
+  Tensor scores;
+  std::int64_t voxels = 0;
+  /// Points left out because their position, or a field that the model reads, is not finite.
+  std::int64_t skipped_points = 0;
+  /// Of "voxelize", "maps", "layers" and "devoxelize", those that ran. Only if asked for.
+  std::vector<StageTime> stages;
+
+  /// int32 [rows] on the host: the first highest score's index, or -1 for a row with a NaN.
+  Tensor classes() const;
+};
+
+/// A model made ready for one device. Copies share it, and any number of threads may run it at
+/// once. Work goes to the calling thread's current stream.
+class PUMICE_API Runner {
+ public:
+  /// Copies the weights to the device, and waits for that.
+  explicit Runner(const Model& model, Device device = {}, Precision precision = Precision::float32);
+
+  const Model& model() const;
+  Device device() const;
+  Precision precision() const;
+  /// True on a device without float64, which cannot place survey coordinates in their voxels.
+  bool voxelizes_on_host() const;
+
+  /// Scores for each point, on the host.
+  Prediction run(const PointCloud& cloud, const RunOptions& options = {}) const;
+  /// The same for numbers [points, columns]: x, y, z, then the model's required fields in order.
+  /// Further columns are ignored.
+  Prediction run(const Tensor& points, const RunOptions& options = {}) const;
+  /// Scores for each voxel, on the device. `features` is finite floats [voxels, input channels].
+  /// Kernel maps stay with `coordinates`: the first run on them waits for each strided map's row
+  /// count, and later runs do not wait at all.
+  Prediction run(const sparse::Coordinates& coordinates, const Tensor& features,
+                 const RunOptions& options = {}) const;
+
+ private:
+  std::shared_ptr<const detail::RunnerState> state_;
+};
+
+}  // namespace pumice
