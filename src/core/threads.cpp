@@ -7,6 +7,7 @@
 #include <atomic>
 
 #include <pumice/device.hpp>
+#include <pumice/kernel/launch_cpu.hpp>
 
 #include "core/fail.hpp"
 
@@ -19,8 +20,6 @@ std::atomic<int> chosen_threads{0};
 // libgomp's thread pool does not survive a fork, and a parallel region in the child would hang.
 std::atomic<bool> forked{false};
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
-
-thread_local int current_slot = 0;
 
 int usable_threads(std::int64_t pieces) {
   if (pieces < 2 || num_threads() == 1 || omp_in_parallel() != 0) return 1;
@@ -58,22 +57,15 @@ void run_ranges(std::int64_t count, std::int64_t grain, RangeFunction function,
   }
 }
 
-void run_tasks(std::int64_t count, RangeFunction function, const void* context) {
-  const int threads = usable_threads(count);
+void run_tasks(std::int64_t count, int slots, TaskFunction function, const void* context) {
+  const int threads = usable_threads(std::min<std::int64_t>(count, slots));
   if (threads == 1) {
-    for (std::int64_t task = 0; task < count; ++task) function(context, task, task + 1);
+    for (std::int64_t task = 0; task < count; ++task) function(context, task, 0);
     return;
   }
-#pragma omp parallel num_threads(threads)
-  {
-    current_slot = omp_get_thread_num();
-#pragma omp for schedule(dynamic) nowait
-    for (std::int64_t task = 0; task < count; ++task) function(context, task, task + 1);
-    current_slot = 0;
-  }
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
+  for (std::int64_t task = 0; task < count; ++task) function(context, task, omp_get_thread_num());
 }
-
-int thread_slot() { return current_slot; }
 
 bool is_forked_child() { return forked; }
 
