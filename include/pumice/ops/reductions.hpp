@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+
+#include <pumice/tensor.hpp>
+
+// Reductions work in blocks that the layout alone fixes, so their results depend on neither the
+// thread count nor the device.
+namespace pumice {
+
+/// The axes to reduce: one, a list, or by default all.
+class Axes {
+ public:
+  Axes() = default;
+  Axes(int axis) : list_(Shape{axis}) {}
+  Axes(std::initializer_list<std::int64_t> axes) : list_(Shape(axes)) {}
+  Axes(const Shape& axes) : list_(axes) {}
+
+  const std::optional<Shape>& list() const { return list_; }
+
+ private:
+  std::optional<Shape> list_;
+};
+
+/// Bool and signed integers give int64, and unsigned ones uint64. 16-bit floats add up in float32.
+PUMICE_API Tensor sum(const Tensor& a, const Axes& axes = {}, bool keepdims = false);
+PUMICE_API Tensor prod(const Tensor& a, const Axes& axes = {}, bool keepdims = false);
+/// Bool and integers give float64.
+PUMICE_API Tensor mean(const Tensor& a, const Axes& axes = {}, bool keepdims = false);
+/// NaN wins. An empty axis is an error.
+PUMICE_API Tensor min(const Tensor& a, const Axes& axes = {}, bool keepdims = false);
+PUMICE_API Tensor max(const Tensor& a, const Axes& axes = {}, bool keepdims = false);
+PUMICE_API Tensor any(const Tensor& a, const Axes& axes = {}, bool keepdims = false);
+PUMICE_API Tensor all(const Tensor& a, const Axes& axes = {}, bool keepdims = false);
+
+/// The int64 position of the first NaN, or else of the first extreme. With no axis, it counts
+/// elements in row-major order.
+PUMICE_API Tensor argmin(const Tensor& a, std::optional<int> axis = {}, bool keepdims = false);
+PUMICE_API Tensor argmax(const Tensor& a, std::optional<int> axis = {}, bool keepdims = false);
+
+/// Running sums, with the dtypes of `sum`. With no axis, over the flattened tensor.
+PUMICE_API Tensor cumsum(const Tensor& a, std::optional<int> axis = {});
+
+}  // namespace pumice

@@ -1,0 +1,10 @@
+"""Tensors and sparse 3D convolution on CPU, CUDA and SYCL."""
+
+from pumice import _methods as _methods
+from pumice._arrays import asarray as asarray
+from pumice._core import Tensor as Tensor
+from pumice._core import best_device as best_device
+from pumice._core import devices as devices
+from pumice._core import num_threads as num_threads
+from pumice._core import set_num_threads as set_num_threads
+from pumice._core import synchronize as synchronize

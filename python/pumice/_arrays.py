@@ -1,0 +1,55 @@
+"""Exchange with NumPy."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pumice._core import Tensor, as_dtype, wrap_buffer
+
+
+def asarray(x: object, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """Makes a tensor of `x`, sharing its memory unless the dtype or the device must change."""
+    tensor = x if isinstance(x, Tensor) else _from_numpy(x, dtype)
+    if dtype is not None:
+        tensor = tensor.astype(dtype)
+    return tensor if device is None else tensor.to(device)
+
+
+def _from_numpy(x: object, dtype: DTypeLike | None) -> Tensor:
+    is_array = isinstance(x, np.ndarray)
+    array = np.asarray(x, None if is_array or dtype is None else as_dtype(dtype))
+    native = as_dtype(array.dtype)
+    whole_steps = all(stride % array.itemsize == 0 for stride in array.strides)
+    if not (array.dtype.isnative and array.flags.aligned and whole_steps):
+        array = array.astype(native, order="C")
+    return wrap_buffer(array, native)
+
+
+class _HostMemory:
+    """Describes a CPU tensor to NumPy as raw items, and keeps it alive."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor._address, not tensor.is_writable),
+            "shape": tensor.shape,
+            "strides": tensor.strides,
+            "typestr": f"=u{tensor.dtype.itemsize}",
+        }
+
+
+def to_numpy(a: Tensor) -> NDArray[Any]:
+    """The elements as a NumPy array: a view of a CPU tensor, and a copy of any other."""
+    if a.size == 0:
+        return np.empty(a.shape, a.dtype)
+    return np.asarray(_HostMemory(a.to("cpu"))).view(a.dtype)
+
+
+def array_protocol(
+    a: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None
+) -> NDArray[Any]:
+    if copy is False and a.device != "cpu":
+        raise ValueError(f"NumPy cannot view a tensor on {a.device} without a copy")
+    return np.array(to_numpy(a), dtype, copy=copy)
