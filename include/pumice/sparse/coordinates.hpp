@@ -23,9 +23,9 @@ class PUMICE_API Coordinates {
 
   /// int32 [rows, 1 + dims], read-only.
   const Tensor& indices() const;
-  std::int64_t rows() const { return indices().shape()[0]; }
-  int dims() const { return static_cast<int>(indices().shape()[1]) - 1; }
-  Device device() const { return indices().device(); }
+  std::int64_t rows() const;
+  int dims() const;
+  Device device() const;
   /// Empty for an unbounded grid.
   const std::vector<int>& extent() const;
 

@@ -1,7 +1,83 @@
 #pragma once
 
+#include <cstdint>
+
+#include <pumice/dtype.hpp>
+
+#include "core/integer_math.hpp"
+
 namespace pumice::detail {
 
-struct ConvVariant {};
+inline constexpr int taps_per_mask = 32;
+
+/// A map's output rows, ordered so that neighbours have nearly the same taps. A kernel walks a tile
+/// of them and skips each tap that a whole group lacks.
+struct SortedTiles {
+  static constexpr int group_rows = 16;
+  static constexpr int row_multiple = 256;
+
+  std::int64_t padded_rows;
+  std::int32_t* order;   ///< [padded rows]: the output row, or -1 in the padding.
+  std::int32_t* inputs;  ///< [taps, padded rows]: the input row, or -1.
+  std::uint32_t* masks;  ///< [mask words, groups]: a bit for each tap that the group has.
+
+  PUMICE_HD std::uint32_t* masks_of_word(int word) const {
+    return masks + word * (padded_rows / group_rows);
+  }
+};
+
+/// A packed filter is [taps, panels, padded in, panel], with zeros in the padding.
+struct FilterLayout {
+  int panel;  ///< Output channels that lie side by side.
+  int in_multiple;
+
+  PUMICE_HD int panels(int out_channels) const { return ceil_div(out_channels, panel); }
+  PUMICE_HD int padded_in(int in_channels) const { return round_up(in_channels, in_multiple); }
+  friend bool operator==(const FilterLayout&, const FilterLayout&) = default;
+};
+
+struct ConvProblem {
+  DType dtype;
+  bool allow_tf32;
+  int taps;
+  int in_channels;
+  int out_channels;
+  std::int64_t rows;  ///< Of the output.
+};
+
+/// A kernel, and the form in which it wants its arguments.
+struct ConvVariant {
+  const char* name;
+  /// Means something to its back end alone.
+  std::int64_t id;
+  /// The features too are padded to `filter.in_multiple` channels, and their rows aligned to that.
+  FilterLayout filter;
+  bool wants_sorted_tiles;
+};
+
+/// `out[o] = relu(scale * (sum over taps t of features[input(t, o)] @ filter[t]) + bias +
+/// residual[o])`, summed in an order that the problem and the variant fix.
+struct ConvJob {
+  ConvProblem problem;  ///< With the padded channel count.
+  ConvVariant variant;
+
+  // Strides are between rows, in elements. `out` may be `residual`, and overlaps nothing else.
+  const void* features;
+  std::int64_t feature_stride;
+  void* out;
+  std::int64_t out_stride;
+  const void* filter;
+
+  // The form that the variant wants is set. If neither is, there is one tap and o reads row o.
+  const std::int32_t* table;
+  SortedTiles tiles;
+
+  // Each may be null. Scale and bias are float64 for float64 features, else float32.
+  const void* scale;
+  const void* bias;
+  const void* residual;
+  std::int64_t residual_stride;
+  bool relu;
+};
 
 }  // namespace pumice::detail

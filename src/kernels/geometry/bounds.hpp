@@ -1,0 +1,74 @@
+#pragma once
+
+#include <pumice/kernel/atomic.hpp>
+
+#include "core/integer_math.hpp"
+#include "kernels/geometry/cell.hpp"
+
+namespace pumice::detail {
+
+/// What the host reads back about new cells. All zeros is the state before any cell.
+struct CellSummary {
+  /// Each column's least and greatest value, in forms that grow as the range widens.
+  std::uint32_t low[max_columns];
+  std::uint32_t high[max_columns];
+  /// One more than the last row that cannot be a cell, or 0.
+  std::uint32_t bad_row;
+
+  PUMICE_HD static std::uint32_t high_form(std::int32_t value) {
+    return static_cast<std::uint32_t>(value) ^ 0x80000000U;
+  }
+  std::int32_t lowest(int c) const { return static_cast<std::int32_t>(~low[c] ^ 0x80000000U); }
+  std::int32_t highest(int c) const { return static_cast<std::int32_t>(high[c] ^ 0x80000000U); }
+
+  PUMICE_HD static void raise(std::uint32_t& field, std::uint32_t value) {
+    if (value > kernel::atomic_load(&field)) kernel::atomic_max(&field, value);
+  }
+  PUMICE_HD void reject(std::int64_t row) { raise(bad_row, static_cast<std::uint32_t>(row) + 1); }
+};
+
+/// Item: `rows_per_item` rows.
+struct FindBounds {
+  static constexpr int rows_per_item = 16;
+  static constexpr int cost = 20 * rows_per_item;
+  CellArray cells;
+  std::int64_t rows;
+  CellSummary* summary;
+
+  PUMICE_HD void operator()(std::int64_t item) const {
+    CellSummary seen{};
+    for (int step = 0; step < rows_per_item; ++step) {
+      const Cell cell = cells.load(lesser(item * rows_per_item + step, rows - 1));
+      for (int c = 0; c < max_columns; ++c) {
+        const std::uint32_t form = CellSummary::high_form(cell.column[c]);
+        const bool counts = cell.column[0] != no_batch;
+        seen.low[c] = greater(seen.low[c], counts ? ~form : 0);
+        seen.high[c] = greater(seen.high[c], counts ? form : 0);
+      }
+    }
+    for (int c = 0; c < max_columns; ++c) {
+      CellSummary::raise(summary->low[c], seen.low[c]);
+      CellSummary::raise(summary->high[c], seen.high[c]);
+    }
+  }
+};
+
+/// Item: a row of the caller's indices.
+template <class Index>
+struct ImportCells {
+  static constexpr int cost = 10;
+  const Index* indices;
+  CellArray cells;
+  CellSummary* summary;
+
+  PUMICE_HD void operator()(std::int64_t row) const {
+    bool fits = indices[row * cells.columns] >= 0;
+    for (std::int64_t i = row * cells.columns; i < (row + 1) * cells.columns; ++i) {
+      cells.values[i] = static_cast<std::int32_t>(indices[i]);
+      fits &= cells.values[i] == indices[i];
+    }
+    if (!fits) summary->reject(row);
+  }
+};
+
+}  // namespace pumice::detail

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+
+#include <pumice/export.hpp>
+
+namespace pumice::detail {
+
+inline constexpr int max_grid_dims = 4;
+inline constexpr int max_columns = max_grid_dims + 1;
+
+/// A batch and its coordinates, zero beyond the grid's axes. Loops over it have fixed bounds, which
+/// keeps it in a GPU's registers.
+struct Cell {
+  std::int32_t column[max_columns];
+
+  PUMICE_HD std::uint64_t hash() const {
+    const auto weigh = [this](int index, std::uint32_t weight) {
+      return static_cast<std::uint32_t>(column[index]) * weight;
+    };
+    return weigh(0, 0x27d4eb2fU) + weigh(1, 0x9e3779b1U) + weigh(2, 0x85ebca77U) +
+           weigh(3, 0xc2b2ae3dU) + weigh(4, 0x165667b1U);
+  }
+};
+
+/// Marks a row that holds no cell. Real batches are not negative.
+inline constexpr std::int32_t no_batch = -1;
+
+/// A dense int32 [rows, columns] array.
+struct CellArray {
+  std::int32_t* values;
+  int columns;
+
+  PUMICE_HD Cell load(std::int64_t row) const {
+    Cell cell{};
+    for (int c = 0; c < max_columns; ++c) {
+      if (c < columns) cell.column[c] = values[row * columns + c];
+    }
+    return cell;
+  }
+
+  PUMICE_HD void store(std::int64_t row, const Cell& cell) const {
+    for (int c = 0; c < max_columns; ++c) {
+      if (c < columns) values[row * columns + c] = cell.column[c];
+    }
+  }
+
+  PUMICE_HD bool holds(std::int64_t row, const Cell& cell) const {
+    bool same = true;
+    for (int c = 0; c < max_columns; ++c) {
+      if (c < columns) same &= values[row * columns + c] == cell.column[c];
+    }
+    return same;
+  }
+
+  PUMICE_HD bool has_cell(std::int64_t row) const { return values[row * columns] != no_batch; }
+};
+
+/// A checked sparse::Window. Axes beyond the grid's have one tap, which stays in place.
+struct GridWindow {
+  struct Axis {
+    std::int32_t size = 1;
+    std::int32_t stride = 1;
+    std::int32_t padding = 0;
+    std::int32_t dilation = 1;
+
+    /// Exact whenever the result fits in int32, even if the product alone does not.
+    PUMICE_HD std::int32_t fine(std::int32_t coarse, int tap) const {
+      return static_cast<std::int32_t>(static_cast<std::uint32_t>(coarse) * stride - padding +
+                                       static_cast<std::uint32_t>(tap) * dilation);
+    }
+    friend bool operator==(const Axis&, const Axis&) = default;
+  };
+
+  Axis axis[max_grid_dims];
+
+  PUMICE_HD int taps() const { return axis[0].size * axis[1].size * axis[2].size * axis[3].size; }
+  friend bool operator==(const GridWindow&, const GridWindow&) = default;
+
+  /// Calls `visit(tap, fine cell)` for the first `count` taps.
+  template <class Visit>
+  PUMICE_HD void for_each_tap(const Cell& coarse, int count, const Visit& visit) const {
+    Cell fine = coarse;
+    int tap = 0;
+    for (int a = 0; a < axis[0].size; ++a) {
+      fine.column[1] = axis[0].fine(coarse.column[1], a);
+      for (int b = 0; b < axis[1].size; ++b) {
+        fine.column[2] = axis[1].fine(coarse.column[2], b);
+        for (int c = 0; c < axis[2].size; ++c) {
+          fine.column[3] = axis[2].fine(coarse.column[3], c);
+          for (int d = 0; d < axis[3].size; ++d) {
+            if (tap == count) return;
+            fine.column[4] = axis[3].fine(coarse.column[4], d);
+            visit(tap++, fine);
+          }
+        }
+      }
+    }
+  }
+};
+
+}  // namespace pumice::detail

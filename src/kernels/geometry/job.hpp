@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "core/backend.hpp"
+#include "kernels/geometry/bounds.hpp"
+#include "kernels/geometry/grouping.hpp"
+#include "kernels/geometry/maps.hpp"
+#include "kernels/geometry/tiles.hpp"
+#include "kernels/geometry/voxels.hpp"
+
+namespace pumice::detail {
+
+/// Runs one of the geometry functors on items 0 to `count`. Listing a functor here is all that a
+/// back end needs.
+struct GeometryJob {
+  std::int64_t count;
+  std::variant<FindBounds, ImportCells<std::int32_t>, ImportCells<std::int64_t>,
+               MakeSortKeys<std::uint32_t>, MakeSortKeys<std::uint64_t>, MarkGroupStarts,
+               WriteGroups, QuantizePoints<float>, QuantizePoints<double>, AveragePoints<float>,
+               AveragePoints<double>, SpreadRows<std::uint8_t>, SpreadRows<std::uint16_t>,
+               SpreadRows<std::uint32_t>, SpreadRows<std::uint64_t>, InsertCells, FindCells,
+               LookUpTaps, LookUpNeighbours, ProposeOutputs, LinkProposals, SwapEnds, MakeTapMasks,
+               ArrangeTiles, PackFilter<std::uint16_t>, PackFilter<std::uint32_t>,
+               PackFilter<std::uint64_t>>
+      functor;
+};
+
+template <class Functor>
+void for_each_item(const Stream& stream, std::int64_t count, const Functor& functor) {
+  if (count > 0) submit(stream, GeometryJob{count, functor});
+}
+
+}  // namespace pumice::detail

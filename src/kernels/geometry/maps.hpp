@@ -1,0 +1,189 @@
+#pragma once
+
+// Lookup, and the kernels that fill a map's table.
+
+#include "core/integer_math.hpp"
+#include "kernels/geometry/cell.hpp"
+#include "kernels/row_table.hpp"
+
+namespace pumice::detail {
+
+struct CellLookup {
+  CellArray cells;
+  RowTable table;
+  /// RowTable::vacant unless some cell repeats.
+  std::uint32_t* all_distinct;
+
+  PUMICE_HD std::int32_t find(const Cell& cell) const {
+    return table.find(cell.hash(), [&](std::int32_t row) { return cells.holds(row, cell); });
+  }
+};
+
+/// int32 [taps, rows].
+struct MapTable {
+  std::int32_t* entries;
+  std::int64_t rows;
+
+  PUMICE_HD std::int32_t& at(int tap, std::int64_t row) const { return entries[tap * rows + row]; }
+
+  /// The lowest offer wins over the others, and over -1.
+  PUMICE_HD void offer(int tap, std::int64_t row, std::int64_t source) const {
+    kernel::atomic_min(reinterpret_cast<std::uint32_t*>(&at(tap, row)),
+                       static_cast<std::uint32_t>(source));
+  }
+};
+
+/// Item: a row.
+struct InsertCells {
+  static constexpr int cost = 40;
+  CellLookup lookup;
+
+  PUMICE_HD void operator()(std::int64_t row) const {
+    const Cell cell = lookup.cells.load(row);
+    const auto matches = [&](std::int32_t other) { return lookup.cells.holds(other, cell); };
+    if (!lookup.table.insert(cell.hash(), static_cast<std::int32_t>(row), matches)) {
+      kernel::atomic_min(lookup.all_distinct, 0U);
+    }
+  }
+};
+
+/// Item: a query.
+struct FindCells {
+  static constexpr int cost = 30;
+  CellLookup lookup;
+  CellArray queries;
+  std::int32_t* rows;
+
+  PUMICE_HD void operator()(std::int64_t i) const { rows[i] = lookup.find(queries.load(i)); }
+};
+
+/// Item: a coarse row.
+struct LookUpTaps {
+  static constexpr int cost = 300;
+  CellLookup fine;
+  CellArray coarse;
+  GridWindow window;
+  MapTable table;
+
+  PUMICE_HD void operator()(std::int64_t row) const {
+    window.for_each_tap(coarse.load(row), window.taps(),
+                        [&](int tap, const Cell& cell) { table.at(tap, row) = fine.find(cell); });
+  }
+};
+
+/// Item: a row. In a symmetric window over distinct cells, finding a neighbour also shows that this
+/// row is the neighbour's opposite tap, which halves the lookups. Those taps must start as -1.
+struct LookUpNeighbours {
+  static constexpr int cost = 300;
+  CellLookup lookup;
+  GridWindow window;
+  int centre;
+  MapTable table;
+
+  PUMICE_HD void operator()(std::int64_t row) const {
+    const int taps = window.taps();
+    const bool mirror = taps % 2 == 1 && *lookup.all_distinct == RowTable::vacant;
+    const auto self = static_cast<std::int32_t>(row);
+    window.for_each_tap(lookup.cells.load(row), mirror ? centre : taps,
+                        [&](int tap, const Cell& cell) {
+                          const std::int32_t found = lookup.find(cell);
+                          table.at(tap, row) = found;
+                          if (mirror && found >= 0) table.at(taps - 1 - tap, found) = self;
+                        });
+    table.at(centre, row) = self;
+  }
+};
+
+/// Item: an input row. Lists the sites that its taps link it to, in `slots` rows of `proposals`.
+struct ProposeOutputs {
+  enum class Rule { coarse_reached, coarse_cell, fine_reached };
+  static constexpr int cost = 100;
+  CellArray inputs;
+  GridWindow window;
+  Rule rule;
+  /// Along each axis, how many taps can link one input, and how far apart those taps are.
+  std::int32_t choices[max_grid_dims];
+  std::int32_t period[max_grid_dims];
+  /// The outputs' grid, from the first cell to the last.
+  std::int32_t first;
+  std::int32_t last[max_grid_dims];
+  int slots;
+  CellArray proposals;
+  std::int32_t* taps;
+
+  PUMICE_HD void operator()(std::int64_t row) const {
+    const Cell input = inputs.load(row);
+    for (int slot = 0; slot < slots; ++slot) {
+      Cell site = input;
+      bool exists = true;
+      int remaining = slot;
+      int tap = 0;
+      int tap_weight = 1;
+      for (int a = max_grid_dims - 1; a >= 0; --a) {
+        if (a + 1 >= inputs.columns) continue;
+        const int t = link(a, remaining == 0 ? 0 : remaining % choices[a], site.column[a + 1]);
+        if (remaining != 0) remaining /= choices[a];
+        exists &=
+            t < window.axis[a].size && site.column[a + 1] >= first && site.column[a + 1] <= last[a];
+        tap += t * tap_weight;
+        tap_weight *= window.axis[a].size;
+      }
+      if (!exists) site.column[0] = no_batch;
+      proposals.store(row * slots + slot, site);
+      taps[row * slots + slot] = tap;
+    }
+  }
+
+  /// Moves `position` to the other grid. Returns the tap, or the window's size if there is none.
+  PUMICE_HD int link(int a, int choice, std::int32_t& position) const {
+    const GridWindow::Axis& axis = window.axis[a];
+    if (rule == Rule::fine_reached) {
+      position = axis.fine(position, choice);
+      return choice;
+    }
+    if (rule == Rule::coarse_cell) {
+      position = floor_div(position, axis.stride);
+      return 0;
+    }
+    const int begin = choice * period[a];
+    for (int t = begin; t < lesser(begin + period[a], axis.size); ++t) {
+      const std::int32_t scaled = position + axis.padding - t * axis.dilation;
+      if (scaled % axis.stride == 0) {
+        position = scaled / axis.stride;
+        return t;
+      }
+    }
+    return axis.size;
+  }
+};
+
+/// Item: an input row.
+struct LinkProposals {
+  static constexpr int cost = 30;
+  const std::int32_t* output_of_proposal;
+  const std::int32_t* taps;
+  int slots;
+  MapTable table;
+
+  PUMICE_HD void operator()(std::int64_t row) const {
+    for (std::int64_t i = row * slots; i < (row + 1) * slots; ++i) {
+      if (output_of_proposal[i] >= 0) table.offer(taps[i], output_of_proposal[i], row);
+    }
+  }
+};
+
+/// Item: an output row of `table`.
+struct SwapEnds {
+  static constexpr int cost = 100;
+  MapTable table;
+  int taps;
+  MapTable swapped;
+
+  PUMICE_HD void operator()(std::int64_t row) const {
+    for (int tap = 0; tap < taps; ++tap) {
+      if (table.at(tap, row) >= 0) swapped.offer(tap, table.at(tap, row), row);
+    }
+  }
+};
+
+}  // namespace pumice::detail

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <mutex>
+#include <vector>
+
+#include <pumice/tensor.hpp>
+
+namespace pumice::detail {
+
+/// A tensor that is made once, on the first stream that asks, and is then ready on any other.
+class CachedTensor {
+ public:
+  /// `make()` must enqueue its work on `stream`.
+  template <class Make>
+  const Tensor& get(const Stream& stream, const Make& make) {
+    const std::scoped_lock lock(mutex_);
+    if (ready_on_.empty()) {
+      tensor_ = make();
+      ready_on_.push_back(stream);
+    } else if (std::ranges::find(ready_on_, stream) == ready_on_.end()) {
+      // Recording only now is later than need be, but costs nothing where there is one stream.
+      stream.wait(ready_on_.front().record());
+      tensor_.record_use(stream);
+      ready_on_.push_back(stream);
+    }
+    return tensor_;
+  }
+
+  void set(const Stream& stream, const Tensor& tensor) {
+    get(stream, [&] { return tensor; });
+  }
+
+  /// After `set`.
+  const Tensor& get(const Stream& stream) {
+    return get(stream, [] { return Tensor(); });
+  }
+
+ private:
+  std::mutex mutex_;
+  Tensor tensor_;
+  std::vector<Stream> ready_on_;
+};
+
+}  // namespace pumice::detail

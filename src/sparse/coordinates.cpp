@@ -1,0 +1,132 @@
+#include <pumice/sparse/coordinates.hpp>
+
+#include <pumice/views.hpp>
+
+#include "core/layout.hpp"
+#include "core/op_stream.hpp"
+#include "kernels/geometry/job.hpp"
+#include "sparse/coordinate_set.hpp"
+
+namespace pumice {
+namespace detail {
+namespace {
+
+void check_indices(const Tensor& indices, const std::vector<int>& extent) {
+  if (!is_integer(indices.dtype()) || indices.dtype() == DType::uint64) {
+    fail(ErrorKind::type, "coordinates: got ", indices.dtype(),
+         " indices; expected int32, int64 or a narrower integer");
+  }
+  if (indices.ndim() != 2 || indices.shape(1) < 2 || indices.shape(1) > max_columns) {
+    fail(ErrorKind::value, "coordinates: got the shape ", indices.shape(),
+         "; expected [rows, 1 + dims], batch first, with 1 to ", max_grid_dims, " dims");
+  }
+  if (indices.shape(0) > max_rows) {
+    fail(ErrorKind::value, "coordinates: got ", indices.shape(0), " rows; the limit is ", max_rows);
+  }
+  if (!extent.empty() && std::ssize(extent) != indices.shape(1) - 1) {
+    fail(ErrorKind::value, "coordinates: the extent has ", extent.size(), " sizes for ",
+         indices.shape(1) - 1, " axes");
+  }
+}
+
+void check_extent(const Bounds& bounds, const std::vector<int>& extent) {
+  for (std::size_t axis = 0; axis < extent.size(); ++axis) {
+    if (extent[axis] < 1) {
+      fail(ErrorKind::value, "coordinates: axis ", axis, " has the extent ", extent[axis],
+           "; expected at least 1");
+    }
+    const std::int64_t low = bounds.low[axis + 1];
+    const std::int64_t high = bounds.high[axis + 1];
+    if (low < 0 || high >= extent[axis]) {
+      fail(ErrorKind::value, "coordinates: ", low < 0 ? low : high, " on axis ", axis,
+           " is outside the grid, which runs from 0 to ", extent[axis] - 1);
+    }
+  }
+}
+
+template <class Index>
+void import_cells(const Stream& stream, const Tensor& indices, const Tensor& cells,
+                  CellSummary* summary) {
+  const Tensor dense = indices.astype(dtype_of<Index>()).contiguous();
+  for_each_item(stream, indices.shape(0),
+                ImportCells<Index>{dense.data<Index>(), cell_array(cells), summary});
+}
+
+}  // namespace
+
+CoordinateSet::CoordinateSet(const Stream& stream, const Tensor& indices, const Bounds& box,
+                             std::vector<int> sizes)
+    : device(indices.device()),
+      rows(indices.shape()[0]),
+      dims(static_cast<int>(indices.shape()[1]) - 1),
+      bounds(box),
+      extent(std::move(sizes)) {
+  indices_.set(stream, TensorAccess::read_only(indices));
+}
+
+CellLookup CoordinateSet::lookup(const Stream& stream) {
+  CellLookup lookup{cells(stream), RowTable::sized_for(rows), nullptr};
+  const auto bind = [&](const Tensor& slots) {
+    lookup.table.slots = slots.data<std::uint32_t>();
+    lookup.all_distinct = lookup.table.slots + lookup.table.capacity();
+  };
+  bind(slots_.get(stream, [&] {
+    Tensor slots = empty({lookup.table.capacity() + 1}, DType::uint32, device);
+    backend_of(stream).fill_bytes(stream, slots.data(), 0xff, slots.size() * sizeof(std::uint32_t));
+    bind(slots);
+    for_each_item(stream, rows, InsertCells{lookup});
+    return slots;
+  }));
+  return lookup;
+}
+
+}  // namespace detail
+
+namespace sparse {
+
+Coordinates::Coordinates(const Tensor& indices, std::vector<int> extent) {
+  detail::check_indices(indices, extent);
+  const Stream& stream = detail::op_stream("coordinates", indices);
+  const Tensor cells = empty(indices.shape(), DType::int32, indices.device());
+  const detail::BoundsFinder finder(indices.device());
+  const auto import = indices.dtype() == DType::int32 ? detail::import_cells<std::int32_t>
+                                                      : detail::import_cells<std::int64_t>;
+  import(stream, indices, cells, finder.summary());
+  const auto [bounds, bad_row] = finder.finish(stream, cells);
+  if (bad_row) {
+    const auto values = select(indices, 0, *bad_row).to_vector<std::int64_t>();
+    detail::fail(ErrorKind::value, "coordinates: row ", *bad_row, " is ",
+                 Shape(values.begin(), values.end()),
+                 "; the range is 0 to 2147483647 for the batch, and -2147483648 to 2147483647 for "
+                 "a coordinate");
+  }
+  detail::check_extent(bounds, extent);
+  *this = detail::CoordinateSet::make(stream, cells, bounds, std::move(extent));
+}
+
+const Tensor& Coordinates::indices() const { return set_->indices(current_stream(device())); }
+
+std::int64_t Coordinates::rows() const { return set_->rows; }
+
+int Coordinates::dims() const { return set_->dims; }
+
+Device Coordinates::device() const { return set_->device; }
+
+const std::vector<int>& Coordinates::extent() const { return set_->extent; }
+
+Tensor Coordinates::find(const Tensor& queries) const {
+  if (queries.dtype() != DType::int32 || queries.ndim() != 2 || queries.shape(1) != dims() + 1) {
+    detail::fail(ErrorKind::value, "find: got ", queries.dtype(), " ", queries.shape(),
+                 "; expected int32 [count, ", dims() + 1, "]");
+  }
+  const Stream& stream = detail::op_stream("find", indices(), queries);
+  const Tensor dense = queries.contiguous();
+  Tensor rows = empty({dense.shape(0)}, DType::int32, device());
+  detail::for_each_item(stream, rows.size(),
+                        detail::FindCells{set_->lookup(stream), detail::cell_array(dense),
+                                          rows.data<std::int32_t>()});
+  return rows;
+}
+
+}  // namespace sparse
+}  // namespace pumice

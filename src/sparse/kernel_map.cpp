@@ -1,0 +1,168 @@
+#include <pumice/sparse/kernel_map.hpp>
+
+#include <numeric>
+
+#include "core/op_stream.hpp"
+#include "kernels/geometry/job.hpp"
+#include "sparse/coordinate_set.hpp"
+#include "sparse/map_tables.hpp"
+#include "sparse/window.hpp"
+
+namespace pumice::detail {
+namespace {
+
+using sparse::Coordinates;
+using sparse::OutputRule;
+using Rule = ProposeOutputs::Rule;
+
+Tensor look_up_neighbours(const Stream& stream, CoordinateSet& set, const GridWindow& window) {
+  int centre = 0;
+  for (const auto& axis : window.axis) centre = centre * axis.size + (axis.size - 1) / 2;
+  Tensor table = empty({window.taps(), set.rows}, DType::int32, set.device);
+  const std::int64_t mirrored = (window.taps() - centre - 1) * set.rows;
+  if (mirrored > 0) {
+    backend_of(stream).fill_bytes(stream, &map_table(table).at(centre + 1, 0), 0xff,
+                                  mirrored * sizeof(std::int32_t));
+  }
+  for_each_item(stream, set.rows,
+                LookUpNeighbours{set.lookup(stream), window, centre, map_table(table)});
+  return table;
+}
+
+Tensor look_up_taps(std::string_view op, const Stream& stream, CoordinateSet& fine,
+                    CoordinateSet& coarse, const GridWindow& window) {
+  fine_bounds(op, window, coarse.bounds);
+  Tensor table = empty({window.taps(), coarse.rows}, DType::int32, fine.device);
+  for_each_item(stream, coarse.rows,
+                LookUpTaps{fine.lookup(stream), coarse.cells(stream), window, map_table(table)});
+  return table;
+}
+
+ProposeOutputs plan_proposals(const GridWindow& window, Rule rule, const std::vector<int>& extent) {
+  using Limits = std::numeric_limits<std::int32_t>;
+  ProposeOutputs plan{};
+  plan.window = window;
+  plan.rule = rule;
+  plan.first = extent.empty() ? Limits::min() : 0;
+  plan.slots = 1;
+  for (int a = 0; a < max_grid_dims; ++a) {
+    const GridWindow::Axis& axis = window.axis[a];
+    plan.period[a] =
+        rule == Rule::fine_reached ? 1 : axis.stride / std::gcd(axis.stride, axis.dilation);
+    plan.choices[a] = rule == Rule::coarse_cell ? 1 : ceil_div(axis.size, plan.period[a]);
+    plan.last[a] = a < std::ssize(extent) ? extent[a] - 1 : Limits::max();
+    plan.slots *= plan.choices[a];
+  }
+  return plan;
+}
+
+/// Each input proposes the sites that it links to. The distinct ones are the outputs, and the
+/// proposals are the pairs, so nothing is looked up.
+CachedMap map_to_new_rows(std::string_view op, CoordinateSet& inputs, const GridWindow& window,
+                          Rule rule, const Bounds& bounds, const std::vector<int>& extent) {
+  const Stream& stream = current_stream(inputs.device);
+  ProposeOutputs propose = plan_proposals(window, rule, extent);
+  const std::int64_t count = inputs.rows * propose.slots;
+  if (count > max_rows) {
+    fail(ErrorKind::value, op, ": ", inputs.rows, " rows link to ", count, " sites; the limit is ",
+         max_rows, ", so split the cloud");
+  }
+  const Tensor proposals = empty({count, inputs.dims + 1}, DType::int32, inputs.device);
+  const Tensor taps = empty({count}, DType::int32, inputs.device);
+  propose.inputs = inputs.cells(stream);
+  propose.proposals = cell_array(proposals);
+  propose.taps = taps.data<std::int32_t>();
+  for_each_item(stream, inputs.rows, propose);
+
+  const CellGroups groups = group_cells(stream, proposals, bounds);
+  const Coordinates outputs = CoordinateSet::make(stream, groups.distinct, bounds, extent);
+  Tensor table;
+  if (rule == Rule::coarse_cell) {
+    table = look_up_taps(op, stream, inputs, CoordinateSet::of(outputs), window);
+  } else {
+    table = blank_table(stream, window.taps(), outputs.rows());
+    for_each_item(stream, inputs.rows,
+                  LinkProposals{groups.group_of_row.data<std::int32_t>(), propose.taps,
+                                propose.slots, map_table(table)});
+  }
+  return {outputs, std::make_shared<MapTables>(stream, window, table)};
+}
+
+template <class Build>
+sparse::KernelMap cached(const Coordinates& inputs, MapKind kind, const GridWindow& window,
+                         const Build& build) {
+  CoordinateSet& set = CoordinateSet::of(inputs);
+  CachedMap map = set.cached_map(kind, window, [&] { return build(set); });
+  return MapTables::make(inputs, map.new_outputs.value_or(inputs), std::move(map.tables));
+}
+
+}  // namespace
+}  // namespace pumice::detail
+
+namespace pumice::sparse {
+
+using detail::CachedMap;
+using detail::CoordinateSet;
+using detail::GridWindow;
+using detail::MapKind;
+using detail::MapTables;
+
+int KernelMap::taps() const { return tables_->window.taps(); }
+
+Tensor KernelMap::table() const {
+  return MapTables::table(current_stream(inputs_.device()), *this);
+}
+
+KernelMap KernelMap::inverse() const { return {outputs_, inputs_, tables_, !swapped_}; }
+
+KernelMap submanifold_map(const Coordinates& coordinates, const std::vector<int>& size,
+                          const std::vector<int>& dilation) {
+  constexpr std::string_view op = "submanifold_map";
+  GridWindow window =
+      detail::checked_window(op, {.size = size, .dilation = dilation}, coordinates.dims());
+  for (GridWindow::Axis& axis : window.axis) axis.padding = (axis.size - 1) / 2 * axis.dilation;
+  return detail::cached(coordinates, MapKind::submanifold, window, [&](CoordinateSet& set) {
+    detail::fine_bounds(op, window, set.bounds);
+    const Stream& stream = current_stream(set.device);
+    const Tensor table = detail::look_up_neighbours(stream, set, window);
+    return CachedMap{std::nullopt, std::make_shared<MapTables>(stream, window, table)};
+  });
+}
+
+KernelMap strided_map(const Coordinates& inputs, const Window& window, OutputRule rule) {
+  constexpr std::string_view op = "strided_map";
+  const GridWindow checked = detail::checked_window(op, window, inputs.dims());
+  const bool by_cells = rule == OutputRule::cells;
+  const MapKind kind = by_cells ? MapKind::strided_cells : MapKind::strided_reached;
+  return detail::cached(inputs, kind, checked, [&](CoordinateSet& set) {
+    return detail::map_to_new_rows(
+        op, set, checked, by_cells ? detail::Rule::coarse_cell : detail::Rule::coarse_reached,
+        detail::coarse_bounds(op, checked, set.bounds, rule),
+        detail::coarse_extent(op, checked, set.extent, rule));
+  });
+}
+
+KernelMap transposed_map(const Coordinates& inputs, const Window& window) {
+  constexpr std::string_view op = "transposed_map";
+  const GridWindow checked = detail::checked_window(op, window, inputs.dims());
+  return detail::cached(inputs, MapKind::transposed, checked, [&](CoordinateSet& set) {
+    return detail::map_to_new_rows(op, set, checked, detail::Rule::fine_reached,
+                                   detail::fine_bounds(op, checked, set.bounds),
+                                   detail::fine_extent(op, checked, set.extent));
+  });
+}
+
+KernelMap map_between(const Coordinates& fine, const Coordinates& coarse, const Window& window) {
+  constexpr std::string_view op = "map_between";
+  const Stream& stream = detail::op_stream(op, fine.indices(), coarse.indices());
+  if (fine.dims() != coarse.dims()) {
+    detail::fail(ErrorKind::value, op, ": got coordinates with ", fine.dims(), " and with ",
+                 coarse.dims(), " dims; they must match");
+  }
+  const GridWindow checked = detail::checked_window(op, window, fine.dims());
+  const Tensor table =
+      detail::look_up_taps(op, stream, CoordinateSet::of(fine), CoordinateSet::of(coarse), checked);
+  return MapTables::make(fine, coarse, std::make_shared<MapTables>(stream, checked, table));
+}
+
+}  // namespace pumice::sparse
