@@ -8,3 +8,6 @@ from pumice._core import devices as devices
 from pumice._core import num_threads as num_threads
 from pumice._core import set_num_threads as set_num_threads
 from pumice._core import synchronize as synchronize
+from pumice._core.exchange import Stream as Stream
+from pumice._core.exchange import current_stream as current_stream
+from pumice._dlpack import from_dlpack as from_dlpack

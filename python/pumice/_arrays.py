@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pumice._core import Tensor, as_dtype, wrap_buffer
+from pumice._dlpack import from_dlpack
 
 
 def asarray(x: object, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """Makes a tensor of `x`, sharing its memory unless the dtype or the device must change."""
-    tensor = x if isinstance(x, Tensor) else _from_numpy(x, dtype)
+    has_dlpack = hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray)
+    tensor = from_dlpack(x) if has_dlpack else _from_numpy(x, dtype)
     if dtype is not None:
         tensor = tensor.astype(dtype)
     return tensor if device is None else tensor.to(device)

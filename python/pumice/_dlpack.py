@@ -1,0 +1,70 @@
+"""Zero-copy exchange with other array libraries, by the DLPack protocol."""
+
+from typing import Any
+
+from pumice._core import Tensor
+from pumice._core.exchange import Stream, current_stream, from_capsule, record_use, to_capsule
+
+_CPU, _CUDA, _CUDA_PINNED, _CUDA_MANAGED, _ONEAPI = 1, 2, 3, 13, 14
+_DEVICE_CODES = {"cpu": _CPU, "cuda": _CUDA, "sycl": _ONEAPI}
+_VERSION = (1, 3)
+_NO_STREAM, _LEGACY_STREAM = -1, 1
+
+
+def _device_name(code: int, index: int) -> str:
+    if code in (_CPU, _CUDA_PINNED):
+        return "cpu"
+    if code in (_CUDA, _CUDA_MANAGED):
+        return f"cuda:{index}"
+    raise BufferError(
+        f"DLPack: got device type {int(code)}; only CPU and CUDA memory can be shared, "
+        "so move the array to the CPU first"
+    )
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None) -> Tensor:
+    """Views the memory of another library's array. Work that it has queued comes first."""
+    tensor = x if isinstance(x, Tensor) else _import(x)
+    return tensor if device is None else tensor.to(device)
+
+
+def _import(x: Any) -> Tensor:
+    if not hasattr(x, "__dlpack__"):
+        raise TypeError(f"from_dlpack: got a {type(x).__name__}; expected an array with __dlpack__")
+    device = _device_name(*x.__dlpack_device__())
+    stream = None if device == "cpu" else current_stream(device).handle or _LEGACY_STREAM
+    try:
+        capsule = x.__dlpack__(stream=stream, max_version=_VERSION)
+    except TypeError:  # A producer from before version 1.
+        capsule = x.__dlpack__(stream=stream)
+    return from_capsule(capsule, device)
+
+
+def dlpack_device(a: Tensor) -> tuple[int, int]:
+    kind, _, index = a.device.partition(":")
+    return _DEVICE_CODES[kind], int(index or 0)
+
+
+def dlpack_capsule(
+    a: Tensor,
+    *,
+    stream: int | None = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> object:
+    device = _device_name(*(dl_device or dlpack_device(a)))
+    moves = device != a.device
+    if moves and copy is False:
+        raise BufferError(f"DLPack: cannot share a tensor on {a.device} with {device} uncopied")
+    if moves or copy:
+        a = a.to(device) if moves else a.copy()
+    versioned = max_version is not None and max_version[0] >= 1
+    if not (versioned or a.is_writable):
+        raise BufferError("DLPack: a read-only tensor needs a consumer of version 1; copy it first")
+    if device != "cpu" and stream != _NO_STREAM:
+        consumer = Stream.adopt(device, stream or _LEGACY_STREAM)
+        consumer.wait(current_stream(device))
+        # The consumer may let go while its kernels are still queued.
+        record_use(a, consumer)
+    return to_capsule(a, versioned, moves or bool(copy))
