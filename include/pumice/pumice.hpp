@@ -4,6 +4,7 @@
 #include <pumice/dtype.hpp>
 #include <pumice/error.hpp>
 #include <pumice/memory.hpp>
+#include <pumice/model.hpp>
 #include <pumice/sparse.hpp>
 #include <pumice/stream.hpp>
 #include <pumice/tensor.hpp>

@@ -11,3 +11,5 @@ from pumice._core import synchronize as synchronize
 from pumice._core.exchange import Stream as Stream
 from pumice._core.exchange import current_stream as current_stream
 from pumice._dlpack import from_dlpack as from_dlpack
+from pumice._model import Model as Model
+from pumice._model import load as load

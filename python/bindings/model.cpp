@@ -1,0 +1,74 @@
+// pumice._core.model: what pumice.Model is made of.
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <pumice/io/point_cloud.hpp>
+#include <pumice/model.hpp>
+
+#include "binding.hpp"
+
+namespace pumice::python {
+namespace {
+
+Model model_from_bytes(const nb::bytes& bytes) {
+  const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
+  const nb::gil_scoped_release released;
+  return Model::from_bytes(contents);
+}
+
+nb::bytes model_to_bytes(const Model& model) {
+  return nb::bytes(model.bytes().data(), model.bytes().size());
+}
+
+Prediction run_array(const Runner& runner, const Tensor& points) { return runner.run(points); }
+
+Prediction run_fields(const Runner& runner, const std::vector<std::string>& names,
+                      const std::vector<Tensor>& values) {
+  PointCloud cloud;
+  for (std::size_t i = 0; i < names.size(); ++i) cloud.add(names[i], values.at(i));
+  return runner.run(cloud);
+}
+
+Prediction run_voxels(const Runner& runner, const Tensor& indices, const Tensor& features) {
+  return runner.run(sparse::Coordinates(indices), features);
+}
+
+void bind(nb::module_& module) {
+  nb::class_<Model>(module, "Model")
+      .def_static("load", &Model::load, ReleaseGil())
+      .def_static("from_bytes", model_from_bytes)
+      .def_static("minkunet", &Model::minkunet, ReleaseGil())
+      .def("to_bytes", model_to_bytes)
+      .def_prop_ro("voxel_size", &Model::voxel_size)
+      .def_prop_ro("input_channels", &Model::input_channels)
+      .def_prop_ro("required_fields", &Model::required_fields)
+      .def_prop_ro("class_names", &Model::class_names)
+      .def_prop_ro("parameter_count", &Model::parameter_count)
+      .def_prop_ro("is_trained", &Model::is_trained);
+
+  nb::class_<Prediction>(module, "Prediction")
+      .def_prop_ro("scores", [](const Prediction& prediction) { return prediction.scores; })
+      .def("classes", &Prediction::classes, ReleaseGil());
+
+  nb::class_<Runner>(module, "Runner")
+      .def_static(
+          "make",
+          [](const Model& model, Device device, std::string_view precision) {
+            return Runner(model, device, parse_precision(precision));
+          },
+          ReleaseGil())
+      .def_prop_ro("device", &Runner::device)
+      .def_prop_ro("precision",
+                   [](const Runner& runner) { return precision_name(runner.precision()); })
+      .def("run_array", run_array, ReleaseGil())
+      .def("run_fields", run_fields, ReleaseGil())
+      .def("run_voxels", run_voxels, ReleaseGil());
+}
+
+const Submodule submodule("model", bind);
+
+}  // namespace
+}  // namespace pumice::python

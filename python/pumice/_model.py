@@ -1,0 +1,121 @@
+"""Loading a model file and running it."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from pumice._arrays import asarray
+from pumice._core import Tensor
+from pumice._core import model as _core
+
+type Points = ArrayLike | Tensor | Mapping[str, ArrayLike | Tensor]
+
+
+class Model:
+    """A network, ready on one device. `pumice.load` makes one. Threads may share it."""
+
+    def __init__(self, file: _core.Model, device: str, precision: str) -> None:
+        self._file = file
+        self._runner = _core.Runner.make(file, device, precision)
+
+    def __call__(self, points: Points) -> NDArray[np.float32]:
+        """The network's scores, one row for each point.
+
+        `points` is an [N, C] array of x, y, z and then `required_fields`, whose further columns are
+        ignored; or a structured array or a dict of columns, whose fields are found by name. A point
+        with a position or a required field that is not finite is left out, and its row is NaN.
+        """
+        return self._predict(points).scores.numpy()
+
+    def classify(self, points: Points) -> NDArray[np.int32]:
+        """The index of each point's highest score, or -1 where it has none."""
+        return self._predict(points).classes().numpy()
+
+    def run_voxels(self, coordinates: ArrayLike | Tensor, features: ArrayLike | Tensor) -> Tensor:
+        """float32 scores on the model's device, one row for each voxel.
+
+        `coordinates` is integers [N, 4]: batch, x, y, z. `features` is finite floats, with a column
+        for each of `input_channels`.
+        """
+        indices = asarray(coordinates, device=self.device)
+        return self._runner.run_voxels(indices, asarray(features, device=self.device)).scores
+
+    @property
+    def device(self) -> str:
+        return self._runner.device
+
+    @property
+    def dtype(self) -> str:
+        """One of "float32", "tf32", "float16" and "bfloat16"."""
+        return self._runner.precision
+
+    @property
+    def voxel_size(self) -> float:
+        return self._file.voxel_size
+
+    @property
+    def input_channels(self) -> list[str]:
+        """A name for each of the features that a voxel holds."""
+        return self._file.input_channels
+
+    @property
+    def required_fields(self) -> list[str]:
+        """What a cloud needs besides x, y and z."""
+        return self._file.required_fields
+
+    @property
+    def class_names(self) -> list[str]:
+        """One for each score, or none if the model does not classify."""
+        return self._file.class_names
+
+    @property
+    def parameter_count(self) -> int:
+        return self._file.parameter_count
+
+    @property
+    def is_trained(self) -> bool:
+        """False if the weights are random, so that the predictions mean nothing."""
+        return self._file.is_trained
+
+    def __repr__(self) -> str:
+        state = "" if self.is_trained else ", untrained"
+        return (
+            f"<pumice.Model: {self.parameter_count:,} parameters{state}, "
+            f"{self.dtype} on {self.device}>"
+        )
+
+    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[Any, ...]]:
+        return load, (self._file.to_bytes(), self.device, self.dtype)
+
+    def _predict(self, points: Points) -> _core.Prediction:
+        if isinstance(points, np.ndarray) and points.dtype.names is not None:
+            columns = {name: points[name] for name in points.dtype.names}
+            points = {name: column for name, column in columns.items() if _is_field(column)}
+        if isinstance(points, Mapping):
+            values = [asarray(column) for column in points.values()]
+            return self._runner.run_fields([str(name) for name in points], values)
+        return self._runner.run_array(asarray(points))
+
+
+def _is_field(column: NDArray[Any]) -> bool:
+    """A record may also hold text or lists, which no model reads."""
+    return column.dtype.kind in "biuf" and column.ndim == 1
+
+
+def load(
+    model: str | PathLike[str] | bytes, device: str = "cpu", dtype: DTypeLike = "float32"
+) -> Model:
+    """Loads a model file, given its path or its contents, onto a device.
+
+    `dtype` is that of the weights and activations: float32, float16, bfloat16, or "tf32", which is
+    float32 with faster, coarser products on GPUs that have them.
+    """
+    file = _core.Model.from_bytes(model) if isinstance(model, bytes) else _core.Model.load(model)
+    return Model(file, device, dtype if isinstance(dtype, str) else np.dtype(dtype).name)
+
+
+# Pickles then name these by their public paths, which will last.
+Model.__module__ = load.__module__ = "pumice"

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/file.hpp"
+#include "network/features.hpp"
+#include "network/graph.hpp"
+
+namespace pumice::detail {
+
+/// The newest version that this release reads.
+inline constexpr int model_format_version = 1;
+
+/// A model file's bytes, and what they say. docs/model-format.md is the specification.
+struct ModelFile {
+  /// Checks everything.
+  explicit ModelFile(FileBytes contents);
+
+  FileBytes bytes;
+  int version = 0;
+  double voxel_size = 0;
+  bool is_trained = true;
+  InputFeatures features;
+  Graph graph;
+  std::vector<std::string> class_names;
+};
+
+}  // namespace pumice::detail
