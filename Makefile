@@ -1,4 +1,11 @@
-# Front door for a checkout. `make demo` and `make test` set up everything that they need.
+# Front door for a checkout. Each target sets up what it needs, with its dependencies in .env.
+#
+#   make demo [CLOUD=path]   run a network on a generated scene, or on your own cloud
+#   make build               leave build/bin/pumice, and a .env/bin/python that imports pumice
+#   make test                the C++ and Python tests; test-large runs those that need gigabytes
+#   make lint [FILES=...]    or one part: lint-format, lint-python, lint-tidy
+#   make format [FILES=...]
+#   make clean               remove the build, and keep .env
 
 ENV := $(CURDIR)/.env
 BUILD := build
@@ -6,22 +13,71 @@ BUILD := build
 CMAKE_FLAGS :=
 JOBS := $(shell nproc)
 
-PYTHON := $(ENV)/bin/python
-CONDA := $(firstword $(shell command -v micromamba mamba conda) $(MAMBA_EXE) $(CONDA_EXE))
+PYTHON := "$(ENV)/bin/python"
+DEMO := $(BUILD)/demo
+WITH_BUILD := PYTHONPATH="$(abspath $(BUILD))/python"
+
+SOURCE_FOLDERS := $(wildcard bench cli examples include python src tests tools)
+FILES = $(sort $(shell find $(SOURCE_FOLDERS) -type f))
+CXX_FILES = $(filter %.cpp %.hpp %.cu %.cuh,$(FILES))
+PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
+# In a full run, clang-tidy sees each header through the files that include it.
+TIDY_FILES = $(if $(filter file,$(origin FILES)),$(filter %.cpp %.cu,$(FILES)),$(CXX_FILES))
 
 export PATH := $(ENV)/bin:$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: build demo test lint format clean
+.PHONY: build env demo test test-large lint lint-format lint-python lint-tidy format clean
 
-build: $(ENV)/.ready
+build: env
 	@if [ ! -f $(BUILD)/build.ninja ] || [ -n "$(CMAKE_FLAGS)" ]; then \
-	  cmake -S . -B $(BUILD) -G Ninja -DCMAKE_PREFIX_PATH="$(ENV)" -DPython_EXECUTABLE="$(PYTHON)" \
+	  cmake -S . -B $(BUILD) -G Ninja -DCMAKE_PREFIX_PATH="$(ENV)" -DPython_EXECUTABLE=$(PYTHON) \
 	    -DCMAKE_CXX_COMPILER_LAUNCHER="$(ENV)/bin/ccache" \
 	    -DCMAKE_CUDA_COMPILER_LAUNCHER="$(ENV)/bin/ccache" $(CMAKE_FLAGS); \
 	fi
-	cmake --build $(BUILD)
+	"$(ENV)/bin/cmake" --build $(BUILD)
 
-$(ENV)/.ready:
-	touch $@
+# The .pth file is relative, so that it names no checkout.
+env:
+	@sh tools/environment.sh "$(ENV)" environment.yml
+	@[ -L .env ] || echo ../../../../build/python > .env/lib/python3.12/site-packages/pumice.pth
+
+demo: build
+	@mkdir -p $(DEMO)
+	$(if $(CLOUD),,$(WITH_BUILD) $(PYTHON) examples/make_scene.py $(DEMO)/scene.ply)
+	$(BUILD)/bin/pumice init minkunet -o $(DEMO)/net.safetensors
+	$(BUILD)/bin/pumice run $(DEMO)/net.safetensors "$(if $(CLOUD),$$CLOUD,$(DEMO)/scene.ply)" \
+	  -o $(DEMO)/out.ply --png $(DEMO)/out.png
+
+test: build
+	$(BUILD)/bin/pumice_tests --gtest_brief=1 --gtest_filter='-*Large*'
+	$(WITH_BUILD) $(PYTHON) -m pytest
+
+test-large: build
+	if $(BUILD)/bin/pumice_tests --gtest_list_tests | grep -q Large; then \
+	  $(BUILD)/bin/pumice_tests --gtest_brief=1 --gtest_filter='*Large*'; \
+	fi
+	$(WITH_BUILD) $(PYTHON) -m pytest -m large
+
+lint: lint-format lint-python lint-tidy
+
+lint-format: env
+	@$(if $(CXX_FILES),"$(ENV)/bin/clang-format" --dry-run --Werror $(CXX_FILES))
+	@$(if $(PYTHON_FILES),$(PYTHON) -m ruff format --diff $(PYTHON_FILES))
+
+lint-python: env
+	@$(if $(PYTHON_FILES),$(PYTHON) -m ruff check $(PYTHON_FILES))
+	@$(if $(filter python/% tools/%,$(PYTHON_FILES)),$(PYTHON) -m mypy)
+
+lint-tidy: env
+	@sh tools/environment.sh "$(ENV)/lint" tools/clang-tidy.yml
+	@$(PYTHON) tools/clang_tidy.py --program "$(ENV)/lint/bin/clang-tidy" --jobs $(JOBS) $(TIDY_FILES)
+
+format: env
+	@$(if $(CXX_FILES),"$(ENV)/bin/clang-format" -i $(CXX_FILES))
+	@$(if $(PYTHON_FILES),$(PYTHON) -m ruff check --quiet --fix-only --select I $(PYTHON_FILES))
+	@$(if $(PYTHON_FILES),$(PYTHON) -m ruff format $(PYTHON_FILES))
+
+clean:
+	rm -rf $(BUILD) .hypothesis .mypy_cache .pytest_cache .ruff_cache

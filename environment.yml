@@ -33,7 +33,6 @@ dependencies:
   - safetensors=0.8.0
   # Lint
   - clang-format=21.1.0
-  - clang-tools=21.1.0
   - mypy=1.20.0
   - ruff=0.16.9
   - pip:

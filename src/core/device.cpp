@@ -14,9 +14,8 @@ namespace {
 constexpr std::array<std::string_view, 3> kind_names{"cpu", "cuda", "sycl"};
 
 bool parse_index(std::string_view text, int& index) {
-  const char* end = text.data() + text.size();
-  const auto [stop, status] = std::from_chars(text.data(), end, index);
-  return status == std::errc{} && stop == end && text.front() != '-';
+  const auto [stop, status] = std::from_chars(text.data(), text.data() + text.size(), index);
+  return status == std::errc{} && stop == text.data() + text.size() && text.front() != '-';
 }
 
 }  // namespace
