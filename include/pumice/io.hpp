@@ -2,4 +2,5 @@
 
 #include <pumice/io/formats.hpp>
 #include <pumice/io/output_file.hpp>
+#include <pumice/io/picture.hpp>
 #include <pumice/io/point_cloud.hpp>

@@ -3,6 +3,7 @@
 #include <pumice/device.hpp>
 #include <pumice/dtype.hpp>
 #include <pumice/error.hpp>
+#include <pumice/io.hpp>
 #include <pumice/memory.hpp>
 #include <pumice/model.hpp>
 #include <pumice/sparse.hpp>

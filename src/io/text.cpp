@@ -21,16 +21,19 @@ std::size_t utf8_length(std::string_view text) {
   return length;
 }
 
-std::string in_quotes(std::string_view text, std::size_t limit) {
+std::string escaped_byte(char byte) {
   constexpr std::string_view digits = "0123456789abcdef";
+  return {'\\', 'x', digits[byte >> 4 & 15], digits[byte & 15]};
+}
+
+std::string in_quotes(std::string_view text, std::size_t limit) {
   std::string result = "'";
   std::size_t at = 0;
   while (at < text.size() && at < limit) {
     const auto byte = static_cast<unsigned char>(text[at]);
     const std::size_t length = utf8_length(text.substr(at));
     if (length == 0 || byte < 0x20 || byte == 0x7f) {
-      result += {'\\', 'x', digits[byte >> 4], digits[byte & 15]};
-      ++at;
+      result += escaped_byte(text[at++]);
     } else {
       result += text.substr(at, length);
       at += length;

@@ -9,6 +9,9 @@ namespace pumice::detail {
 /// and invalid UTF-8 are escaped, and anything past `limit` bytes is cut.
 std::string in_quotes(std::string_view text, std::size_t limit = 60);
 
+/// The byte as `\xNN`.
+std::string escaped_byte(char byte);
+
 /// Changes ASCII letters only.
 std::string lower_case(std::string_view text);
 

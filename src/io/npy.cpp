@@ -1,0 +1,133 @@
+// NumPy files, as arrays and as clouds.
+
+#include <algorithm>
+
+#include <pumice/views.hpp>
+
+#include "io/codecs.hpp"
+#include "io/fields.hpp"
+#include "io/file.hpp"
+#include "io/npy_header.hpp"
+#include "io/python_literal.hpp"
+#include "io/text.hpp"
+
+namespace pumice {
+namespace detail {
+namespace {
+
+/// One member of every record, in the array's shape.
+Tensor load_member(const NpyLayout& layout, const NpyMember& member) {
+  const Tensor values = unpack_column(layout.data.data() + (layout.records > 0 ? member.offset : 0),
+                                      layout.records, layout.record_bytes, *member.type);
+  if (!layout.is_fortran_order) return reshape(values, layout.shape);
+  Shape reversed = layout.shape;
+  std::ranges::reverse(reversed);
+  return transpose(reshape(values, reversed));
+}
+
+Tensor load_plain(const NpyLayout& layout) {
+  if (layout.is_structured) {
+    fail(ErrorKind::file, "it is a structured array; read_cloud reads those");
+  }
+  const NpyMember& member = layout.members[0];
+  if (!member.type) {
+    fail(ErrorKind::file, "its dtype is ", in_quotes(member.code),
+         "; expected booleans, integers, or floats of up to 64 bits");
+  }
+  return load_member(layout, member);
+}
+
+/// Three or four very long rows are surely x, y and z, not that many points.
+bool looks_transposed(std::int64_t rows, std::int64_t columns) {
+  return (rows == 3 || rows == 4) && columns > 16;
+}
+
+PointCloud plain_cloud(const NpyLayout& layout) {
+  const Shape& shape = layout.shape;
+  if (shape.size() == 2 && looks_transposed(shape[0], shape[1])) {
+    fail(ErrorKind::file, "its shape is ", shape, "; expected a row for each point: transpose it");
+  }
+  const Tensor array = load_plain(layout);
+  // An empty list is saved with shape [0].
+  return PointCloud::from_array(shape == Shape{0} ? empty({0, 3}, array.dtype()) : array);
+}
+
+PointCloud structured_cloud(const NpyLayout& layout) {
+  PointCloud cloud;
+  for (const NpyMember& member : layout.members) {
+    const bool is_padding = member.name.empty();
+    if (is_padding) continue;
+    if (member.type) {
+      cloud.add(member.name, reshape(load_member(layout, member), {layout.records}));
+    } else {
+      cloud.metadata().omitted.push_back(
+          join_text("field ", in_quotes(member.name), " of dtype ", in_quotes(member.code)));
+    }
+  }
+  return cloud;
+}
+
+Tensor in_numpy_dtype(const Tensor& values) {
+  return values.dtype() == DType::bfloat16 ? values.astype(DType::float32) : values;
+}
+
+/// Whether reading a plain array back would give the same names and dtypes.
+bool fits_plain_array(const PointCloud& cloud) {
+  const std::vector<Field>& fields = cloud.fields();
+  for (std::int64_t i = 0; i < std::ssize(fields); ++i) {
+    if (fields[i].name != column_name(i)) return false;
+    if (fields[i].values.dtype() != fields[0].values.dtype()) return false;
+  }
+  return !looks_transposed(cloud.size(), std::ssize(fields));
+}
+
+}  // namespace
+
+PointCloud parse_npy_cloud(std::string_view bytes) {
+  const NpyLayout layout = parse_npy_header(bytes);
+  PointCloud cloud = layout.is_structured ? structured_cloud(layout) : plain_cloud(layout);
+  cloud.metadata().format = layout.is_structured ? "NumPy, structured" : "NumPy";
+  const std::int64_t extra = std::ssize(layout.data) - layout.records * layout.record_bytes;
+  if (extra > 0) {
+    cloud.metadata().omitted.push_back(join_text("last ", extra, " bytes, after the first array"));
+  }
+  return cloud;
+}
+
+void write_npy_cloud(OutputFile& file, const PointCloud& cloud) {
+  std::vector<Tensor> columns;
+  std::string members;
+  for (const Field& field : cloud.fields()) {
+    columns.push_back(in_numpy_dtype(field.values));
+    members += join_text("(", python_string(field.name), ", ",
+                         npy_description(columns.back().dtype()), "), ");
+  }
+  file.write(fits_plain_array(cloud) ? npy_header(npy_description(columns[0].dtype()),
+                                                  {cloud.size(), std::ssize(columns)})
+                                     : npy_header("[" + members + "]", {cloud.size()}));
+  write_records(file, columns);
+}
+
+}  // namespace detail
+
+Tensor read_npy(const std::filesystem::path& path) {
+  const detail::FileBytes bytes = detail::read_file(path);
+  return detail::while_reading(path, [&] {
+    return detail::load_plain(detail::parse_npy_header(bytes.view())).contiguous();
+  });
+}
+
+void write_npy(OutputFile& file, const Tensor& array) {
+  const Tensor host = detail::in_numpy_dtype(array.to(Device())).contiguous();
+  file.write(detail::npy_header(detail::npy_description(host.dtype()), host.shape()));
+  file.write({static_cast<const char*>(host.data()),
+              static_cast<std::size_t>(host.size()) * itemsize(host.dtype())});
+}
+
+void write_npy(const std::filesystem::path& path, const Tensor& array) {
+  OutputFile file(path);
+  write_npy(file, array);
+  file.commit();
+}
+
+}  // namespace pumice

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <pumice/shape.hpp>
+
+#include "io/records.hpp"
+
+namespace pumice::detail {
+
+/// One value in a record. Nested fields and sub-arrays are flattened, to names such as `normal_0`.
+struct NpyMember {
+  /// Empty in a plain array.
+  std::string name;
+  /// NumPy's code, such as `<f4`.
+  std::string code;
+  /// Unset for what no DType holds: text, dates, complex numbers.
+  std::optional<StoredType> type;
+  std::int64_t offset = 0;
+};
+
+struct NpyLayout {
+  Shape shape;
+  bool is_fortran_order = false;
+  bool is_structured = false;
+  /// A plain array has one.
+  std::vector<NpyMember> members;
+  std::int64_t record_bytes = 0;
+  std::int64_t records = 0;
+  /// The rest of the file, which holds every record.
+  std::string_view data;
+};
+
+NpyLayout parse_npy_header(std::string_view bytes);
+
+/// A whole header for a row-major array. `description` is the Python literal of its dtype.
+std::string npy_header(std::string_view description, const Shape& shape);
+
+/// The Python literal of any dtype but bfloat16, such as `'<f4'`.
+std::string npy_description(DType dtype);
+
+}  // namespace pumice::detail

@@ -1,0 +1,61 @@
+#include "io/numbers.hpp"
+
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include <fast_float/fast_float.h>
+
+namespace pumice::detail {
+namespace {
+
+template <class T>
+bool parse_float(std::string_view word, T& value) {
+  const char* end = word.data() + word.size();
+  const auto [stop, error] = fast_float::from_chars(word.data(), end, value);
+  const bool is_underflow = error == std::errc::result_out_of_range && std::isfinite(value);
+  return stop == end && (error == std::errc() || is_underflow);
+}
+
+/// Reads an integer into a type that holds those of every dtype.
+bool parse_whole(std::string_view word, __int128_t& value) {
+  const bool is_negative = word.starts_with('-');
+  const char* end = word.data() + word.size();
+  std::uint64_t magnitude = 0;
+  const auto [stop, error] = std::from_chars(word.data() + (is_negative ? 1 : 0), end, magnitude);
+  if (stop == end && error == std::errc()) {
+    value = is_negative ? -__int128_t{magnitude} : __int128_t{magnitude};
+    return true;
+  }
+  double real = 0;
+  if (!parse_float(word, real) || real != std::floor(real) || std::abs(real) > 0x1p53) return false;
+  value = static_cast<std::int64_t>(real);
+  return true;
+}
+
+template <class T>
+bool parse_as(std::string_view word, T& value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return parse_float(word, value);
+  } else if constexpr (std::is_integral_v<T>) {
+    __int128_t whole = 0;
+    if (!parse_whole(word, whole)) return false;
+    value = static_cast<T>(whole);
+    return whole >= std::numeric_limits<T>::min() && whole <= std::numeric_limits<T>::max();
+  } else {
+    double real = 0;
+    if (!parse_float(word, real)) return false;
+    value = T(real);
+    return std::isinf(static_cast<float>(value)) == std::isinf(real);
+  }
+}
+
+}  // namespace
+
+bool parse_number(std::string_view word, DType dtype, void* target) {
+  if (word.starts_with('+') && !word.starts_with("+-")) word.remove_prefix(1);
+  if (word.empty()) return false;
+  return visit_dtype(dtype, [&]<class T>() { return parse_as(word, *static_cast<T*>(target)); });
+}
+
+}  // namespace pumice::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <pumice/dtype.hpp>
+
+#include "io/lines.hpp"
+
+namespace pumice::detail {
+
+enum class PlyEncoding : std::uint8_t { ascii, little_endian, big_endian };
+
+struct PlyProperty {
+  std::string name;
+  DType dtype = DType::float32;
+  /// Set for a list, whose length comes before its values.
+  std::optional<DType> length_dtype;
+};
+
+struct PlyElement {
+  std::string name;
+  std::int64_t count = 0;
+  std::vector<PlyProperty> properties;
+};
+
+struct PlyHeader {
+  PlyEncoding encoding = PlyEncoding::ascii;
+  std::vector<std::string> comments;
+  std::vector<PlyElement> elements;
+};
+
+/// Takes the lines up to and including `end_header`.
+PlyHeader parse_ply_header(Lines& lines);
+
+/// The standard name of a type. Empty if PLY has none.
+std::string_view ply_type_name(DType dtype);
+
+}  // namespace pumice::detail

@@ -1,0 +1,217 @@
+// The body of a PLY file. Every element is walked, so a truncated file is always noticed, but only
+// the scalar properties of the vertices are kept.
+
+#include <algorithm>
+
+#include "io/codecs.hpp"
+#include "io/numbers.hpp"
+#include "io/ply_header.hpp"
+#include "io/records.hpp"
+#include "io/text.hpp"
+
+namespace pumice::detail {
+namespace {
+
+/// For each property of an element, where its values go. Null for those that are not kept.
+using Targets = std::vector<char*>;
+
+[[noreturn]] void fail_truncated(const PlyElement& element) {
+  fail(ErrorKind::file, "it is truncated: the header declares ", element.count, " ",
+       in_quotes(element.name), " elements, but the file ends sooner");
+}
+
+/// The size of a binary row whose lists are all empty.
+std::int64_t least_row_bytes(const PlyElement& element) {
+  std::int64_t bytes = 0;
+  for (const PlyProperty& property : element.properties) {
+    bytes += itemsize(property.length_dtype.value_or(property.dtype));
+  }
+  return bytes;
+}
+
+class AsciiBody {
+ public:
+  explicit AsciiBody(const Lines& lines) : lines_(lines) {}
+
+  /// A value takes a digit and a separator at least.
+  std::int64_t most_rows(const PlyElement& element) const {
+    return (std::ssize(lines_.rest()) + 1) / (2 * std::ssize(element.properties));
+  }
+
+  void read(const PlyElement& element, const Targets& targets) {
+    for (std::int64_t row = 0; row < element.count; ++row) {
+      if (!lines_.next()) fail_truncated(element);
+      for (std::size_t i = 0; i < targets.size(); ++i) {
+        const PlyProperty& property = element.properties[i];
+        const std::string_view word = take_word(element, property);
+        if (property.length_dtype) {
+          std::uint64_t length = 0;
+          parse(word, DType::uint64, property, &length);
+          for (; length > 0; --length) take_word(element, property);
+        } else if (targets[i] != nullptr) {
+          parse(word, property.dtype, property, targets[i] + row * itemsize(property.dtype));
+        }
+      }
+      if (!lines_.line().empty()) {
+        lines_.fail_here("found ", in_quotes(lines_.line()), " after the ", targets.size(),
+                         " properties that the header declares for ", in_quotes(element.name));
+      }
+    }
+  }
+
+  void finish(CloudMetadata& metadata) {
+    if (lines_.next()) {
+      lines_.fail_here("more rows follow than the header declares; correct its 'element' counts");
+    }
+    metadata.format = "PLY, ASCII";
+  }
+
+ private:
+  std::string_view take_word(const PlyElement& element, const PlyProperty& property) {
+    const std::string_view word = lines_.word();
+    if (word.empty()) {
+      if (lines_.rest().empty()) fail_truncated(element);
+      lines_.fail_here("the row ends before property ", in_quotes(property.name), " of ",
+                       in_quotes(element.name));
+    }
+    return word;
+  }
+
+  void parse(std::string_view word, DType dtype, const PlyProperty& property, void* target) const {
+    if (parse_number(word, dtype, target)) return;
+    const bool has_comma = word.find_first_of(",;") != std::string_view::npos;
+    lines_.fail_here("expected ", property.length_dtype ? "a list's length" : dtype_name(dtype),
+                     " for property ", in_quotes(property.name), ", but found ", in_quotes(word),
+                     has_comma ? "; PLY needs decimal points, and spaces between values" : "");
+  }
+
+  Lines lines_;
+};
+
+class BinaryBody {
+ public:
+  BinaryBody(std::string_view bytes, bool is_big_endian)
+      : bytes_(bytes), is_big_endian_(is_big_endian) {}
+
+  std::int64_t most_rows(const PlyElement& element) const {
+    return std::ssize(bytes_) / least_row_bytes(element);
+  }
+
+  void read(const PlyElement& element, const Targets& targets) {
+    const bool has_lists = std::ranges::any_of(
+        element.properties, [](const PlyProperty& p) { return p.length_dtype.has_value(); });
+    if (has_lists) {
+      read_by_row(element, targets);
+    } else {
+      read_by_column(element, targets);
+    }
+  }
+
+  void finish(CloudMetadata& metadata) const {
+    if (bytes_.find_first_not_of(" \r\n") != std::string_view::npos) {
+      metadata.omitted.push_back(
+          join_text("last ", bytes_.size(), " bytes, which the header does not describe"));
+    }
+    metadata.format = is_big_endian_ ? "PLY, binary, big-endian" : "PLY, binary";
+  }
+
+ private:
+  const char* take(const PlyElement& element, std::uint64_t count, std::int64_t size) {
+    if (count > bytes_.size() / size) fail_truncated(element);
+    const char* first = bytes_.data();
+    bytes_.remove_prefix(count * size);
+    return first;
+  }
+
+  void read_by_column(const PlyElement& element, const Targets& targets) {
+    const std::int64_t stride = least_row_bytes(element);
+    const char* first = take(element, element.count, stride);
+    for (std::size_t i = 0; i < targets.size() && element.count > 0; ++i) {
+      const DType dtype = element.properties[i].dtype;
+      if (targets[i] != nullptr) {
+        unpack(first, element.count, stride, {dtype, is_big_endian_}, targets[i]);
+      }
+      first += itemsize(dtype);
+    }
+  }
+
+  void read_by_row(const PlyElement& element, const Targets& targets) {
+    for (std::int64_t row = 0; row < element.count; ++row) {
+      for (std::size_t i = 0; i < targets.size(); ++i) {
+        const PlyProperty& property = element.properties[i];
+        const int size = itemsize(property.dtype);
+        const char* value =
+            take(element, property.length_dtype ? take_length(element, property) : 1, size);
+        if (targets[i] != nullptr) {
+          unpack(value, 1, size, {property.dtype, is_big_endian_}, targets[i] + row * size);
+        }
+      }
+    }
+  }
+
+  std::uint64_t take_length(const PlyElement& element, const PlyProperty& property) {
+    const DType dtype = *property.length_dtype;
+    const int size = itemsize(dtype);
+    std::uint64_t length = 0;
+    unpack(take(element, 1, size), 1, size, {dtype, is_big_endian_}, &length);
+    if (!is_unsigned(dtype) && length >> (8 * size - 1) != 0) {
+      fail(ErrorKind::file, "it is damaged: a list ", in_quotes(property.name),
+           " has a negative length");
+    }
+    return length;
+  }
+
+  std::string_view bytes_;
+  bool is_big_endian_;
+};
+
+/// Adds a field for each scalar property, whose values are still to be read.
+Targets add_fields(const PlyElement& vertices, PointCloud& cloud) {
+  Targets targets;
+  for (const PlyProperty& property : vertices.properties) {
+    if (property.length_dtype) {
+      cloud.metadata().omitted.push_back("list property " + in_quotes(property.name));
+      targets.push_back(nullptr);
+    } else {
+      const Tensor values = empty({vertices.count}, property.dtype);
+      cloud.add(property.name, values);
+      targets.push_back(static_cast<char*>(values.data()));
+    }
+  }
+  return targets;
+}
+
+template <class Body>
+PointCloud read_body(const PlyHeader& header, Body body) {
+  const auto vertices = std::ranges::find_if(header.elements, [](const PlyElement& element) {
+    return lower_case(element.name) == "vertex";
+  });
+  if (vertices == header.elements.end()) fail(ErrorKind::file, "it has no 'vertex' element");
+
+  PointCloud cloud;
+  cloud.metadata().comments = header.comments;
+  for (const PlyElement& element : header.elements) {
+    if (element.properties.empty()) continue;
+    if (element.count > body.most_rows(element)) fail_truncated(element);
+    if (&element == &*vertices) {
+      body.read(element, add_fields(element, cloud));
+    } else if (element.count > 0) {
+      body.read(element, Targets(element.properties.size()));
+      cloud.metadata().omitted.push_back(join_text(element.count, " ", in_quotes(element.name),
+                                                   element.count == 1 ? " element" : " elements"));
+    }
+  }
+  body.finish(cloud.metadata());
+  return cloud;
+}
+
+}  // namespace
+
+PointCloud parse_ply(std::string_view bytes) {
+  Lines lines(bytes);
+  const PlyHeader header = parse_ply_header(lines);
+  if (header.encoding == PlyEncoding::ascii) return read_body(header, AsciiBody(lines));
+  return read_body(header, BinaryBody(lines.rest(), header.encoding == PlyEncoding::big_endian));
+}
+
+}  // namespace pumice::detail
