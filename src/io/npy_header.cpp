@@ -102,7 +102,8 @@ void add_members(const std::string& name, const PythonLiteral& description, NpyL
   for (const PythonLiteral& field : description.items) {
     const auto& parts = field.items;
     expect(parts.size() == 2 || parts.size() == 3, "descr");
-    const std::string& own = parts[0].items.empty() ? parts[0].string : parts[0].items.back().string;
+    const std::string& own =
+        parts[0].items.empty() ? parts[0].string : parts[0].items.back().string;
     const std::string full = name.empty() || own.empty() ? own : join_text(name, '_', own);
     const std::int64_t count = parts.size() == 3 ? element_count(parse_shape(parts[2])) : 1;
     expect(count > 0, "descr");

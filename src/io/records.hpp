@@ -11,7 +11,8 @@
 
 namespace pumice::detail {
 
-static_assert(std::endian::native == std::endian::little, "files are written as they lie in memory");
+static_assert(std::endian::native == std::endian::little,
+              "files are written as they lie in memory");
 
 /// A number as a file stores it.
 struct StoredType {

@@ -1,0 +1,36 @@
+#pragma once
+
+// Each command takes the parsed arguments, and throws pumice::Error if it fails.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace pumice::cli {
+
+struct Arguments {
+  std::string model;
+  std::string input;
+  std::string output;
+  std::string png;
+  std::string architecture;
+  /// `bench` takes a model, a cloud, both or neither.
+  std::vector<std::string> files;
+  std::string device;
+  std::string dtype = "float32";
+  /// 0 keeps the library's default.
+  int threads = 0;
+  int runs = 10;
+  int warmups = 2;
+  std::uint64_t seed = 0;
+  bool json = false;
+};
+
+void devices(const Arguments& arguments);
+void info(const Arguments& arguments);
+void convert(const Arguments& arguments);
+void init(const Arguments& arguments);
+void run(const Arguments& arguments);
+void bench(const Arguments& arguments);
+
+}  // namespace pumice::cli

@@ -1,0 +1,161 @@
+// Parses the command line, and turns every failure into one line and an exit status.
+
+#include <csignal>
+#include <cstdio>
+#include <new>
+
+#include <CLI/CLI.hpp>
+
+#include "commands.hpp"
+#include "report.hpp"
+
+namespace pumice::cli {
+namespace {
+
+constexpr int failure = 1;
+constexpr int misuse = 2;
+
+class Parser {
+ public:
+  Parser() : app_("Runs sparse 3D networks on point clouds, on CPU, CUDA and SYCL.", "pumice") {
+    app_.set_version_flag("--version", "pumice " PUMICE_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.get_formatter()->enable_footer_formatting(false);
+    app_.footer(
+        "Example:\n  pumice init minkunet -o net.safetensors\n"
+        "  pumice run net.safetensors scan.bin -o out.ply --png out.png\n\n"
+        "'pumice COMMAND --help' describes each command.");
+    add_run();
+    add_info();
+    add_convert();
+    add_init();
+    add_bench();
+    add_command("devices", devices, "List the devices, and say why any back end is missing",
+                "pumice devices --json");
+  }
+
+  int execute(int count, char** words) {
+    try {
+      app_.parse(count, words);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      const auto chosen = app_.get_subcommands();
+      const std::string name = chosen.empty() ? "" : chosen[0]->get_name() + " ";
+      std::string message = error.what();
+      if (message.starts_with("pumice: ")) message.erase(0, message.find(' ') + 1);
+      print_error(message + "; see 'pumice " + name + "--help'");
+      return misuse;
+    }
+    if (!app_.get_subcommands().empty()) return 0;
+    std::fputs(app_.help().c_str(), stderr);
+    return misuse;
+  }
+
+ private:
+  CLI::App& add_command(const char* name, void (*action)(const Arguments&), const char* summary,
+                        const std::string& example) {
+    CLI::App& command = *app_.add_subcommand(name, summary);
+    command.footer("Example:\n  " + example);
+    command.add_flag("--json", arguments_.json, "Print the report as JSON");
+    command.callback([this, action] { action(arguments_); });
+    return command;
+  }
+
+  static CLI::Option* add_text(CLI::App& command, const char* name, std::string& value,
+                               const char* kind, const char* help) {
+    return command.add_option(name, value, help)->type_name(kind);
+  }
+
+  static void add_count(CLI::App& command, const char* name, int& value, int least, int most,
+                        const char* help) {
+    command.add_option(name, value, help)
+        ->type_name("N")
+        ->check(CLI::Range(least, most).description(""));
+  }
+
+  void add_threads(CLI::App& command) {
+    add_count(command, "--threads", arguments_.threads, 1, 1024, "CPU threads (default: all)");
+  }
+
+  void add_compute_options(CLI::App& command) {
+    add_text(command, "--device", arguments_.device, "NAME",
+             "cpu, cuda:N or sycl:N (default: the best one)");
+    add_text(command, "--dtype", arguments_.dtype, "TYPE",
+             "float32 (the default), tf32, float16 or bfloat16");
+    add_threads(command);
+  }
+
+  void add_run() {
+    CLI::App& command = add_command("run", run, "Run a model on a point cloud",
+                                    "pumice run net.safetensors scan.bin -o out.ply --png out.png");
+    add_text(command, "MODEL", arguments_.model, "", "A model file")->required();
+    add_text(command, "CLOUD", arguments_.input, "", "A point-cloud file")->required();
+    add_text(command, "-o,--output", arguments_.output, "FILE",
+             "A .npy file gets each point's scores; a cloud file gets the input with its class")
+        ->required();
+    add_text(command, "--png", arguments_.png, "FILE", "Also draw the classes, seen from above");
+    add_compute_options(command);
+  }
+
+  void add_info() {
+    CLI::App& command = add_command("info", info, "Describe a point cloud or a model",
+                                    "pumice info scan.bin --json");
+    add_text(command, "FILE", arguments_.input, "", "A point-cloud or model file")->required();
+    add_threads(command);
+  }
+
+  void add_convert() {
+    CLI::App& command = add_command("convert", convert, "Write a point cloud in another format",
+                                    "pumice convert scan.bin scan.ply");
+    add_text(command, "IN", arguments_.input, "", "A point-cloud file")->required();
+    add_text(command, "OUT,-o,--output", arguments_.output, "", "Its extension names the format")
+        ->required();
+    add_threads(command);
+  }
+
+  void add_init() {
+    CLI::App& command = add_command("init", init, "Write an untrained model with random weights",
+                                    "pumice init minkunet -o net.safetensors");
+    add_text(command, "NETWORK", arguments_.architecture, "", "The architecture: minkunet")
+        ->required();
+    add_text(command, "-o,--output", arguments_.output, "FILE", "The model file")->required();
+    command.add_option("--seed", arguments_.seed, "Chooses the weights (default: 0)")
+        ->type_name("N");
+  }
+
+  void add_bench() {
+    CLI::App& command = add_command("bench", bench, "Time a model, with its kernel maps rebuilt",
+                                    "pumice bench scan.bin --device cuda --dtype float16");
+    command
+        .add_option("FILES", arguments_.files,
+                    "A model (default: MinkUNet) and a cloud (default: a generated scan)")
+        ->type_name("");
+    add_count(command, "--runs", arguments_.runs, 1, 1'000'000, "Timed runs (default: 10)");
+    add_count(command, "--warmup", arguments_.warmups, 0, 1'000'000,
+              "Untimed runs before them (default: 2)");
+    add_compute_options(command);
+  }
+
+  CLI::App app_;
+  Arguments arguments_;
+};
+
+}  // namespace
+}  // namespace pumice::cli
+
+int main(int count, char** words) {
+  using namespace pumice::cli;
+  // A limit on file size then gives an error, as a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    const int status = Parser().execute(count, words);
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+    print_error("cannot write to standard output");
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory");
+  } catch (const std::exception& error) {
+    print_error(error.what());
+  }
+  return failure;
+}

@@ -1,0 +1,112 @@
+#include "report.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdio>
+
+#include <nlohmann/json.hpp>
+
+#include "files.hpp"
+
+namespace pumice::cli {
+namespace {
+
+/// Text from a file must not start a line or steer the terminal.
+std::string printable(std::string_view text) {
+  std::string result(text);
+  std::ranges::replace_if(result, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  return result;
+}
+
+std::string label_of(std::string key) {
+  std::ranges::replace(key, '_', ' ');
+  return key;
+}
+
+std::string dump(const nlohmann::json& value) {
+  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace
+
+Json::Json(double value) : text_(dump(value)) {}
+
+Json::Json(const std::string& value) : text_(dump(value)) {}
+
+Json Json::object(const Members& members) {
+  Json result;
+  result.text_ = "{";
+  for (const auto& [key, value] : members) {
+    result.text_ += (result.text_.size() > 1 ? ", " : "") + dump(key) + ": " + value.text();
+  }
+  result.text_ += "}";
+  return result;
+}
+
+void Report::add(const std::string& key, const std::string& text) {
+  member(key, text);
+  row(label_of(key), text);
+}
+
+void Report::add(const std::string& key, std::int64_t count) {
+  member(key, count);
+  row(label_of(key), std::to_string(count));
+}
+
+void Report::warn(const std::string& message) {
+  std::fprintf(stderr, "pumice: warning: %s\n", printable(message).c_str());
+  warnings_.push_back(message);
+}
+
+Json Report::json() const {
+  Json::Members members = members_;
+  members.emplace_back("warnings", warnings_);
+  return Json::object(members);
+}
+
+void Report::print(bool as_json, const std::string& output) const {
+  std::FILE* stream =
+      is_same_file(output, "/dev/stdout") && output != "/dev/null" ? stderr : stdout;
+  if (as_json) {
+    std::fprintf(stream, "%s\n", json().text().c_str());
+    return;
+  }
+  int width = 0;
+  for (const auto& row : rows_) width = std::max(width, static_cast<int>(row.first.size()));
+  for (const auto& [label, text] : rows_) {
+    std::fprintf(stream, "%-*s  %s\n", width, printable(label).c_str(), printable(text).c_str());
+  }
+}
+
+void print_error(std::string_view message) {
+  std::fprintf(stderr, "pumice: error: %s\n", printable(message).c_str());
+}
+
+std::string shortest(double value) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+std::string fixed(double value, int decimals) {
+  std::array<char, 64> text{};
+  std::snprintf(text.data(), text.size(), "%.*f", decimals, value);
+  return text.data();
+}
+
+std::string milliseconds(double seconds) {
+  return fixed(seconds * 1e3, seconds < 0.01 ? 2 : 1) + " ms";
+}
+
+std::string bytes_text(std::int64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  return size < 1e9 ? fixed(size / 1e6, 1) + " MB" : fixed(size / 1e9, 2) + " GB";
+}
+
+std::string joined(const std::vector<std::string>& parts) {
+  std::string text;
+  for (const std::string& part : parts) text += (text.empty() ? "" : ", ") + part;
+  return text;
+}
+
+}  // namespace pumice::cli

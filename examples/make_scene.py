@@ -1,0 +1,60 @@
+"""Writes a small generated street as a PLY file: python make_scene.py OUT.ply"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Points = NDArray[np.float64]
+
+HALF_WIDTH = 20.0
+POINTS_PER_SQUARE_METRE = 14
+
+
+def ground(rng: np.random.Generator) -> Points:
+    count = int(4 * HALF_WIDTH**2 * POINTS_PER_SQUARE_METRE)
+    x, y = rng.uniform(-HALF_WIDTH, HALF_WIDTH, (2, count))
+    return np.column_stack([x, y, 0.15 * np.sin(x / 7) + 0.1 * np.cos(y / 5)])
+
+
+def roof(points: Points, x: float, y: float, height: float) -> NDArray[np.bool_]:
+    """Lifts the points over a 10 m by 8 m house onto its gabled roof, and says which they are."""
+    inside = (abs(points[:, 0] - x) < 5) & (abs(points[:, 1] - y) < 4)
+    points[inside, 2] = height + 0.6 * (4 - abs(points[inside, 1] - y))
+    return inside
+
+
+def tree(rng: np.random.Generator, x: float, y: float) -> Points:
+    radius = rng.uniform(1.8, 2.8)
+    directions = rng.normal(size=(700, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    crown: Points = directions * radius * rng.uniform(0.5, 1, (700, 1))
+    return crown + np.array([x, y, 3 + radius])
+
+
+def scene() -> Points:
+    """Rows of x, y, z and intensity."""
+    rng = np.random.default_rng(0)
+    surface = ground(rng)
+    intensity = np.full(len(surface), 0.3)
+    for x, y, height in [(-12, 11, 6), (3, 12, 8), (-9, -12, 5), (11, -11, 7)]:
+        intensity[roof(surface, x, y, height)] = 0.6
+    trees = np.vstack([tree(rng, x, y) for x, y in [(-15, 2), (-6, -2), (5, 3), (14, 1), (15, 13)]])
+    points = np.column_stack([np.vstack([surface, trees]), np.r_[intensity, [0.15] * len(trees)]])
+    noisy: Points = points + rng.normal(0, 0.015, points.shape)
+    return noisy
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path)
+    output = parser.parse_args().output
+    points = scene().astype("<f4")
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
+    header += [f"property float {name}" for name in ("x", "y", "z", "intensity")]
+    output.write_bytes("\n".join([*header, "end_header\n"]).encode() + points.tobytes())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,6 @@
+from os import PathLike
+
+from pumice._core import Tensor
+
+def read_npy(path: str | PathLike[str], /) -> Tensor: ...
+def write_npy(path: str | PathLike[str], array: Tensor, /) -> None: ...
