@@ -16,7 +16,7 @@ void run(const Stream& stream, const CopyJob& job);
 [[gnu::weak]] void run(const Stream& stream, const ScanJob& job);
 [[gnu::weak]] void run(const Stream& stream, const IndexingJob& job);
 [[gnu::weak]] void run(const Stream& stream, const HashJob& job);
-[[gnu::weak]] void run(const Stream& stream, const MatmulJob& job);
+void run(const Stream& stream, const MatmulJob& job);
 [[gnu::weak]] void run(const Stream& stream, const LinalgJob& job);
 void run(const Stream& stream, const SortPairsJob& job);
 void run(const Stream& stream, const PrefixSumJob& job);
