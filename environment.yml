@@ -11,7 +11,9 @@ dependencies:
   - cli11=2.7.2
   - dlpack=1.3
   - fast_float=8.1.0
+  - laszip=3.4.3
   - libhwy=1.4.0
+  - liblzf=3.6
   - libpng=1.6.59
   - nanobind=2.12.0
   - nlohmann_json=3.12.0
@@ -36,6 +38,8 @@ dependencies:
   - mypy=1.20.0
   - ruff=0.16.9
   - pip:
+      - laspy==2.7.0
+      - lazrs==0.8.2
       - ml_dtypes==0.7.0
       - plyfile==1.1.5
       - spconv==2.3.8

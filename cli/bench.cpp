@@ -11,6 +11,7 @@
 #include <pumice/sparse/voxelize.hpp>
 
 #include "compute.hpp"
+#include "file_options.hpp"
 #include "files.hpp"
 
 namespace pumice::cli {
@@ -91,8 +92,9 @@ void add_memory(const char* place, std::int64_t bytes, Report& report) {
 void bench(const Arguments& arguments) {
   const Compute compute = choose_compute(arguments);
   const Inputs inputs = sort_files(arguments.files);
-  const Tensor positions =
-      inputs.cloud.empty() ? generated_scan() : read_cloud(inputs.cloud).positions();
+  const Tensor positions = inputs.cloud.empty()
+                               ? generated_scan()
+                               : read_cloud(inputs.cloud, read_options(arguments)).positions();
   const Model model = inputs.model.empty() ? Model::minkunet() : Model::load(inputs.model);
   const Runner runner(model, compute.device, compute.precision);
 

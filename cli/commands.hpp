@@ -18,12 +18,19 @@ struct Arguments {
   std::vector<std::string> files;
   std::string device;
   std::string dtype = "float32";
+  std::string columns;
+  std::string delimiter;
+  std::string decimal;
+  std::string encoding;
+  /// The extension of a folder's outputs.
+  std::string format;
   /// 0 keeps the library's default.
   int threads = 0;
   int runs = 10;
   int warmups = 2;
   std::uint64_t seed = 0;
   bool json = false;
+  bool resume = false;
 };
 
 void devices(const Arguments& arguments);
@@ -31,6 +38,8 @@ void info(const Arguments& arguments);
 void convert(const Arguments& arguments);
 void init(const Arguments& arguments);
 void run(const Arguments& arguments);
+/// What `run` does when its input is a folder.
+void run_folder(const Arguments& arguments);
 void bench(const Arguments& arguments);
 
 }  // namespace pumice::cli

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -6,6 +7,7 @@
 #include <pumice/views.hpp>
 
 #include "compute.hpp"
+#include "file_options.hpp"
 #include "files.hpp"
 
 namespace pumice::cli {
@@ -53,6 +55,22 @@ void add_lines(const char* key, const std::vector<std::string>& lines, Report& r
   for (const std::string& line : lines) report.row(&line == lines.data() ? key : "", line);
 }
 
+void add_unit(const char* key, const char* label, CoordinateUnit unit, Report& report) {
+  const std::string name = std::array{"", "metre", "foot", "degree"}[static_cast<int>(unit)];
+  report.member(key, name.empty() ? Json() : Json(name));
+  if (!name.empty()) report.row(label, name);
+}
+
+void add_coordinate_system(const CloudMetadata& metadata, Report& report) {
+  const std::string& system = metadata.coordinate_system;
+  report.member("coordinate_system", system.empty() ? Json() : Json(system));
+  // WKT starts with its name, in quotes.
+  const std::size_t start = system.find('"') + 1;
+  if (!system.empty()) report.row("system", system.substr(start, system.find('"', start) - start));
+  add_unit("horizontal_unit", "unit of x, y", metadata.horizontal_unit, report);
+  add_unit("vertical_unit", "unit of z", metadata.vertical_unit, report);
+}
+
 void describe_cloud(const PointCloud& cloud, Report& report) {
   const Bounds bounds = find_bounds(cloud);
   report.add("format", cloud.metadata().format);
@@ -60,6 +78,7 @@ void describe_cloud(const PointCloud& cloud, Report& report) {
   report.add("finite_points", bounds.points);
   add_corner("min", bounds.low, bounds.points > 0, report);
   add_corner("max", bounds.high, bounds.points > 0, report);
+  add_coordinate_system(cloud.metadata(), report);
 
   std::vector<std::string> names;
   std::vector<std::string> dtypes;
@@ -72,6 +91,7 @@ void describe_cloud(const PointCloud& cloud, Report& report) {
   report.member("dtypes", dtypes);
   add_lines("comments", cloud.metadata().comments, report);
   add_lines("omitted", cloud.metadata().omitted, report);
+  report.warn(cloud.metadata().warnings);
 }
 
 void describe_model(const Model& model, Report& report) {
@@ -100,7 +120,7 @@ void info(const Arguments& arguments) {
   if (is_model_file(arguments.input)) {
     describe_model(Model::load(arguments.input), report);
   } else {
-    describe_cloud(read_cloud(arguments.input), report);
+    describe_cloud(read_cloud(arguments.input, read_options(arguments)), report);
   }
   report.print(arguments.json);
 }

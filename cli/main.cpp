@@ -86,16 +86,43 @@ class Parser {
     add_threads(command);
   }
 
+  void add_read_options(CLI::App& command) {
+    const char* group = "WHERE A FILE LEAVES IT OPEN";
+    add_text(command, "--columns", arguments_.columns, "NAMES",
+             "A name for each column, such as _,x,y,z,intensity; _ skips one")
+        ->group(group);
+    add_text(command, "--delimiter", arguments_.delimiter, "CHAR",
+             "What parts the values in text: a character, 'tab' or 'space'")
+        ->group(group);
+    add_text(command, "--decimal", arguments_.decimal, "CHAR", "The decimal mark in text: . or ,")
+        ->group(group);
+  }
+
+  void add_encoding(CLI::App& command) {
+    add_text(
+        command, "--encoding", arguments_.encoding, "NAME",
+        "For .ply and .pcd: binary (the default), ascii, big_endian (.ply), compressed (.pcd)");
+  }
+
   void add_run() {
     CLI::App& command = add_command("run", run, "Run a model on a point cloud",
                                     "pumice run net.safetensors scan.bin -o out.ply --png out.png");
     add_text(command, "MODEL", arguments_.model, "", "A model file")->required();
-    add_text(command, "CLOUD", arguments_.input, "", "A point-cloud file")->required();
+    add_text(command, "CLOUD", arguments_.input, "", "A point-cloud file, or a folder of them")
+        ->required();
     add_text(command, "-o,--output", arguments_.output, "FILE",
              "A .npy file gets each point's scores; a cloud file gets the input with its class")
         ->required();
     add_text(command, "--png", arguments_.png, "FILE", "Also draw the classes, seen from above");
+    add_encoding(command);
     add_compute_options(command);
+    const char* group = "FOR A FOLDER, WHERE -o IS ANOTHER";
+    add_text(command, "--format", arguments_.format, "EXT",
+             "The outputs' extension, such as laz (default: each input's)")
+        ->group(group);
+    command.add_flag("--resume", arguments_.resume, "Skip files whose output is up to date")
+        ->group(group);
+    add_read_options(command);
   }
 
   void add_info() {
@@ -103,6 +130,7 @@ class Parser {
                                     "pumice info scan.bin --json");
     add_text(command, "FILE", arguments_.input, "", "A point-cloud or model file")->required();
     add_threads(command);
+    add_read_options(command);
   }
 
   void add_convert() {
@@ -111,7 +139,9 @@ class Parser {
     add_text(command, "IN", arguments_.input, "", "A point-cloud file")->required();
     add_text(command, "OUT,-o,--output", arguments_.output, "", "Its extension names the format")
         ->required();
+    add_encoding(command);
     add_threads(command);
+    add_read_options(command);
   }
 
   void add_init() {
@@ -135,6 +165,7 @@ class Parser {
     add_count(command, "--warmup", arguments_.warmups, 0, 1'000'000,
               "Untimed runs before them (default: 2)");
     add_compute_options(command);
+    add_read_options(command);
   }
 
   CLI::App app_;

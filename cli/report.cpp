@@ -79,6 +79,10 @@ void Report::print(bool as_json, const std::string& output) const {
   }
 }
 
+void print_progress(std::string_view message) {
+  std::fprintf(stderr, "%s\n", printable(message).c_str());
+}
+
 void print_error(std::string_view message) {
   std::fprintf(stderr, "pumice: error: %s\n", printable(message).c_str());
 }

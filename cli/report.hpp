@@ -49,6 +49,9 @@ class Report {
   void add(const std::string& key, std::int64_t count);
   /// Prints at once, and joins the JSON's `warnings`.
   void warn(const std::string& message);
+  void warn(const std::vector<std::string>& messages) {
+    for (const std::string& message : messages) warn(message);
+  }
 
   Json json() const;
   /// If `output` names standard output, the report goes to standard error instead.
@@ -60,6 +63,8 @@ class Report {
   std::vector<std::string> warnings_;
 };
 
+/// A line on standard error.
+void print_progress(std::string_view message);
 void print_error(std::string_view message);
 
 /// The fewest digits that give the same double.

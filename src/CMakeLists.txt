@@ -1,6 +1,11 @@
 find_package(hwy 1.2 REQUIRED CONFIG)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(PNG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_path(PUMICE_LASZIP_INCLUDE laszip/laszip_api.h REQUIRED)
+find_library(PUMICE_LASZIP laszip REQUIRED)
+find_path(PUMICE_LZF_INCLUDE lzf.h PATH_SUFFIXES liblzf REQUIRED)
+find_library(PUMICE_LZF lzf REQUIRED)
 find_package(FastFloat REQUIRED CONFIG)
 find_library(PUMICE_OPENBLAS openblas REQUIRED)
 
@@ -17,6 +22,10 @@ target_include_directories(pumice PUBLIC $<BUILD_INTERFACE:${PUMICE_ROOT}/includ
 target_link_libraries(
   pumice PRIVATE hwy::hwy nlohmann_json::nlohmann_json PNG::PNG
                  FastFloat::fast_float ${PUMICE_OPENBLAS} ${CMAKE_DL_LIBS})
+target_link_libraries(pumice PRIVATE ZLIB::ZLIB ${PUMICE_LASZIP} ${PUMICE_LZF})
+set_source_files_properties(io/laz.cpp PROPERTIES INCLUDE_DIRECTORIES ${PUMICE_LASZIP_INCLUDE})
+set_source_files_properties(io/pcd_reader.cpp io/pcd_writer.cpp PROPERTIES INCLUDE_DIRECTORIES
+                                                                           ${PUMICE_LZF_INCLUDE})
 # By flag, not by path, so that the runtime found beside the other libraries, PyTorch's, is the one.
 target_compile_options(pumice PRIVATE -fopenmp)
 target_link_options(pumice PRIVATE -fopenmp LINKER:--no-undefined LINKER:-Bsymbolic-functions)

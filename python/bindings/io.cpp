@@ -1,9 +1,12 @@
 // pumice._core.io: what pumice.PointCloud and the file functions are made of.
 
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/pair.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+
+#include <array>
 
 #include <pumice/io.hpp>
 
@@ -13,9 +16,72 @@ namespace pumice::python {
 namespace {
 
 namespace fs = std::filesystem;
+using Strings = std::vector<std::string>;
+
+std::optional<std::string> unit_name(CoordinateUnit unit) {
+  if (unit == CoordinateUnit::unknown) return std::nullopt;
+  return std::array{"", "metre", "foot", "degree"}[static_cast<int>(unit)];
+}
+
+PointCloud make_cloud(const Strings& names, const std::vector<Tensor>& values,
+                      const CloudMetadata& metadata) {
+  PointCloud cloud;
+  for (std::size_t i = 0; i < names.size(); ++i) cloud.add(names[i], values.at(i));
+  cloud.metadata() = metadata;
+  return cloud;
+}
+
+nb::dict cloud_fields(const PointCloud& cloud) {
+  nb::dict fields;
+  for (const Field& field : cloud.fields())
+    fields[nb::cast(field.name)] = nb::cast(Tensor(field.values));
+  return fields;
+}
+
+PointCloud read(const fs::path& path, const Strings& columns, const std::string& delimiter,
+                const std::string& decimal) {
+  if (delimiter.size() > 1 || decimal.size() > 1) {
+    throw Error(ErrorKind::value,
+                "read_cloud: delimiter and decimal each take one ASCII character");
+  }
+  return read_cloud(path, {columns, delimiter[0], decimal[0]});
+}
+
+Strings write(const fs::path& path, const PointCloud& cloud, std::string_view encoding) {
+  return write_cloud(path, cloud, parse_encoding(encoding));
+}
+
+PointCloud add_classes(const PointCloud& cloud, const Tensor& classes, const Strings& names,
+                       const fs::path& path) {
+  return with_classes(cloud, classes, names, output_format(path));
+}
 
 void bind(nb::module_& module) {
-  module.def("read_npy", read_npy, ReleaseGil())
+  nb::class_<CloudMetadata>(module, "Metadata")
+      .def(nb::init<>())
+      .def_ro("format", &CloudMetadata::format)
+      .def_rw("comments", &CloudMetadata::comments)
+      .def_ro("omitted", &CloudMetadata::omitted)
+      .def_ro("warnings", &CloudMetadata::warnings)
+      .def_ro("coordinate_system", &CloudMetadata::coordinate_system)
+      .def_prop_ro("horizontal_unit",
+                   [](const CloudMetadata& m) { return unit_name(m.horizontal_unit); })
+      .def_prop_ro("vertical_unit",
+                   [](const CloudMetadata& m) { return unit_name(m.vertical_unit); })
+      .def("copy", [](const CloudMetadata& metadata) { return metadata; });
+
+  nb::class_<PointCloud>(module, "Cloud")
+      .def_static("make", make_cloud)
+      .def_static("from_array", &PointCloud::from_array)
+      .def("fields", cloud_fields)
+      .def("metadata", [](const PointCloud& cloud) { return cloud.metadata(); })
+      .def("positions", &PointCloud::positions, ReleaseGil())
+      .def("unit_warnings", unit_warnings)
+      .def("with_classes", add_classes, ReleaseGil());
+
+  module.def("read_cloud", read, ReleaseGil())
+      .def("write_cloud", write, ReleaseGil())
+      .def("read_npy", read_npy, ReleaseGil())
       .def("write_npy", nb::overload_cast<const fs::path&, const Tensor&>(write_npy), ReleaseGil());
 }
 

@@ -11,7 +11,10 @@ from pumice._core import synchronize as synchronize
 from pumice._core.exchange import Stream as Stream
 from pumice._core.exchange import current_stream as current_stream
 from pumice._dlpack import from_dlpack as from_dlpack
+from pumice._io import PointCloud as PointCloud
+from pumice._io import read_cloud as read_cloud
 from pumice._io import read_npy as read_npy
+from pumice._io import write_cloud as write_cloud
 from pumice._io import write_npy as write_npy
 from pumice._model import Model as Model
 from pumice._model import load as load

@@ -1,12 +1,144 @@
 """Array and point-cloud files."""
 
+import warnings
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from os import PathLike
+from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from pumice._arrays import asarray
 from pumice._core import Tensor
 from pumice._core import io as _core
+
+type Points = ArrayLike | Tensor | Mapping[str, ArrayLike | Tensor]
+
+
+class PointCloud(MutableMapping[str, NDArray[Any]]):
+    """A dict of fields, each a NumPy array with a value for each point, and what their file said.
+
+    It is made from a dict of columns, a structured array, an [N, 3 or more] array of x, y, z and
+    intensity, or another cloud. The values are shared where they can be.
+    """
+
+    def __init__(self, points: Points) -> None:
+        metadata = points._metadata.copy() if isinstance(points, PointCloud) else _core.Metadata()
+        self._metadata: _core.Metadata = metadata
+        self._fields: dict[str, NDArray[Any]] = {}
+        self.comments: list[str] = list(points.comments) if isinstance(points, PointCloud) else []
+        if isinstance(points, np.ndarray) and points.dtype.names is not None:
+            points = {name: points[name] for name in points.dtype.names}
+        if not isinstance(points, Mapping):
+            points = _core.Cloud.from_array(asarray(points)).fields()
+        for name, values in points.items():
+            self[name] = values
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._fields[name]
+
+    def __setitem__(self, name: str, values: ArrayLike | Tensor) -> None:
+        array = asarray(values, device="cpu").numpy()
+        if array.ndim != 1:
+            raise ValueError(f"field {name!r} has shape {array.shape}; expected one value a point")
+        self._fields[name] = array
+
+    def __delitem__(self, name: str) -> None:
+        del self._fields[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        """The number of fields, as for any dict. `size` is the number of points."""
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        return f"<pumice.PointCloud: {self.size:,} points of {', '.join(self)}>"
+
+    @property
+    def size(self) -> int:
+        return len(next(iter(self._fields.values()), ()))
+
+    def positions(self) -> NDArray[np.floating]:
+        """A new [N, 3] array of x, y and z: float32 if that holds them exactly, else float64."""
+        return self._native().positions().numpy()
+
+    def unit_warnings(self) -> list[str]:
+        """A line for each sign that the coordinates are not in metres, as models expect them."""
+        return self._native().unit_warnings()
+
+    @property
+    def format(self) -> str:
+        """The format that it was read from, in words. Empty for a cloud made in memory."""
+        return self._metadata.format
+
+    @property
+    def omitted(self) -> list[str]:
+        """The parts of that file that the cloud does not hold, in words."""
+        return self._metadata.omitted
+
+    @property
+    def coordinate_system(self) -> str | None:
+        """WKT or "EPSG:N", if the file gives one."""
+        return self._metadata.coordinate_system or None
+
+    @property
+    def horizontal_unit(self) -> str | None:
+        """One of "metre", "foot" and "degree", if the file says."""
+        return self._metadata.horizontal_unit
+
+    @property
+    def vertical_unit(self) -> str | None:
+        return self._metadata.vertical_unit
+
+    def _native(self) -> _core.Cloud:
+        self._metadata.comments = self.comments
+        values = [asarray(column) for column in self.values()]
+        return _core.Cloud.make(list(self), values, self._metadata)
+
+
+def read_cloud(
+    path: str | PathLike[str],
+    *,
+    columns: Sequence[str] | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+) -> PointCloud:
+    """Reads PLY, PCD, LAS, LAZ, .npy, .npz, KITTI or nuScenes .bin, or text, judging by content.
+
+    The options settle what a file leaves open: a name for each column, where "_" skips one, and the
+    delimiter and the decimal mark of text. Messages call them --columns and so on.
+    """
+    names = columns.split(",") if isinstance(columns, str) else list(columns or ())
+    native = _core.read_cloud(path, names, delimiter or "", decimal or "")
+    cloud = PointCloud(native.fields())
+    cloud._metadata = native.metadata()
+    cloud.comments = cloud._metadata.comments
+    for warning in cloud._metadata.warnings:
+        warnings.warn(f"{path}: {warning}", stacklevel=2)
+    return cloud
+
+
+def write_cloud(
+    path: str | PathLike[str],
+    cloud: Points,
+    *,
+    classes: ArrayLike | Tensor | None = None,
+    class_names: Sequence[str] = (),
+    encoding: str = "binary",
+) -> None:
+    """Replaces `path` whole or not at all, in the format that its extension names.
+
+    Warns of each thing that the format cannot hold. `classes` and `class_names`, as a model gives
+    them, are written as `pumice run` writes them. `encoding` is for .ply and .pcd: "binary",
+    "ascii", "big_endian" (.ply) or "compressed" (.pcd).
+    """
+    native = PointCloud(cloud)._native()
+    if classes is not None:
+        native = native.with_classes(asarray(classes), list(class_names), path)
+    for loss in _core.write_cloud(path, native, encoding):
+        warnings.warn(f"{path}: {loss}", stacklevel=2)
 
 
 def read_npy(path: str | PathLike[str], device: str = "cpu") -> Tensor:
@@ -17,3 +149,6 @@ def read_npy(path: str | PathLike[str], device: str = "cpu") -> Tensor:
 def write_npy(path: str | PathLike[str], array: ArrayLike | Tensor) -> None:
     """Replaces `path` whole or not at all. NumPy has no bfloat16, so that becomes float32."""
     _core.write_npy(path, asarray(array))
+
+
+PointCloud.__module__ = "pumice"

@@ -16,6 +16,9 @@ void check_field_count(std::int64_t count);
 /// The name that `PointCloud::from_array` gives a column.
 std::string column_name(std::int64_t column);
 
+/// The cloud with these names for its fields, less those named "_". No names changes nothing.
+PointCloud rename_columns(const PointCloud& cloud, const std::vector<std::string>& names);
+
 /// The names in quotes, for a message. A long list is cut.
 std::string list_names(const std::vector<Field>& fields);
 

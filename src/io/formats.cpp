@@ -2,92 +2,153 @@
 
 #include <pumice/io/formats.hpp>
 
-#include <algorithm>
 #include <array>
 #include <optional>
 
 #include "io/codecs.hpp"
+#include "io/fields.hpp"
 #include "io/file.hpp"
+#include "io/source_details.hpp"
 #include "io/text.hpp"
+#include "io/text_file.hpp"
 
 namespace pumice {
 namespace {
 
 namespace fs = std::filesystem;
 using namespace std::string_view_literals;
+using detail::fail;
 
-constexpr std::string_view readable = "Pumice reads PLY, .npy, and KITTI or nuScenes .bin";
+constexpr std::string_view readable =
+    "Pumice reads PLY, PCD, LAS, LAZ, .npy, .npz, KITTI or nuScenes .bin, and text";
 
 std::optional<CloudFormat> format_of_name(const fs::path& path) {
+  constexpr std::array<std::pair<std::string_view, CloudFormat>, 12> endings{{
+      {".ply", CloudFormat::ply},
+      {".npy", CloudFormat::npy},
+      {".pcd.bin", CloudFormat::nuscenes},
+      {".bin", CloudFormat::kitti},
+      {".pcd", CloudFormat::pcd},
+      {".las", CloudFormat::las},
+      {".laz", CloudFormat::laz},
+      {".csv", CloudFormat::csv},
+      {".xyz", CloudFormat::xyz},
+      {".txt", CloudFormat::xyz},
+      {".asc", CloudFormat::xyz},
+      {".pts", CloudFormat::pts},
+  }};
   const std::string name = detail::lower_case(path.filename().native());
-  if (name.ends_with(".ply")) return CloudFormat::ply;
-  if (name.ends_with(".npy")) return CloudFormat::npy;
-  if (name.ends_with(".pcd.bin")) return CloudFormat::nuscenes;
-  if (name.ends_with(".bin")) return CloudFormat::kitti;
+  for (const auto& [ending, format] : endings) {
+    if (name.ends_with(ending)) return format;
+  }
   return std::nullopt;
-}
-
-bool is_text(std::string_view bytes) {
-  return std::ranges::all_of(bytes.substr(0, 1024), [](unsigned char byte) {
-    return (byte >= ' ' && byte < 0x7f) || byte == '\t' || byte == '\n' || byte == '\r';
-  });
 }
 
 /// What a file is, if it is of a known kind that has no parser here.
 std::string_view other_format(std::string_view bytes) {
-  constexpr std::array<std::array<std::string_view, 2>, 13> signatures{{
-      {"# .PCD", "a PCD file"},
-      {"VERSION ", "a PCD file"},
-      {"FIELDS ", "a PCD file"},
+  constexpr std::array<std::array<std::string_view, 2>, 7> signatures{{
       {"ASTM-E57", "an E57 file"},
       {"#ROSBAG", "a ROS bag"},
       {"\x89MCAP", "an MCAP recording"},
       {"\x89HDF", "an HDF5 file"},
       {"\x89PNG", "a PNG image"},
-      {"PK\x03\x04", "a ZIP or .npz archive"},
       {"\x1f\x8b\x08", "compressed with gzip"},
       {"version https://git-lfs", "a Git LFS pointer, not the data"},
-      {"\xff\xfep\0l\0"sv, "a PLY file saved as UTF-16, not ASCII"},
-      {"\xfe\xff\0p\0l"sv, "a PLY file saved as UTF-16, not ASCII"},
   }};
   for (const auto& [signature, description] : signatures) {
     if (bytes.starts_with(signature)) return description;
-  }
-  if (bytes.starts_with("LASF")) {
-    constexpr std::size_t point_format = 104;
-    const bool is_compressed = bytes.size() > point_format && (bytes[point_format] & 0x80) != 0;
-    return is_compressed ? "a LAZ file" : "a LAS file";
   }
   if (bytes.size() > 10 && bytes.substr(4, 6) == "\0\0\0\0{\""sv) return "a model file";
   return {};
 }
 
-PointCloud parse_cloud(std::string_view bytes, std::optional<CloudFormat> named) {
-  if (detail::is_ply(bytes)) return detail::parse_ply(bytes);
-  if (detail::is_npy(bytes)) return detail::parse_npy_cloud(bytes);
+/// What a file of this format starts with. Empty if it has no signature.
+std::string_view signature_of(CloudFormat format) {
+  switch (format) {
+    case CloudFormat::ply: return "the line 'ply'";
+    case CloudFormat::npy: return "NumPy's signature";
+    case CloudFormat::pcd: return "a PCD header";
+    case CloudFormat::las:
+    case CloudFormat::laz: return "'LASF'";
+    default: return {};
+  }
+}
+
+PointCloud parse_cloud(std::string_view file, std::optional<CloudFormat> named,
+                       const ReadOptions& options) {
+  std::string storage;
+  const std::string_view bytes = detail::without_text_encoding(file, storage);
+  const auto parse = detail::is_ply(bytes)   ? detail::parse_ply
+                     : detail::is_pcd(bytes) ? detail::parse_pcd
+                     : detail::is_las(bytes) ? detail::parse_las
+                                             : nullptr;
+  if (parse != nullptr && !options.columns.empty()) {
+    fail(ErrorKind::file, "it names its own fields; leave out --columns");
+  }
+  if (parse != nullptr) return parse(bytes);
+  if (detail::is_npy(bytes)) return detail::parse_npy_cloud(bytes, options);
+  if (detail::is_zip(bytes)) return detail::parse_npz(bytes, options);
   if (const std::string_view other = other_format(bytes); !other.empty()) {
-    detail::fail(ErrorKind::file, "it is ", other, "; as point clouds, ", readable);
+    fail(ErrorKind::file, "it is ", other, "; as point clouds, ", readable);
   }
-  // Eight floats are too many to pass for text by chance.
-  const bool is_plain_text = bytes.size() >= 32 && is_text(bytes);
-  if ((named == CloudFormat::kitti || named == CloudFormat::nuscenes) && !is_plain_text) {
-    return detail::parse_raw_scan(bytes, *named);
+  if (named == CloudFormat::kitti || named == CloudFormat::nuscenes) {
+    if (!detail::is_surely_text(bytes)) return detail::parse_raw_scan(file, *named, options);
   }
-  if (bytes.empty()) detail::fail(ErrorKind::file, "the file is empty");
-  if (named == CloudFormat::ply || named == CloudFormat::npy) {
-    detail::fail(ErrorKind::file, "it starts with ", detail::in_quotes(bytes, 12), ", not with ",
-                 named == CloudFormat::ply ? "the line 'ply'" : "NumPy's signature");
+  const std::string_view signature = named ? signature_of(*named) : "";
+  if (bytes.empty() && named != CloudFormat::xyz) fail(ErrorKind::file, "the file is empty");
+  if (detail::may_be_text(bytes) && (signature.empty() || detail::is_surely_text(bytes))) {
+    return detail::parse_table(bytes, options);
   }
-  detail::fail(ErrorKind::file,
-               is_plain_text ? "it is text without a PLY header; " : "its format is unknown; ",
-               readable);
+  if (signature.empty()) fail(ErrorKind::file, "its format is unknown; ", readable);
+  fail(ErrorKind::file, "it is truncated or misnamed: it starts with ",
+       detail::in_quotes(bytes, 12), ", not with ", signature);
 }
 
 void check_positions(const PointCloud& cloud) {
   for (const char* axis : {"x", "y", "z"}) cloud.at(axis);
 }
 
+void check(const ReadOptions& options) {
+  detail::check_field_count(std::ssize(options.columns));
+  if (options.decimal != 0 && options.decimal != '.' && options.decimal != ',') {
+    fail(ErrorKind::value, "the decimal mark must be '.' or ',', not ",
+         detail::in_quotes({&options.decimal, 1}));
+  }
+  if ("0123456789.+-eE\"\r\n"sv.find(options.delimiter) != std::string_view::npos) {
+    fail(ErrorKind::value, detail::in_quotes({&options.delimiter, 1}),
+         " cannot be the delimiter; expected one such as ',' or ';'");
+  }
+}
+
+void check(Encoding encoding, CloudFormat format, const fs::path& path) {
+  const bool is_ply = format == CloudFormat::ply;
+  const bool is_pcd = format == CloudFormat::pcd;
+  if (encoding == Encoding::ascii && !is_ply && !is_pcd) {
+    detail::fail_to_write(path, "the encoding 'ascii' is only for .ply and .pcd");
+  }
+  if (encoding == Encoding::big_endian && !is_ply) {
+    detail::fail_to_write(path, "the encoding 'big_endian' is only for .ply");
+  }
+  if (encoding == Encoding::compressed && !is_pcd) {
+    detail::fail_to_write(path, "the encoding 'compressed' is only for .pcd");
+  }
+}
+
 }  // namespace
+
+Encoding parse_encoding(std::string_view name) {
+  if (name == "binary") return Encoding::binary;
+  if (name == "ascii") return Encoding::ascii;
+  if (name == "big_endian") return Encoding::big_endian;
+  if (name == "compressed") return Encoding::compressed;
+  fail(ErrorKind::value, "unknown encoding ", detail::in_quotes(name),
+       "; expected binary, ascii, big_endian or compressed");
+}
+
+bool has_cloud_extension(const fs::path& path) {
+  const std::string extension = detail::lower_case(path.extension().native());
+  return format_of_name(path) || extension == ".npz" || extension == ".tsv";
+}
 
 CloudFormat output_format(const fs::path& path) {
   if (const auto format = format_of_name(path)) return *format;
@@ -98,41 +159,45 @@ CloudFormat output_format(const fs::path& path) {
                         path.has_extension()
                             ? "Pumice does not write " + detail::quoted_path(path.extension())
                             : "the name has no extension",
-                        "; use .ply, .npy, .bin (KITTI) or .pcd.bin (nuScenes)");
+                        "; use .ply, .pcd, .las, .laz, .npy, .csv, .xyz, .pts, .bin or .pcd.bin");
 }
 
-PointCloud read_cloud(const fs::path& path) {
+PointCloud read_cloud(const fs::path& path, const ReadOptions& options) {
+  check(options);
   const detail::FileBytes bytes = detail::read_file(path);
   return detail::while_reading(path, [&] {
-    PointCloud cloud = parse_cloud(bytes.view(), format_of_name(path));
+    PointCloud cloud = parse_cloud(bytes.view(), format_of_name(path), options);
     check_positions(cloud);
     return cloud;
   });
 }
 
-std::vector<std::string> write_cloud(OutputFile& file, const PointCloud& cloud,
-                                     CloudFormat format) {
+std::vector<std::string> write_cloud(OutputFile& file, const PointCloud& cloud, CloudFormat format,
+                                     Encoding encoding) {
   check_positions(cloud);
+  check(encoding, format, file.path());
   detail::Losses losses;
-  for (const std::string& part : cloud.metadata().omitted) {
-    losses.push_back("left out the input's " + part);
-  }
+  detail::note_lost_metadata(cloud, format, losses);
   switch (format) {
-    case CloudFormat::ply: detail::write_ply(file, cloud, losses); break;
+    case CloudFormat::ply: detail::write_ply(file, cloud, encoding, losses); break;
+    case CloudFormat::pcd: detail::write_pcd(file, cloud, encoding, losses); break;
     case CloudFormat::npy: detail::write_npy_cloud(file, cloud); break;
+    case CloudFormat::las: detail::write_las(file, cloud, false, losses); break;
+    case CloudFormat::laz: detail::write_las(file, cloud, true, losses); break;
     case CloudFormat::kitti:
     case CloudFormat::nuscenes: detail::write_raw_scan(file, cloud, format, losses); break;
-  }
-  if (format != CloudFormat::ply && !cloud.metadata().comments.empty()) {
-    losses.emplace_back("left out the comments, which only PLY holds");
+    case CloudFormat::csv:
+    case CloudFormat::xyz:
+    case CloudFormat::pts: detail::write_table(file, cloud, format, losses); break;
   }
   return losses;
 }
 
-std::vector<std::string> write_cloud(const fs::path& path, const PointCloud& cloud) {
+std::vector<std::string> write_cloud(const fs::path& path, const PointCloud& cloud,
+                                     Encoding encoding) {
   const CloudFormat format = output_format(path);
   OutputFile file(path);
-  std::vector<std::string> losses = write_cloud(file, cloud, format);
+  std::vector<std::string> losses = write_cloud(file, cloud, format, encoding);
   file.commit();
   return losses;
 }

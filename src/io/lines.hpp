@@ -24,7 +24,12 @@ class Lines {
       line_ = rest_.substr(0, end);
       rest_.remove_prefix(end == std::string_view::npos ? rest_.size() : end + 1);
       ++number_;
+      const std::size_t length = line_.size();
       while (!line_.empty() && is_blank(line_.back())) line_.remove_suffix(1);
+      whole_line_ = line_;
+      while (whole_line_.size() < length && whole_line_.data()[whole_line_.size()] == '\t') {
+        whole_line_ = {whole_line_.data(), whole_line_.size() + 1};
+      }
       skip_blanks();
       if (!line_.empty()) return true;
     }
@@ -41,6 +46,10 @@ class Lines {
     return result;
   }
 
+  /// The line with its blanks, which may be the tabs around empty cells.
+  std::string_view whole_line() const { return whole_line_; }
+  /// Counts from 1.
+  std::int64_t number() const { return number_; }
   /// The words that have not been taken.
   std::string_view line() const { return line_; }
   /// The bytes after this line.
@@ -61,6 +70,7 @@ class Lines {
   }
 
   std::string_view line_;
+  std::string_view whole_line_;
   std::string_view rest_;
   std::int64_t number_ = 0;
   char terminator_ = '\n';

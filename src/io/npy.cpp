@@ -83,7 +83,7 @@ bool fits_plain_array(const PointCloud& cloud) {
 
 }  // namespace
 
-PointCloud parse_npy_cloud(std::string_view bytes) {
+PointCloud parse_npy_cloud(std::string_view bytes, const ReadOptions& options) {
   const NpyLayout layout = parse_npy_header(bytes);
   PointCloud cloud = layout.is_structured ? structured_cloud(layout) : plain_cloud(layout);
   cloud.metadata().format = layout.is_structured ? "NumPy, structured" : "NumPy";
@@ -91,8 +91,10 @@ PointCloud parse_npy_cloud(std::string_view bytes) {
   if (extra > 0) {
     cloud.metadata().omitted.push_back(join_text("last ", extra, " bytes, after the first array"));
   }
-  return cloud;
+  return rename_columns(cloud, options.columns);
 }
+
+Tensor parse_npy_array(std::string_view bytes) { return load_plain(parse_npy_header(bytes)); }
 
 void write_npy_cloud(OutputFile& file, const PointCloud& cloud) {
   std::vector<Tensor> columns;
@@ -112,9 +114,8 @@ void write_npy_cloud(OutputFile& file, const PointCloud& cloud) {
 
 Tensor read_npy(const std::filesystem::path& path) {
   const detail::FileBytes bytes = detail::read_file(path);
-  return detail::while_reading(path, [&] {
-    return detail::load_plain(detail::parse_npy_header(bytes.view())).contiguous();
-  });
+  return detail::while_reading(path,
+                               [&] { return detail::parse_npy_array(bytes.view()).contiguous(); });
 }
 
 void write_npy(OutputFile& file, const Tensor& array) {

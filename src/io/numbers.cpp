@@ -1,7 +1,10 @@
 #include "io/numbers.hpp"
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include <fast_float/fast_float.h>
@@ -56,6 +59,26 @@ bool parse_number(std::string_view word, DType dtype, void* target) {
   if (word.starts_with('+') && !word.starts_with("+-")) word.remove_prefix(1);
   if (word.empty()) return false;
   return visit_dtype(dtype, [&]<class T>() { return parse_as(word, *static_cast<T*>(target)); });
+}
+
+void append_number(std::string& text, DType dtype, const void* source) {
+  std::array<char, 32> digits{};
+  char* const first = digits.data();
+  char* const last = visit_dtype(dtype, [&]<class T>() {
+    T value{};
+    std::memcpy(static_cast<void*>(&value), source, sizeof value);
+    if constexpr (std::is_arithmetic_v<T>) {
+      return std::to_chars(first, first + digits.size(), +value).ptr;
+    } else {
+      return std::to_chars(first, first + digits.size(), static_cast<float>(value)).ptr;
+    }
+  });
+  const std::string_view written(first, last);
+  text += written == "-nan" ? "nan" : written;
+  if (is_floating(dtype) &&
+      std::ranges::all_of(written, [](char c) { return c != '.' && c <= '9'; })) {
+    text += ".0";
+  }
 }
 
 }  // namespace pumice::detail

@@ -66,7 +66,7 @@ PlyProperty parse_property(Lines& lines) {
   }
   property.dtype = parse_type(lines, type);
   // Some writers leave spaces in names.
-  property.name = lines.line();
+  property.name = as_utf8(lines.line());
   if (property.name.empty()) lines.fail_here("the property has no name");
   return property;
 }
@@ -74,11 +74,11 @@ PlyProperty parse_property(Lines& lines) {
 }  // namespace
 
 bool is_ply(std::string_view bytes) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  if (bytes.starts_with(byte_order_mark)) bytes.remove_prefix(byte_order_mark.size());
   Lines lines(bytes.substr(0, 256));
   return lines.next() && lower_case(lines.line()) == "ply";
 }
+
+bool is_vertex(const PlyElement& element) { return lower_case(element.name) == "vertex"; }
 
 PlyHeader parse_ply_header(Lines& lines) {
   PlyHeader header;
@@ -97,7 +97,7 @@ PlyHeader parse_ply_header(Lines& lines) {
       header.encoding = parse_encoding(lines);
       has_format = true;
     } else if (keyword == "comment" || keyword == "obj_info") {
-      header.comments.emplace_back(lines.line());
+      header.comments.push_back(as_utf8(lines.line()));
     } else if (keyword == "element") {
       header.elements.push_back(parse_element(lines));
     } else if (keyword == "property") {

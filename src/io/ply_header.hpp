@@ -25,6 +25,8 @@ struct PlyElement {
   std::string name;
   std::int64_t count = 0;
   std::vector<PlyProperty> properties;
+  /// The values that no field holds, as a little-endian file would have them.
+  std::string kept_rows;
 };
 
 struct PlyHeader {
@@ -32,6 +34,9 @@ struct PlyHeader {
   std::vector<std::string> comments;
   std::vector<PlyElement> elements;
 };
+
+/// Whether this is the element that holds the points.
+bool is_vertex(const PlyElement& element);
 
 /// Takes the lines up to and including `end_header`.
 PlyHeader parse_ply_header(Lines& lines);

@@ -1,18 +1,20 @@
-// The body of a PLY file. Every element is walked, so a truncated file is always noticed, but only
-// the scalar properties of the vertices are kept.
+// The body of a PLY file. The vertices' scalar properties become fields; all else is kept for the
+// PLY writer.
 
 #include <algorithm>
+#include <array>
 
 #include "io/codecs.hpp"
 #include "io/numbers.hpp"
 #include "io/ply_header.hpp"
 #include "io/records.hpp"
+#include "io/source_details.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {
 namespace {
 
-/// For each property of an element, where its values go. Null for those that are not kept.
+/// For each property of an element, where its values go. Null for `kept_rows`.
 using Targets = std::vector<char*>;
 
 [[noreturn]] void fail_truncated(const PlyElement& element) {
@@ -38,7 +40,7 @@ class AsciiBody {
     return (std::ssize(lines_.rest()) + 1) / (2 * std::ssize(element.properties));
   }
 
-  void read(const PlyElement& element, const Targets& targets) {
+  void read(PlyElement& element, const Targets& targets) {
     for (std::int64_t row = 0; row < element.count; ++row) {
       if (!lines_.next()) fail_truncated(element);
       for (std::size_t i = 0; i < targets.size(); ++i) {
@@ -47,8 +49,13 @@ class AsciiBody {
         if (property.length_dtype) {
           std::uint64_t length = 0;
           parse(word, DType::uint64, property, &length);
-          for (; length > 0; --length) take_word(element, property);
-        } else if (targets[i] != nullptr) {
+          keep(word, *property.length_dtype, property, element);
+          for (; length > 0; --length) {
+            keep(take_word(element, property), property.dtype, property, element);
+          }
+        } else if (targets[i] == nullptr) {
+          keep(word, property.dtype, property, element);
+        } else {
           parse(word, property.dtype, property, targets[i] + row * itemsize(property.dtype));
         }
       }
@@ -80,9 +87,16 @@ class AsciiBody {
   void parse(std::string_view word, DType dtype, const PlyProperty& property, void* target) const {
     if (parse_number(word, dtype, target)) return;
     const bool has_comma = word.find_first_of(",;") != std::string_view::npos;
-    lines_.fail_here("expected ", property.length_dtype ? "a list's length" : dtype_name(dtype),
-                     " for property ", in_quotes(property.name), ", but found ", in_quotes(word),
+    lines_.fail_here("expected ", dtype_name(dtype), " for property ", in_quotes(property.name),
+                     ", but found ", in_quotes(word),
                      has_comma ? "; PLY needs decimal points, and spaces between values" : "");
+  }
+
+  void keep(std::string_view word, DType dtype, const PlyProperty& property,
+            PlyElement& element) const {
+    alignas(double) std::array<char, 8> value{};
+    parse(word, dtype, property, value.data());
+    element.kept_rows.append(value.data(), itemsize(dtype));
   }
 
   Lines lines_;
@@ -97,10 +111,10 @@ class BinaryBody {
     return std::ssize(bytes_) / least_row_bytes(element);
   }
 
-  void read(const PlyElement& element, const Targets& targets) {
+  void read(PlyElement& element, const Targets& targets) {
     const bool has_lists = std::ranges::any_of(
         element.properties, [](const PlyProperty& p) { return p.length_dtype.has_value(); });
-    if (has_lists) {
+    if (has_lists || !is_vertex(element)) {
       read_by_row(element, targets);
     } else {
       read_by_column(element, targets);
@@ -128,28 +142,32 @@ class BinaryBody {
     const char* first = take(element, element.count, stride);
     for (std::size_t i = 0; i < targets.size() && element.count > 0; ++i) {
       const DType dtype = element.properties[i].dtype;
-      if (targets[i] != nullptr) {
-        unpack(first, element.count, stride, {dtype, is_big_endian_}, targets[i]);
-      }
+      unpack(first, element.count, stride, {dtype, is_big_endian_}, targets[i]);
       first += itemsize(dtype);
     }
   }
 
-  void read_by_row(const PlyElement& element, const Targets& targets) {
+  void read_by_row(PlyElement& element, const Targets& targets) {
     for (std::int64_t row = 0; row < element.count; ++row) {
       for (std::size_t i = 0; i < targets.size(); ++i) {
         const PlyProperty& property = element.properties[i];
         const int size = itemsize(property.dtype);
-        const char* value =
-            take(element, property.length_dtype ? take_length(element, property) : 1, size);
-        if (targets[i] != nullptr) {
-          unpack(value, 1, size, {property.dtype, is_big_endian_}, targets[i] + row * size);
-        }
+        const std::uint64_t count = property.length_dtype ? take_length(element, property) : 1;
+        const char* values = take(element, count, size);
+        char* target =
+            targets[i] != nullptr ? targets[i] + row * size : keep(element, count * size);
+        unpack(values, count, size, {property.dtype, is_big_endian_}, target);
       }
     }
   }
 
-  std::uint64_t take_length(const PlyElement& element, const PlyProperty& property) {
+  /// Makes room for more kept values.
+  static char* keep(PlyElement& element, std::size_t bytes) {
+    element.kept_rows.append(bytes, '\0');
+    return element.kept_rows.data() + element.kept_rows.size() - bytes;
+  }
+
+  std::uint64_t take_length(PlyElement& element, const PlyProperty& property) {
     const DType dtype = *property.length_dtype;
     const int size = itemsize(dtype);
     std::uint64_t length = 0;
@@ -158,6 +176,7 @@ class BinaryBody {
       fail(ErrorKind::file, "it is damaged: a list ", in_quotes(property.name),
            " has a negative length");
     }
+    std::memcpy(keep(element, size), &length, size);
     return length;
   }
 
@@ -170,7 +189,6 @@ Targets add_fields(const PlyElement& vertices, PointCloud& cloud) {
   Targets targets;
   for (const PlyProperty& property : vertices.properties) {
     if (property.length_dtype) {
-      cloud.metadata().omitted.push_back("list property " + in_quotes(property.name));
       targets.push_back(nullptr);
     } else {
       const Tensor values = empty({vertices.count}, property.dtype);
@@ -182,26 +200,27 @@ Targets add_fields(const PlyElement& vertices, PointCloud& cloud) {
 }
 
 template <class Body>
-PointCloud read_body(const PlyHeader& header, Body body) {
-  const auto vertices = std::ranges::find_if(header.elements, [](const PlyElement& element) {
-    return lower_case(element.name) == "vertex";
-  });
-  if (vertices == header.elements.end()) fail(ErrorKind::file, "it has no 'vertex' element");
-
+PointCloud read_body(PlyHeader& header, Body body) {
+  if (const auto count = std::ranges::count_if(header.elements, is_vertex); count != 1) {
+    fail(ErrorKind::file, "it has ", count, " elements named 'vertex'; expected one");
+  }
   PointCloud cloud;
   cloud.metadata().comments = header.comments;
-  for (const PlyElement& element : header.elements) {
+  const auto details = std::make_shared<SourceDetails>();
+  for (PlyElement& element : header.elements) {
     if (element.properties.empty()) continue;
     if (element.count > body.most_rows(element)) fail_truncated(element);
-    if (&element == &*vertices) {
+    if (is_vertex(element)) {
       body.read(element, add_fields(element, cloud));
-    } else if (element.count > 0) {
+      std::erase_if(element.properties, [](const PlyProperty& p) { return !p.length_dtype; });
+    } else {
       body.read(element, Targets(element.properties.size()));
-      cloud.metadata().omitted.push_back(join_text(element.count, " ", in_quotes(element.name),
-                                                   element.count == 1 ? " element" : " elements"));
     }
+    if (!element.kept_rows.empty()) details->ply_elements.push_back(std::move(element));
   }
   body.finish(cloud.metadata());
+  details->points = cloud.size();
+  cloud.metadata().details = details;
   return cloud;
 }
 
@@ -209,7 +228,7 @@ PointCloud read_body(const PlyHeader& header, Body body) {
 
 PointCloud parse_ply(std::string_view bytes) {
   Lines lines(bytes);
-  const PlyHeader header = parse_ply_header(lines);
+  PlyHeader header = parse_ply_header(lines);
   if (header.encoding == PlyEncoding::ascii) return read_body(header, AsciiBody(lines));
   return read_body(header, BinaryBody(lines.rest(), header.encoding == PlyEncoding::big_endian));
 }

@@ -1,45 +1,14 @@
 #include <algorithm>
-#include <set>
 
 #include "io/codecs.hpp"
-#include "io/ply_header.hpp"
+#include "io/header_text.hpp"
+#include "io/numbers.hpp"
 #include "io/records.hpp"
+#include "io/source_details.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {
 namespace {
-
-/// Other readers take printable ASCII only, and some stop at `end_header` anywhere in a line.
-std::string header_text(std::string_view text) {
-  std::string result;
-  for (const char byte : text) {
-    result += byte >= ' ' && byte <= '~' ? std::string(1, byte) : escaped_byte(byte);
-  }
-  for (std::size_t at = 0; (at = result.find("end_header", at)) != std::string::npos;) {
-    result[at + 3] = '-';
-  }
-  return result;
-}
-
-/// One word for each field. A name that is already such a word is kept.
-std::vector<std::string> property_names(const PointCloud& cloud, Losses& losses) {
-  std::set<std::string> taken;
-  for (const Field& field : cloud.fields()) taken.insert(field.name);
-  std::vector<std::string> names;
-  for (const Field& field : cloud.fields()) {
-    std::string word = field.name;
-    std::ranges::replace(word, ' ', '_');
-    word = header_text(word);
-    std::string name = word;
-    if (name != field.name) {
-      for (int copy = 2; !taken.insert(name).second; ++copy) name = join_text(word, '_', copy);
-      losses.push_back(join_text("renamed ", in_quotes(field.name), " to ", in_quotes(name),
-                                 ", which a PLY header can hold"));
-    }
-    names.push_back(name);
-  }
-  return names;
-}
 
 /// The field in a standard PLY type: one that keeps every value, if there is one.
 Tensor property_values(const Field& field, Losses& losses) {
@@ -59,27 +28,107 @@ Tensor property_values(const Field& field, Losses& losses) {
   return values;
 }
 
+/// Writes value by value, for what `write_records` cannot: text, swapped bytes and lists.
+class RowWriter {
+ public:
+  RowWriter(OutputFile& file, Encoding encoding) : file_(file), encoding_(encoding) {}
+
+  /// Each row has a value from each column, and then one of the element's kept rows.
+  void write(const std::vector<Tensor>& columns, const PlyElement& element) {
+    const char* kept = element.kept_rows.data();
+    for (std::int64_t row = 0; row < element.count; ++row) {
+      for (const Tensor& column : columns) put(column.dtype(), element_at(column, row));
+      for (const PlyProperty& property : element.properties) {
+        std::uint64_t count = 1;
+        if (property.length_dtype) {
+          std::memcpy(&count, kept, itemsize(*property.length_dtype));
+          kept = put(*property.length_dtype, kept);
+        }
+        for (; count > 0; --count) kept = put(property.dtype, kept);
+      }
+      if (encoding_ == Encoding::ascii) chunk_.back() = '\n';
+      if (chunk_.size() >= 1 << 18 || row + 1 == element.count) {
+        file_.write(chunk_);
+        chunk_.clear();
+      }
+    }
+  }
+
+ private:
+  /// Returns the end of the value.
+  const char* put(DType dtype, const char* value) {
+    const int size = itemsize(dtype);
+    if (encoding_ == Encoding::ascii) {
+      append_number(chunk_, dtype, value);
+      chunk_ += ' ';
+    } else {
+      chunk_.append(value, size);
+      if (encoding_ == Encoding::big_endian) std::reverse(chunk_.end() - size, chunk_.end());
+    }
+    return value + size;
+  }
+
+  OutputFile& file_;
+  Encoding encoding_;
+  std::string chunk_;
+};
+
+std::string_view type_name(DType dtype) {
+  return ply_type_name(dtype).empty() ? dtype_name(dtype) : ply_type_name(dtype);
+}
+
+std::string property_lines(const PlyElement& element) {
+  std::string lines;
+  for (const PlyProperty& property : element.properties) {
+    lines += "property ";
+    if (property.length_dtype) lines += join_text("list ", type_name(*property.length_dtype), " ");
+    lines += join_text(type_name(property.dtype), " ", header_word(property.name), "\n");
+  }
+  return lines;
+}
+
 }  // namespace
 
-void write_ply(OutputFile& file, const PointCloud& cloud, Losses& losses) {
-  std::string header = "ply\nformat binary_little_endian 1.0\n";
-  bool has_escapes = false;
-  for (const std::string& comment : cloud.metadata().comments) {
-    const std::string text = header_text(comment);
-    has_escapes |= text != comment;
-    header += "comment " + text + "\n";
+void write_ply(OutputFile& file, const PointCloud& cloud, Encoding encoding, Losses& losses) {
+  const PlyElement plain_vertices{"vertex", cloud.size(), {}, {}};
+  const PlyElement* vertices = &plain_vertices;
+  std::vector<const PlyElement*> others;
+  if (const SourceDetails* details = details_in_step(cloud)) {
+    for (const PlyElement& element : details->ply_elements) {
+      if (is_vertex(element)) {
+        vertices = &element;
+      } else {
+        others.push_back(&element);
+      }
+    }
   }
-  if (has_escapes) losses.emplace_back("escaped text in comments that a PLY header cannot hold");
 
+  std::string header = join_text("ply\nformat ",
+                                 encoding == Encoding::ascii        ? "ascii"
+                                 : encoding == Encoding::big_endian ? "binary_big_endian"
+                                                                    : "binary_little_endian",
+                                 " 1.0\n", comment_lines(cloud, "comment ", losses));
   header += "element vertex " + std::to_string(cloud.size()) + "\n";
-  const std::vector<std::string> names = property_names(cloud, losses);
+  const std::vector<std::string> names = header_names(cloud, header_word, "PLY", losses);
   std::vector<Tensor> columns;
   for (std::size_t i = 0; i < names.size(); ++i) {
     columns.push_back(property_values(cloud.fields()[i], losses));
-    header += join_text("property ", ply_type_name(columns[i].dtype()), " ", names[i], "\n");
+    header += join_text("property ", type_name(columns[i].dtype()), " ", names[i], "\n");
+  }
+  header += property_lines(*vertices);
+  for (const PlyElement* element : others) {
+    header += "element " + header_word(element->name) + " " + std::to_string(element->count) + "\n";
+    header += property_lines(*element);
   }
   file.write(header + "end_header\n");
-  write_records(file, columns);
+
+  RowWriter rows(file, encoding);
+  if (encoding == Encoding::binary && vertices->properties.empty()) {
+    write_records(file, columns);
+  } else {
+    rows.write(columns, *vertices);
+  }
+  for (const PlyElement* element : others) rows.write({}, *element);
 }
 
 }  // namespace pumice::detail

@@ -51,6 +51,20 @@ std::string detail::column_name(std::int64_t column) {
   return column < std::ssize(names) ? names[column] : "column_" + std::to_string(column);
 }
 
+PointCloud detail::rename_columns(const PointCloud& cloud, const std::vector<std::string>& names) {
+  if (names.empty()) return cloud;
+  if (names.size() != cloud.fields().size()) {
+    fail(ErrorKind::value, "it has ", cloud.fields().size(), " columns, but --columns names ",
+         names.size());
+  }
+  PointCloud result;
+  result.metadata() = cloud.metadata();
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (names[i] != "_") result.add(names[i], cloud.fields()[i].values);
+  }
+  return result;
+}
+
 std::string detail::list_names(const std::vector<Field>& fields) {
   constexpr std::size_t most = 24;
   std::string text;

@@ -10,13 +10,6 @@
 namespace pumice::detail {
 namespace {
 
-void append_utf8(std::string& text, std::uint32_t code) {
-  constexpr std::array<unsigned, 4> leads{0x00, 0xc0, 0xe0, 0xf0};
-  const int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  text += static_cast<char>(leads[tail] | code >> (6 * tail));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
 class Parser {
  public:
   Parser(std::string_view text, bool is_utf8) : rest_(text), is_utf8_(is_utf8) {}

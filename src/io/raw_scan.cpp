@@ -73,7 +73,7 @@ int infer_columns(std::span<const float> values, int named) {
 
 }  // namespace
 
-PointCloud parse_raw_scan(std::string_view bytes, CloudFormat named) {
+PointCloud parse_raw_scan(std::string_view bytes, CloudFormat named, const ReadOptions& options) {
   constexpr std::int64_t most_sampled = 1 << 15;
   const std::int64_t size = std::ssize(bytes);
   std::vector<float> sample(std::min(size / 4, most_sampled));
@@ -82,10 +82,12 @@ PointCloud parse_raw_scan(std::string_view bytes, CloudFormat named) {
     fail(ErrorKind::file, "it does not hold float32 points, as a KITTI or nuScenes .bin does; ",
          "save other data as .npy or PLY");
   }
-  const int columns = infer_columns(sample, columns_of(named));
-  if (columns != kitti_columns && columns != nuscenes_columns) {
+  const bool is_told = !options.columns.empty();
+  const int columns =
+      is_told ? static_cast<int>(options.columns.size()) : infer_columns(sample, columns_of(named));
+  if (!is_told && columns != kitti_columns && columns != nuscenes_columns) {
     fail(ErrorKind::file, "it seems to hold ", columns, " values for each point, not KITTI's 4 or ",
-         "nuScenes' 5; save it as .npy or PLY, which record their layout");
+         "nuScenes' 5; name them with --columns");
   }
   const int row_bytes = 4 * columns;
   if (size % row_bytes != 0) {
@@ -102,8 +104,8 @@ PointCloud parse_raw_scan(std::string_view bytes, CloudFormat named) {
   }
   cloud.metadata().format = columns == kitti_columns ? "KITTI .bin"
                             : is_nuscenes            ? "nuScenes .bin"
-                                                     : "five-column .bin";
-  return cloud;
+                                                     : "raw float32";
+  return rename_columns(cloud, options.columns);
 }
 
 void write_raw_scan(OutputFile& file, const PointCloud& cloud, CloudFormat format, Losses& losses) {

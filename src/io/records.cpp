@@ -3,10 +3,19 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <string>
+
+#include "io/numbers.hpp"
 
 namespace pumice::detail {
 namespace {
+
+constexpr std::int64_t chunk_bytes = 1 << 18;
+
+std::int64_t row_bytes(const std::vector<Tensor>& columns) {
+  std::int64_t bytes = 0;
+  for (const Tensor& column : columns) bytes += itemsize(column.dtype());
+  return bytes;
+}
 
 template <int Size>
 void copy_items(const char* from, std::int64_t from_stride, char* to, std::int64_t to_stride,
@@ -54,36 +63,51 @@ Tensor unpack_column(const char* first, std::int64_t count, std::int64_t stride,
   return column;
 }
 
-void write_records(OutputFile& file, const std::vector<Tensor>& columns) {
-  constexpr std::int64_t chunk_bytes = 1 << 18;
-  std::int64_t row_bytes = 0;
-  for (const Tensor& column : columns) row_bytes += itemsize(column.dtype());
-  if (row_bytes == 0) return;
+void pack_records(const std::vector<Tensor>& columns, std::int64_t begin, std::int64_t count,
+                  std::string& records) {
+  const std::int64_t stride = row_bytes(columns);
+  records.resize(count * stride);
+  char* target = records.data();
+  for (const Tensor& column : columns) {
+    const int size = itemsize(column.dtype());
+    item_copier(size)(element_at(column, begin), column.strides()[0] * size, target, stride, count);
+    target += size;
+  }
+}
 
+void write_records(OutputFile& file, const std::vector<Tensor>& columns) {
   const std::int64_t rows = columns[0].size();
-  const std::int64_t chunk_rows = chunk_bytes / row_bytes + 1;
+  const std::int64_t chunk_rows = chunk_bytes / row_bytes(columns) + 1;
   std::string chunk;
   for (std::int64_t begin = 0; begin < rows; begin += chunk_rows) {
-    const std::int64_t count = std::min(chunk_rows, rows - begin);
-    chunk.resize(count * row_bytes);
-    char* target = chunk.data();
-    for (const Tensor& column : columns) {
-      const int size = itemsize(column.dtype());
-      const std::int64_t stride = column.strides()[0] * size;
-      const char* source = static_cast<const char*>(column.data()) + begin * stride;
-      item_copier(size)(source, stride, target, row_bytes, count);
-      target += size;
-    }
+    pack_records(columns, begin, std::min(chunk_rows, rows - begin), chunk);
     file.write(chunk);
   }
+}
+
+void write_text_rows(OutputFile& file, const std::vector<Tensor>& columns, char delimiter) {
+  std::string chunk;
+  for (std::int64_t row = 0; row < columns[0].size(); ++row) {
+    for (const Tensor& column : columns) {
+      append_number(chunk, column.dtype(), element_at(column, row));
+      chunk += delimiter;
+    }
+    chunk.back() = '\n';
+    if (std::ssize(chunk) < chunk_bytes) continue;
+    file.write(chunk);
+    chunk.clear();
+  }
+  file.write(chunk);
 }
 
 double largest_change(const Tensor& before, const Tensor& after) {
   if (before.dtype() == after.dtype() && before.data() == after.data()) return 0;
   long double largest = 0;
   for (std::int64_t row = 0; row < before.size(); ++row) {
-    const long double change = std::abs(exact_value(before, row) - exact_value(after, row));
-    if (change > largest) largest = change;
+    const long double first = exact_value(before, row);
+    const long double second = exact_value(after, row);
+    if (std::isnan(first) != std::isnan(second)) return HUGE_VAL;
+    if (std::abs(first - second) > largest) largest = std::abs(first - second);
   }
   return static_cast<double>(largest);
 }

@@ -1,5 +1,7 @@
 #include "io/text.hpp"
 
+#include <array>
+
 namespace pumice::detail {
 
 std::size_t utf8_length(std::string_view text) {
@@ -19,6 +21,24 @@ std::size_t utf8_length(std::string_view text) {
     if ((byte(i) & 0xc0) != 0x80) return 0;
   }
   return length;
+}
+
+void append_utf8(std::string& text, std::uint32_t code) {
+  constexpr std::array<unsigned, 4> leads{0x00, 0xc0, 0xe0, 0xf0};
+  const int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+  text += static_cast<char>(leads[tail] | code >> (6 * tail));
+  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
+}
+
+std::string as_utf8(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const std::size_t length = utf8_length(text);
+    if (length == 0) append_utf8(result, static_cast<unsigned char>(text[0]));
+    result += text.substr(0, length);
+    text.remove_prefix(length > 0 ? length : 1);
+  }
+  return result;
 }
 
 std::string escaped_byte(char byte) {

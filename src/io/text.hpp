@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -17,5 +18,10 @@ std::string lower_case(std::string_view text);
 
 /// The length of the UTF-8 character that `text` starts with, or 0 if it is invalid.
 std::size_t utf8_length(std::string_view text);
+
+void append_utf8(std::string& text, std::uint32_t code);
+
+/// Takes each byte that is not part of a UTF-8 character as Latin-1.
+std::string as_utf8(std::string_view text);
 
 }  // namespace pumice::detail

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <pumice/export.hpp>
@@ -15,25 +16,59 @@
 namespace pumice {
 
 enum class CloudFormat : std::uint8_t {
-  ply,       ///< `.ply`, written as binary.
+  ply,       ///< `.ply`
   npy,       ///< `.npy`: plain if `PointCloud::from_array` would restore it, else structured.
   kitti,     ///< `.bin`: float32 x, y, z, intensity.
   nuscenes,  ///< `.pcd.bin`: float32 x, y, z, intensity, ring.
+  pcd,       ///< `.pcd`
+  las,       ///< `.las`
+  laz,       ///< `.laz`
+  csv,       ///< `.csv`: a header, then rows with commas.
+  xyz,       ///< `.xyz`, `.txt` or `.asc`: rows with spaces. A comment names any further fields.
+  pts,       ///< `.pts`: the count, then rows of x, y, z, intensity and colour.
 };
+
+/// How a PLY or PCD file stores its numbers. Each other format has one way, and takes only the
+/// default.
+enum class Encoding : std::uint8_t {
+  binary,
+  ascii,
+  big_endian,  ///< PLY only.
+  compressed,  ///< PCD only.
+};
+
+/// Takes the enumerators' names.
+PUMICE_API Encoding parse_encoding(std::string_view name);
+
+/// Settles what a file leaves open. Messages name these as the command does, such as `--columns`.
+struct ReadOptions {
+  /// A name for each column of a text file, a plain array or a raw scan. "_" skips a column.
+  std::vector<std::string> columns{};
+  /// What parts the values in a text file. A space stands for any run of blanks; 0 detects it.
+  char delimiter = 0;
+  /// The decimal mark in a text file: a point, a comma, or 0 to detect it.
+  char decimal = 0;
+};
+
+/// Whether the name ends as those of the files that `read_cloud` reads usually do.
+PUMICE_API bool has_cloud_extension(const std::filesystem::path& path);
 
 /// The format that a file's name asks for. Throws if Pumice does not write it.
 PUMICE_API CloudFormat output_format(const std::filesystem::path& path);
 
-/// Reads any CloudFormat. The content decides which before the name does. The result has x, y and
-/// z.
-PUMICE_API PointCloud read_cloud(const std::filesystem::path& path);
+/// Reads any CloudFormat, and `.npz`. The content decides which before the name does. The result
+/// has x, y and z.
+PUMICE_API PointCloud read_cloud(const std::filesystem::path& path,
+                                 const ReadOptions& options = {});
 
 /// Keeps the order of points and fields, and every value that the format can hold. Returns one line
 /// for each thing that was left out or changed: show them to the user.
 PUMICE_API std::vector<std::string> write_cloud(const std::filesystem::path& path,
-                                                const PointCloud& cloud);
+                                                const PointCloud& cloud,
+                                                Encoding encoding = Encoding::binary);
 PUMICE_API std::vector<std::string> write_cloud(OutputFile& file, const PointCloud& cloud,
-                                                CloudFormat format);
+                                                CloudFormat format,
+                                                Encoding encoding = Encoding::binary);
 
 /// Reads a NumPy array of booleans, integers or floats, in either order and byte order, into a
 /// contiguous tensor on the CPU.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,9 @@
 #include <pumice/tensor.hpp>
 
 namespace pumice {
+namespace detail {
+struct SourceDetails;
+}
 
 /// One value for each point of a cloud.
 struct Field {
@@ -17,13 +21,24 @@ struct Field {
   Tensor values;
 };
 
+enum class CoordinateUnit : std::uint8_t { unknown, metre, foot, degree };
+
 /// What a file says about a cloud, besides its points.
 struct CloudMetadata {
   /// The format that it was read from, in words. Empty for a cloud made in memory.
   std::string format{};
   std::vector<std::string> comments{};
-  /// Parts of that file that the cloud does not hold, in words, such as "20 'face' elements".
+  /// Parts of that file that the cloud does not hold, in words, such as "text column 'name'".
   std::vector<std::string> omitted{};
+  /// Doubts about that file, one line each: show them to the user.
+  std::vector<std::string> warnings{};
+  /// WKT or "EPSG:N", if the file gives one. Changing it changes no file.
+  std::string coordinate_system{};
+  CoordinateUnit horizontal_unit = CoordinateUnit::unknown;
+  CoordinateUnit vertical_unit = CoordinateUnit::unknown;
+  /// What only the file's own format can write again: a LAS header and its records, PLY faces, a
+  /// PCD grid. Faces and grids refer to points by position, so reset this after reordering them.
+  std::shared_ptr<const detail::SourceDetails> details{};
 };
 
 /// Points in host memory, as an ordered list of named fields of one length. Each field keeps its

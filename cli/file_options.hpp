@@ -1,0 +1,15 @@
+#pragma once
+
+#include <pumice/io/formats.hpp>
+
+#include "commands.hpp"
+
+namespace pumice::cli {
+
+/// From `--columns`, `--delimiter` and `--decimal`.
+ReadOptions read_options(const Arguments& arguments);
+
+/// From `--encoding`.
+Encoding write_encoding(const Arguments& arguments);
+
+}  // namespace pumice::cli

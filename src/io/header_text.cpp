@@ -1,0 +1,66 @@
+#include "io/header_text.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/fail.hpp"
+#include "io/text.hpp"
+
+namespace pumice::detail {
+namespace {
+
+/// Other readers take printable ASCII only, and some stop at `end_header` anywhere in a line.
+std::string header_text(std::string_view text) {
+  std::string result;
+  for (const char byte : text) {
+    result += byte >= ' ' && byte <= '~' ? std::string(1, byte) : escaped_byte(byte);
+  }
+  for (std::size_t at = 0; (at = result.find("end_header", at)) != std::string::npos;) {
+    result[at + 3] = '-';
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string header_word(std::string_view text) {
+  std::string word = header_text(text);
+  std::ranges::replace(word, ' ', '_');
+  return header_text(word);
+}
+
+std::vector<std::string> header_names(const PointCloud& cloud,
+                                      const std::function<std::string(std::string_view)>& clean,
+                                      std::string_view format, Losses& losses) {
+  const std::vector<Field>& fields = cloud.fields();
+  std::vector<std::string> names(fields.size());
+  std::set<std::string> taken{"x", "y", "z"};
+  for (const std::string& axis : taken) names[cloud.find(axis) - fields.data()] = axis;
+  for (const Field& field : fields) taken.insert(field.name);
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    if (!names[i].empty()) continue;
+    const std::string word = clean(fields[i].name);
+    names[i] = word;
+    if (word == fields[i].name) continue;
+    for (int copy = 2; !taken.insert(names[i]).second; ++copy) {
+      names[i] = join_text(word, '_', copy);
+    }
+    losses.push_back(join_text("renamed ", in_quotes(fields[i].name), " to ", in_quotes(names[i]),
+                               ", which a ", format, " header can hold"));
+  }
+  return names;
+}
+
+std::string comment_lines(const PointCloud& cloud, std::string_view prefix, Losses& losses) {
+  std::string lines;
+  bool has_escapes = false;
+  for (const std::string& comment : cloud.metadata().comments) {
+    const std::string text = header_text(comment);
+    has_escapes |= text != comment;
+    lines += join_text(prefix, text, '\n');
+  }
+  if (has_escapes) losses.emplace_back("escaped text in comments that a header cannot hold");
+  return lines;
+}
+
+}  // namespace pumice::detail

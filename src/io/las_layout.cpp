@@ -1,0 +1,176 @@
+#include "io/las_layout.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/fail.hpp"
+#include "io/fields.hpp"
+#include "io/records.hpp"
+#include "io/text.hpp"
+
+namespace pumice::detail {
+namespace {
+
+using enum DType;
+
+/// By their codes in a descriptor, from 1.
+constexpr std::array extra_types{uint8, int8,   uint16, int16,   uint32,
+                                 int32, uint64, int64,  float32, float64};
+
+/// Byte offsets in a descriptor.
+namespace at {
+constexpr std::size_t type = 2;
+constexpr std::size_t options = 3;
+constexpr std::size_t name = 4;
+constexpr std::size_t scales = 112;
+constexpr std::size_t offsets = 136;
+}  // namespace at
+
+/// Each row is a name, a dtype and a number of bits.
+struct Row {
+  const char* name;
+  DType dtype;
+  int bits = 0;
+};
+
+void append(std::vector<LasDimension>& dimensions, std::initializer_list<Row> rows) {
+  for (const Row& row : rows) dimensions.push_back({row.name, row.dtype, row.bits});
+}
+
+LasExtra parse_descriptor(std::string_view descriptor) {
+  constexpr int has_scale = 1 << 3;
+  constexpr int has_offset = 1 << 4;
+  const int type = load<std::uint8_t>(descriptor, at::type);
+  const int options = load<std::uint8_t>(descriptor, at::options);
+  std::string name = as_utf8(fixed_text(descriptor.substr(at::name, las_name_bytes)));
+  if (name.empty()) name = "extra";
+  if (type > 30) {
+    fail(ErrorKind::file, "its extra field ", in_quotes(name), " has the unknown type ", type);
+  }
+  // Type 0 is plain bytes, which `options` counts. The types from 11 on are pairs and triples.
+  const int count = type == 0 ? options : (type - 1) / 10 + 1;
+  LasExtra extra{std::string(descriptor), {}};
+  for (int i = 0; i < count; ++i) {
+    LasDimension dimension{count == 1 ? name : join_text(name, '_', i),
+                           type == 0 ? uint8 : extra_types[(type - 1) % 10]};
+    LasDimension::Scaling scaling;
+    if (type != 0 && (options & has_scale) != 0) {
+      scaling.scale = load<double>(descriptor, at::scales + 8 * i);
+    }
+    if (type != 0 && (options & has_offset) != 0) {
+      scaling.offset = load<double>(descriptor, at::offsets + 8 * i);
+    }
+    if (scaling.scale != 0 && (scaling.scale != 1 || scaling.offset != 0)) {
+      dimension.scaling = scaling;
+    }
+    extra.dimensions.push_back(std::move(dimension));
+  }
+  return extra;
+}
+
+}  // namespace
+
+LasParts las_parts(int format) {
+  if (format > 10) fail(ErrorKind::file, "it has point format ", format, "; expected 0 to 10");
+  return {.has_time = format != 0 && format != 2,
+          .has_color = format == 2 || format == 3 || format == 5 || format == 7 || format == 8 ||
+                       format == 10,
+          .has_infrared = format == 8 || format == 10,
+          .has_waveform = format == 4 || format == 5 || format >= 9};
+}
+
+int standard_bytes(int format) {
+  const LasParts parts = las_parts(format);
+  return (format < 6 ? 20 : 22) + 8 * parts.has_time + 6 * parts.has_color +
+         2 * parts.has_infrared + 29 * parts.has_waveform;
+}
+
+std::vector<LasDimension> standard_dimensions(const LasHeader& header) {
+  const LasParts parts = las_parts(header.point_format);
+  std::vector<LasDimension> result;
+  append(result, {{"x", int32}, {"y", int32}, {"z", int32}, {"intensity", uint16}});
+  for (int axis = 0; axis < 3; ++axis) {
+    result[axis].scaling = LasDimension::Scaling{header.scale[axis], header.offset[axis]};
+  }
+  if (header.point_format < 6) {
+    append(result, {{"return_number", uint8, 3},
+                    {"number_of_returns", uint8, 3},
+                    {"scan_direction_flag", uint8, 1},
+                    {"edge_of_flight_line", uint8, 1},
+                    {"classification", uint8, 5},
+                    {"synthetic", uint8, 1},
+                    {"key_point", uint8, 1},
+                    {"withheld", uint8, 1},
+                    {"scan_angle_rank", int8},
+                    {"user_data", uint8}});
+  } else {
+    append(result, {{"return_number", uint8, 4},
+                    {"number_of_returns", uint8, 4},
+                    {"synthetic", uint8, 1},
+                    {"key_point", uint8, 1},
+                    {"withheld", uint8, 1},
+                    {"overlap", uint8, 1},
+                    {"scanner_channel", uint8, 2},
+                    {"scan_direction_flag", uint8, 1},
+                    {"edge_of_flight_line", uint8, 1},
+                    {"classification", uint8},
+                    {"user_data", uint8},
+                    {"scan_angle", int16}});
+  }
+  append(result, {{"point_source_id", uint16}});
+  if (parts.has_time) append(result, {{"gps_time", float64}});
+  if (parts.has_color) append(result, {{"red", uint16}, {"green", uint16}, {"blue", uint16}});
+  if (parts.has_infrared) append(result, {{"nir", uint16}});
+  if (parts.has_waveform) {
+    append(result, {{"wavepacket_index", uint8},
+                    {"wavepacket_offset", uint64},
+                    {"wavepacket_size", uint32},
+                    {"return_point_wave_location", float32},
+                    {"x_t", float32},
+                    {"y_t", float32},
+                    {"z_t", float32}});
+  }
+  return result;
+}
+
+std::vector<LasExtra> extra_dimensions(const LasHeader& header) {
+  int spare = header.record_bytes - standard_bytes(header.point_format);
+  if (spare < 0) {
+    fail(ErrorKind::file, "it is damaged: point format ", header.point_format, " needs ",
+         standard_bytes(header.point_format), " bytes, but its points have ", header.record_bytes);
+  }
+  std::vector<LasExtra> extras;
+  const auto record = std::ranges::find_if(header.records, &LasRecord::is_extra_bytes);
+  std::string_view rest = record == header.records.end() ? std::string_view() : record->payload;
+  for (; rest.size() >= las_descriptor_bytes; rest.remove_prefix(las_descriptor_bytes)) {
+    LasExtra extra = parse_descriptor(rest.substr(0, las_descriptor_bytes));
+    if (extra.dimensions.empty()) continue;
+    const auto bytes = std::ssize(extra.dimensions) * itemsize(extra.dimensions[0].dtype);
+    // Some tools drop the bytes and keep their description.
+    if (bytes > spare) break;
+    spare -= static_cast<int>(bytes);
+    extras.push_back(std::move(extra));
+  }
+  for (int i = 0; i < spare; ++i) extras.push_back({{}, {{join_text("extra_byte_", i), uint8}}});
+
+  std::set<std::string> taken;
+  for (const LasDimension& dimension : standard_dimensions(header)) taken.insert(dimension.name);
+  for (LasExtra& extra : extras) {
+    for (LasDimension& dimension : extra.dimensions) {
+      check_field_count(std::ssize(taken) + 1);
+      while (!taken.insert(dimension.name).second) {
+        dimension.name += join_text('_', taken.size());
+      }
+    }
+  }
+  return extras;
+}
+
+std::string extra_descriptor(std::string_view name, DType dtype) {
+  std::string descriptor(las_descriptor_bytes, '\0');
+  store<std::uint8_t>(descriptor, at::type,
+                      std::ranges::find(extra_types, dtype) - extra_types.begin() + 1);
+  return descriptor.replace(at::name, name.size(), name);
+}
+
+}  // namespace pumice::detail

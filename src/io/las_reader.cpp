@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <exception>
+
+#include "core/integer_math.hpp"
+#include "core/threads.hpp"
+#include "io/codecs.hpp"
+#include "io/las_layout.hpp"
+#include "io/laz.hpp"
+#include "io/records.hpp"
+#include "io/source_details.hpp"
+
+namespace pumice::detail {
+namespace {
+
+/// Spreads records over a cloud's fields. Threads may share it, for different points.
+class Unpacker {
+ public:
+  Unpacker(const LasHeader& header, PointCloud& cloud) : record_bytes_(header.record_bytes) {
+    std::vector<LasDimension> dimensions = standard_dimensions(header);
+    for (const LasExtra& extra : extra_dimensions(header)) {
+      dimensions.insert(dimensions.end(), extra.dimensions.begin(), extra.dimensions.end());
+    }
+    int bit = 0;
+    for (const LasDimension& dimension : dimensions) {
+      const Tensor values =
+          empty({header.points}, dimension.scaling ? DType::float64 : dimension.dtype);
+      cloud.add(dimension.name, values);
+      targets_.push_back({dimension, bit, static_cast<char*>(values.data())});
+      bit += dimension.bits > 0 ? dimension.bits : 8 * itemsize(dimension.dtype);
+    }
+  }
+
+  void operator()(std::int64_t first, std::string_view records) const {
+    const std::int64_t stride = record_bytes_;
+    const std::int64_t count = std::ssize(records) / stride;
+    for (const auto& [dimension, bit, values] : targets_) {
+      const std::string_view source = records.substr(bit / 8);
+      if (dimension.scaling) {
+        scale(source, count, dimension, reinterpret_cast<double*>(values) + first);
+      } else if (dimension.bits > 0) {
+        const int shift = bit % 8;
+        const int mask = (1 << dimension.bits) - 1;
+        char* target = values + first;
+        for (std::int64_t i = 0; i < count; ++i) target[i] = source[i * stride] >> shift & mask;
+      } else {
+        unpack(source.data(), count, stride, {dimension.dtype},
+               values + first * itemsize(dimension.dtype));
+      }
+    }
+  }
+
+ private:
+  void scale(std::string_view source, std::int64_t count, const LasDimension& dimension,
+             double* target) const {
+    const LasDimension::Scaling scaling = *dimension.scaling;
+    visit_dtype(dimension.dtype, [&]<class T>() {
+      if constexpr (std::is_arithmetic_v<T>) {
+        for (std::int64_t i = 0; i < count; ++i) {
+          const auto stored = static_cast<double>(load<T>(source, i * record_bytes_));
+          target[i] = stored * scaling.scale + scaling.offset;
+        }
+      }
+    });
+  }
+
+  struct Target {
+    LasDimension dimension;
+    /// Its position in a record.
+    int bit;
+    char* values;
+  };
+  std::int64_t record_bytes_;
+  std::vector<Target> targets_;
+};
+
+/// Calls `read(begin, end)` on each thread, for ranges that start at multiples of `grain`.
+template <class Read>
+void read_in_parallel(std::int64_t points, std::int64_t grain, const Read& read) {
+  constexpr std::int64_t least_share = 1 << 14;
+  const std::int64_t share =
+      round_up(std::max(least_share, ceil_div(points, num_threads())), grain);
+  std::vector<std::exception_ptr> failures(ceil_div(points, share));
+  for_each_task(std::ssize(failures), num_threads(), [&](std::int64_t task, int /*slot*/) {
+    try {
+      read(task * share, std::min(points, (task + 1) * share));
+    } catch (...) {
+      failures[task] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
+void read_plain_points(const LasFile& file, PointCloud& cloud) {
+  // Small enough to stay in the cache while each field is taken from it.
+  constexpr std::int64_t batch = 512;
+  const LasHeader& header = file.header;
+  const std::int64_t size = header.record_bytes;
+  const std::int64_t held = std::ssize(file.point_data) / std::max<std::int64_t>(size, 1);
+  if (header.points > held) {
+    fail(ErrorKind::file, "it is truncated: the header declares ", header.points,
+         " points, but the file holds ", held);
+  }
+  const Unpacker unpacker(header, cloud);
+  read_in_parallel(header.points, batch, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t first = begin; first < end; first += batch) {
+      unpacker(first, file.point_data.substr(first * size, std::min(batch, end - first) * size));
+    }
+  });
+  if (held > header.points) {
+    const std::string part =
+        join_text("last ", (held - header.points) * size, " bytes, after the declared points");
+    cloud.metadata().omitted.push_back(part);
+    cloud.metadata().warnings.push_back("did not read the file's " + part);
+  }
+}
+
+}  // namespace
+
+PointCloud parse_las(std::string_view bytes) {
+  LasFile file = parse_las_file(bytes);
+  LasHeader& header = file.header;
+  PointCloud cloud;
+  if (header.is_compressed) {
+    const std::int64_t chunk_points = check_laz(bytes, file);
+    const std::optional<std::string> corrected = correct_wave_packet_version(bytes, header);
+    if (corrected) bytes = *corrected;
+    const Unpacker unpacker(header, cloud);
+    read_in_parallel(header.points, chunk_points, [&](std::int64_t begin, std::int64_t end) {
+      decompress_laz(bytes, header, begin, end, std::cref(unpacker));
+    });
+  } else {
+    read_plain_points(file, cloud);
+  }
+
+  CloudMetadata& metadata = cloud.metadata();
+  // These describe where compressed bytes lie, so they would be wrong in any other file.
+  std::erase_if(header.records, [](const LasRecord& record) { return record.is_laszip(); });
+  const bool is_copc =
+      std::erase_if(header.records, [](const LasRecord& r) { return r.user() == "copc"; }) > 0;
+  if (is_copc) metadata.omitted.emplace_back("COPC index");
+  metadata.format = join_text(is_copc                ? "COPC"
+                              : header.is_compressed ? "LAZ"
+                                                     : "LAS",
+                              " 1.", header.minor_version, ", point format ", header.point_format);
+  read_coordinate_system(header, metadata);
+  metadata.details =
+      std::make_shared<SourceDetails>(SourceDetails{cloud.size(), std::move(header), {}, {}});
+  return cloud;
+}
+
+}  // namespace pumice::detail

@@ -1,0 +1,259 @@
+#include "io/laz.hpp"
+
+#include <algorithm>
+#include <sstream>
+
+#include <laszip/laszip_api.h>
+
+#include "core/fail.hpp"
+#include "core/integer_math.hpp"
+#include "io/las_layout.hpp"
+#include "io/records.hpp"
+#include "io/text.hpp"
+
+namespace pumice::detail {
+namespace {
+
+constexpr std::int64_t batch_points = 2048;
+/// In LASzip's record, where the list of a point's parts starts. Each has a type, size and version.
+constexpr std::size_t items_offset = 34;
+
+class Laszip {
+ public:
+  explicit Laszip(const char* failure) : failure_(failure) {
+    if (laszip_create(&handle_) != 0) fail(ErrorKind::out_of_memory, "no memory for LASzip");
+  }
+  ~Laszip() {
+    // It frees nothing while open. Closing what is not open only returns an error.
+    laszip_close_reader(handle_);
+    laszip_close_writer(handle_);
+    laszip_destroy(handle_);
+  }
+  Laszip(const Laszip&) = delete;
+  Laszip& operator=(const Laszip&) = delete;
+
+  template <class Function, class... Arguments>
+  void call(Function function, Arguments&&... arguments) const {
+    if (function(handle_, std::forward<Arguments>(arguments)...) == 0) return;
+    laszip_CHAR* message = nullptr;
+    laszip_get_error(handle_, &message);
+    fail(ErrorKind::file, failure_, "; LASzip says ", in_quotes(message, 200));
+  }
+
+  laszip_point& point() const {
+    laszip_point* point = nullptr;
+    call(laszip_get_point_pointer, &point);
+    return *point;
+  }
+
+ private:
+  laszip_POINTER handle_ = nullptr;
+  const char* failure_;
+};
+
+/// Lets an istream read bytes where they lie.
+class MemoryBuffer : public std::streambuf {
+ public:
+  explicit MemoryBuffer(std::string_view bytes) {
+    char* first = const_cast<char*>(bytes.data());
+    setg(first, first, first + bytes.size());
+  }
+
+ protected:
+  pos_type seekoff(off_type offset, std::ios::seekdir from, std::ios::openmode mode) override {
+    const char* base = from == std::ios::beg ? eback() : from == std::ios::cur ? gptr() : egptr();
+    return seekpos(base - eback() + offset, mode);
+  }
+  pos_type seekpos(pos_type position, std::ios::openmode /*mode*/) override {
+    if (position < 0 || position > egptr() - eback()) return -1;
+    setg(eback(), eback() + position, egptr());
+    return position;
+  }
+};
+
+/// Converts between a file's record and LASzip's structure, whose first bytes are those of format
+/// 0.
+class RecordCodec {
+ public:
+  explicit RecordCodec(const LasHeader& header)
+      : parts_(las_parts(header.point_format)),
+        is_extended_(header.point_format >= 6),
+        extra_bytes_(header.record_bytes - standard_bytes(header.point_format)) {}
+
+  void to_record(laszip_point& point, char* record) const {
+    Flags flags{};
+    if (is_extended_) {
+      flags[0] = point.extended_return_number | point.extended_number_of_returns << 4;
+      flags[1] = point.extended_classification_flags | point.extended_scanner_channel << 4 |
+                 point.scan_direction_flag << 6 | point.edge_of_flight_line << 7;
+    }
+    for_each_part(point, flags, [&](const void* part, std::size_t size) {
+      std::memcpy(record, part, size);
+      record += size;
+    });
+  }
+
+  void from_record(const char* record, laszip_point& point) const {
+    Flags flags{};
+    for_each_part(point, flags, [&](void* part, std::size_t size) {
+      std::memcpy(part, record, size);
+      record += size;
+    });
+    if (!is_extended_) return;
+    point.extended_point_type = 1;
+    point.extended_return_number = flags[0] & 15;
+    point.extended_number_of_returns = flags[0] >> 4;
+    point.extended_classification_flags = flags[1] & 15;
+    point.extended_scanner_channel = flags[1] >> 4 & 3;
+    point.scan_direction_flag = flags[1] >> 6 & 1;
+    point.edge_of_flight_line = flags[1] >> 7;
+    // LASzip wants the older members to agree.
+    point.synthetic_flag = flags[1] & 1;
+    point.keypoint_flag = flags[1] >> 1 & 1;
+    point.withheld_flag = flags[1] >> 2 & 1;
+    point.classification = point.extended_classification < 32 ? point.extended_classification : 0;
+  }
+
+  int extra_bytes() const { return extra_bytes_; }
+
+ private:
+  using Flags = std::array<std::uint8_t, 2>;
+
+  template <class Visit>
+  void for_each_part(laszip_point& point, Flags& flags, const Visit& visit) const {
+    if (is_extended_) {
+      visit(&point, offsetof(laszip_point, intensity) + 2);
+      visit(flags.data(), 2);
+      visit(&point.extended_classification, 1);
+      visit(&point.user_data, 1);
+      visit(&point.extended_scan_angle, 2);
+      visit(&point.point_source_ID, 2);
+    } else {
+      visit(&point, offsetof(laszip_point, point_source_ID) + 2);
+    }
+    if (parts_.has_time) visit(&point.gps_time, 8);
+    if (parts_.has_color) visit(point.rgb, 6);
+    if (parts_.has_infrared) visit(point.rgb + 3, 2);
+    if (parts_.has_waveform) visit(point.wave_packet, sizeof point.wave_packet);
+    if (extra_bytes_ > 0) visit(point.extra_bytes, extra_bytes_);
+  }
+
+  LasParts parts_;
+  bool is_extended_;
+  int extra_bytes_;
+};
+
+[[noreturn]] void fail_too_many(const LasHeader& header) {
+  fail(ErrorKind::file, "it is truncated: the header declares ", header.points,
+       " points, but the file holds fewer");
+}
+
+}  // namespace
+
+std::int64_t check_laz(std::string_view bytes, const LasFile& file) {
+  // Even equal points compress no further.
+  constexpr std::int64_t most_points_per_byte = 2048;
+  const LasHeader& header = file.header;
+  const std::string_view data = file.point_data;
+  const auto record = std::ranges::find_if(header.records, &LasRecord::is_laszip);
+  if (record == header.records.end() || record->payload.size() < items_offset) {
+    fail(ErrorKind::file, "it is damaged: its points are compressed, but it has no LASzip record");
+  }
+  if (header.points == 0) return 1;
+  if (data.size() < 16 || header.points / most_points_per_byte > std::ssize(data)) {
+    fail_too_many(header);
+  }
+  const bool has_chunks = load<std::uint16_t>(record->payload, 0) >= 2;
+  if (!has_chunks) return header.points;
+
+  // A writer that could not seek puts the chunk table's position at the end.
+  auto table = load<std::uint64_t>(data, 0);
+  if (table == UINT64_MAX) table = load<std::uint64_t>(bytes, bytes.size() - 8);
+  const std::uint64_t start = data.data() - bytes.data();
+  if (table < start + 8 || table > start + data.size() - 8) {
+    fail(ErrorKind::file, "it is truncated: its table of compressed chunks is missing");
+  }
+  const std::int64_t chunks = load<std::uint32_t>(bytes, table + 4);
+  const std::int64_t chunk_points = load<std::uint32_t>(record->payload, 12);
+  if (chunks > std::ssize(data) || chunk_points == 0) {
+    fail(ErrorKind::file, "it is damaged: it declares ", chunks, " chunks of ", chunk_points);
+  }
+  if (chunk_points == UINT32_MAX) return 1;
+  if (ceil_div(header.points, chunk_points) > chunks) fail_too_many(header);
+  return chunk_points;
+}
+
+std::optional<std::string> correct_wave_packet_version(std::string_view bytes,
+                                                       const LasHeader& header) {
+  using Item = std::array<std::uint16_t, 3>;
+  const std::string& payload = std::ranges::find_if(header.records, &LasRecord::is_laszip)->payload;
+  for (std::size_t at = items_offset; at + sizeof(Item) <= payload.size(); at += sizeof(Item)) {
+    if (load<Item>(payload, at) != Item{9, 29, 2}) continue;
+    std::string corrected(bytes);
+    store(corrected, bytes.find(payload) + at, Item{9, 29, 1});
+    return corrected;
+  }
+  return std::nullopt;
+}
+
+void decompress_laz(std::string_view bytes, const LasHeader& header, std::int64_t begin,
+                    std::int64_t end, const RecordSink& sink) {
+  MemoryBuffer buffer(bytes);
+  std::istream stream(&buffer);
+  const Laszip laszip("it is truncated or damaged");
+  laszip_BOOL is_compressed = 0;
+  laszip.call(laszip_open_reader_stream, stream, &is_compressed);
+  laszip_point& point = laszip.point();
+  const RecordCodec codec(header);
+  if (point.num_extra_bytes != codec.extra_bytes()) {
+    fail(ErrorKind::file, "it is damaged: its LASzip record does not match its point format");
+  }
+  if (begin > 0) laszip.call(laszip_seek_point, begin);
+
+  std::string records;
+  for (std::int64_t first = begin; first < end; first += batch_points) {
+    records.resize(std::min(batch_points, end - first) * header.record_bytes);
+    for (std::size_t at = 0; at < records.size(); at += header.record_bytes) {
+      laszip.call(laszip_read_point);
+      codec.to_record(point, records.data() + at);
+    }
+    sink(first, records);
+  }
+}
+
+std::string compress_laz(LasHeader header, const LasSummary& summary,
+                         const std::vector<Tensor>& columns) {
+  constexpr std::size_t head_bytes = 54;
+  std::ostringstream stream;
+  const Laszip laszip("cannot compress the points");
+  laszip.call(laszip_request_native_extension, 1);
+  laszip.call(laszip_set_point_type_and_size, header.point_format, header.record_bytes);
+  laszip_U8* record = nullptr;
+  laszip_U32 record_size = 0;
+  laszip.call(laszip_create_laszip_vlr, &record, &record_size);
+  header.records.push_back(
+      {{record, record + head_bytes}, {record + head_bytes, record + record_size}});
+
+  // LASzip stores positions in the stream, so the front must already take its room.
+  const std::size_t front_bytes = las_front(header, summary, 0).size();
+  stream << std::string(front_bytes, '\0');
+  laszip.call(laszip_open_writer_stream, stream, /*compress=*/1, /*do_not_write_header=*/1);
+  laszip_point& point = laszip.point();
+  const RecordCodec codec(header);
+  std::string records;
+  for (std::int64_t first = 0; first < header.points; first += batch_points) {
+    pack_records(columns, first, std::min(batch_points, header.points - first), records);
+    for (std::size_t at = 0; at < records.size(); at += header.record_bytes) {
+      codec.from_record(records.data() + at, point);
+      laszip.call(laszip_write_point);
+    }
+  }
+  laszip.call(laszip_close_writer);
+  if (!stream) fail(ErrorKind::out_of_memory, "no memory for the compressed points");
+
+  std::string bytes = std::move(stream).str();
+  bytes.replace(0, front_bytes, las_front(header, summary, bytes.size() - front_bytes));
+  return bytes;
+}
+
+}  // namespace pumice::detail

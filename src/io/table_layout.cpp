@@ -1,0 +1,235 @@
+#include "io/table_layout.hpp"
+
+#include <algorithm>
+
+#include "io/numbers.hpp"
+#include "io/table_names.hpp"
+#include "io/text.hpp"
+
+namespace pumice::detail {
+namespace {
+
+constexpr std::int64_t most_lines_above = 10'000;
+/// A comma may be a decimal mark and a space may be padding, so they come last.
+constexpr std::string_view usual_delimiters = "\t;|, ";
+
+Cells cells_of(std::string_view line, char delimiter) {
+  Cells cells;
+  split_cells(line, delimiter, cells);
+  return cells;
+}
+
+bool is_number(std::string_view cell) {
+  return parse_cell(cell, '.').is_number() || parse_cell(cell, ',').is_number();
+}
+
+/// How a line splits best.
+struct Split {
+  char delimiter = ' ';
+  std::int64_t numbers = -1;
+  std::int64_t words = 0;
+
+  /// A title may hold a few numbers, and a damaged row may hold a few words.
+  bool is_row() const { return numbers >= 2 && numbers > words; }
+};
+
+Split best_split(std::string_view line, std::string_view delimiters) {
+  line = line.substr(0, line.find(" #"));
+  Split best;
+  for (const char delimiter : delimiters) {
+    Split split{delimiter, 0, 0};
+    for (const std::string_view cell : cells_of(line, delimiter)) {
+      if (parse_cell(cell, '.').kind == CellValue::Kind::missing) continue;
+      ++(is_number(cell) ? split.numbers : split.words);
+    }
+    if (split.numbers >= 3 && split.words == 0) return split;
+    // Commas within decimal numbers give many cells, but leave words between them.
+    if (split.numbers >= 3 && delimiter != ',' && delimiter != ' ') return split;
+    if (split.numbers > best.numbers) best = split;
+  }
+  return best;
+}
+
+std::vector<std::string> header_names(const Cells& cells) {
+  std::vector<std::string> names;
+  for (const std::string_view cell : cells) {
+    std::string name = as_utf8(cell);
+    for (std::size_t at = 0; (at = name.find("\"\"", at)) != std::string::npos;)
+      name.erase(++at, 1);
+    // "X [m] Y [m]" splits into twice as many cells at its spaces.
+    if (!names.empty() && (name.starts_with('[') || name.starts_with('('))) {
+      names.back().append(" ").append(name);
+    } else {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
+/// Takes the line as the header, if it names x, y and z.
+bool take_header(std::string_view line, TableLayout& layout, std::string_view delimiters) {
+  for (const char delimiter : delimiters) {
+    const Cells cells = cells_of(without_comment_mark(line), delimiter);
+    std::vector<std::string> names = header_names(cells);
+    if (!find_axes(names) || std::ranges::any_of(cells, is_number)) continue;
+    layout.names = std::move(names);
+    layout.header_line = line;
+    layout.delimiter = delimiter;
+    return true;
+  }
+  return false;
+}
+
+/// pandas numbers the columns of an array that has no names.
+bool is_numbered_header(Lines lines, char delimiter) {
+  Cells cells = cells_of(lines.whole_line(), delimiter);
+  const bool has_index = cells[0].empty();
+  if (has_index) cells.erase(cells.begin());
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    if (cells[i] != std::to_string(i)) return false;
+  }
+  return delimiter != ' ' && lines.next() && std::ranges::count(lines.line(), '.') >= 3;
+}
+
+/// The first cell that only one mark can read decides.
+char find_decimal(Lines lines, char delimiter) {
+  std::optional<std::pair<Lines, std::string_view>> doubtful;
+  Cells cells;
+  while (lines.next()) {
+    if (is_comment(lines.line())) continue;
+    split_cells(lines.whole_line(), delimiter, cells);
+    for (const std::string_view cell : cells) {
+      if (cell.find_first_of(".,") == std::string_view::npos) continue;
+      const bool takes_point = parse_cell(cell, '.').is_number();
+      const bool takes_comma = parse_cell(cell, ',').is_number();
+      if (takes_point != takes_comma) return takes_point ? '.' : ',';
+      if (takes_comma && !doubtful && cell.find(',') != std::string_view::npos) {
+        doubtful.emplace(lines, cell);
+      }
+    }
+  }
+  if (!doubtful) return '.';
+  doubtful->first.fail_here(
+      "the comma in ", in_quotes(doubtful->second),
+      " may mark decimals or thousands; say which with --decimal , or --decimal .");
+}
+
+class LayoutFinder {
+ public:
+  LayoutFinder(std::string_view text, const ReadOptions& options)
+      : options_(options), layout_{Lines(text)} {
+    if (options.delimiter != 0) delimiters_ = std::string(1, options.delimiter);
+  }
+
+  TableLayout find() {
+    for (Lines lines = layout_.rows; lines.next(); layout_.rows = lines) {
+      if (is_empty_row(lines.line())) continue;
+      if (starts_rows(lines)) return finish(lines);
+      if (std::ssize(layout_.comments) > most_lines_above) fail_without_rows();
+      note_line_above(lines);
+    }
+    if (layout_.names.empty() && last_title_) fail_without_rows();
+    return layout_;
+  }
+
+ private:
+  [[noreturn]] static void fail_without_rows() {
+    fail(ErrorKind::file, "it is text, but no line holds three numbers; if they are parted by ",
+         "something unusual, give --delimiter");
+  }
+
+  bool has_firm_header() const {
+    return !layout_.names.empty() && !is_comment(layout_.header_line);
+  }
+
+  bool starts_rows(const Lines& lines) {
+    if (is_comment(lines.line()) || lone_count(lines.line())) return false;
+    const Split split = best_split(lines.whole_line(), delimiters_);
+    if (has_firm_header()) {
+      // Units or a rule may lie between the header and the rows.
+      const Split own = best_split(lines.whole_line(), {&layout_.delimiter, 1});
+      if (own.numbers < 3 && split.numbers > own.numbers) layout_.delimiter = split.delimiter;
+      return split.numbers > 0;
+    }
+    if (!split.is_row() && !is_repeated(lines, split)) return false;
+    layout_.delimiter = split.delimiter;
+    return true;
+  }
+
+  /// Whether the next line has the same form, so that this one is no title, despite its words.
+  bool is_repeated(Lines lines, const Split& split) const {
+    if (split.numbers < 1 || !lines.next()) return false;
+    const Split next = best_split(lines.whole_line(), delimiters_);
+    return next.numbers >= 3 && next.delimiter == split.delimiter &&
+           (split.numbers >= 2 || split.delimiter != ' ') &&
+           next.numbers + next.words == split.numbers + split.words;
+  }
+
+  void note_line_above(const Lines& lines) {
+    const std::string_view line = lines.line();
+    if (line.size() == 5 && lower_case(line).starts_with("sep=") && options_.delimiter == 0) {
+      delimiters_ = std::string(1, line[4]);
+    } else if (const auto count = lone_count(line)) {
+      layout_.declared_rows = count;
+    } else if (const std::string_view whole = is_comment(line) ? line : lines.whole_line();
+               !has_firm_header() &&
+               take_header(whole, layout_, delimiters_ + std::string(usual_delimiters))) {
+      last_title_.reset();
+    } else {
+      layout_.comments.push_back(as_utf8(without_comment_mark(line)));
+      if (!is_comment(line)) last_title_ = lines;
+    }
+  }
+
+  /// Without names for x, y and z, the header is a line just above the rows with a word for each.
+  void check_unknown_header(std::size_t columns) {
+    if (!last_title_ || !options_.columns.empty()) return;
+    const Cells cells = cells_of(last_title_->whole_line(), layout_.delimiter);
+    const auto words = std::ranges::count_if(cells, [](auto cell) { return !cell.empty(); });
+    // With spaces, a title of as many words cannot be told from a header, unless it names an axis.
+    const auto is_axis = [](std::string_view cell) { return axis_of(cell) >= 0; };
+    if (layout_.delimiter == ' ' && std::ranges::none_of(cells, is_axis)) return;
+    if (words < 3 || cells.size() != columns) return;
+    last_title_->fail_here("the header ", in_quotes(last_title_->line()),
+                           " does not name x, y and z; name each column with --columns");
+  }
+
+  TableLayout finish(const Lines& first_row) {
+    const Cells cells = cells_of(first_row.whole_line(), layout_.delimiter);
+    if (!has_firm_header() && layout_.names.size() != cells.size() && !layout_.names.empty()) {
+      layout_.comments.push_back(as_utf8(without_comment_mark(layout_.header_line)));
+      layout_.names.clear();
+    }
+    if (layout_.names.empty() && is_numbered_header(first_row, layout_.delimiter)) {
+      first_row.fail_here(
+          "found ", in_quotes(first_row.line()), ", which may be a point or the ",
+          "numbers of the columns; put a header such as x,y,z above it or in its place");
+    }
+    if (layout_.names.empty()) check_unknown_header(cells.size());
+    layout_.decimal =
+        options_.decimal != 0 ? options_.decimal : find_decimal(layout_.rows, layout_.delimiter);
+    return layout_;
+  }
+
+  const ReadOptions& options_;
+  TableLayout layout_;
+  std::string delimiters_{usual_delimiters};
+  std::optional<Lines> last_title_;
+};
+
+}  // namespace
+
+std::optional<std::int64_t> lone_count(std::string_view line) {
+  const std::string_view digits = line.substr(0, line.find_first_not_of("0123456789"));
+  std::int64_t count = 0;
+  if (!is_empty_row(line.substr(digits.size())) || !parse_number(digits, DType::int64, &count)) {
+    return std::nullopt;
+  }
+  return count;
+}
+
+TableLayout find_table_layout(std::string_view text, const ReadOptions& options) {
+  return LayoutFinder(text, options).find();
+}
+
+}  // namespace pumice::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+// Finds where a text table's rows start, and how they are written.
+
+#include <optional>
+
+#include <pumice/io/formats.hpp>
+
+#include "io/lines.hpp"
+#include "io/table_cells.hpp"
+
+namespace pumice::detail {
+
+struct TableLayout {
+  /// `next` gives the first row.
+  Lines rows;
+  char delimiter = ' ';
+  char decimal = '.';
+  /// The header's cells. Empty if there is no header.
+  std::vector<std::string> names{};
+  std::string_view header_line{};
+  /// From a line that holds only a count, as PTS has.
+  std::optional<std::int64_t> declared_rows{};
+  /// Titles and comments above the rows.
+  std::vector<std::string> comments{};
+};
+
+TableLayout find_table_layout(std::string_view text, const ReadOptions& options);
+
+/// The count, if the line holds nothing else.
+std::optional<std::int64_t> lone_count(std::string_view line);
+
+}  // namespace pumice::detail

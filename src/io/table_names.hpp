@@ -1,0 +1,33 @@
+#pragma once
+
+// Names a text table's columns, from its header or from their values.
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <pumice/io/point_cloud.hpp>
+
+namespace pumice::detail {
+
+/// 0, 1 or 2 for a name such as "X", "Northing" or "z [m]"; else -1.
+int axis_of(std::string_view name);
+
+/// The columns of x, y and z, if there is one for each.
+std::optional<std::array<std::size_t, 3>> find_axes(const std::vector<std::string>& names);
+
+/// A field name for each cell of a header that has the axes. Notes any units that they give.
+std::vector<std::string> names_from_header(std::vector<std::string> names, CloudMetadata& metadata);
+
+/// Names for columns without a header: x, y and z, then colours and normals where the values
+/// leave no doubt. PTS has the intensity before the colour.
+std::vector<std::string> names_from_values(const std::vector<std::span<const double>>& columns,
+                                           bool is_pts);
+
+/// Whether a spreadsheet would take the text for a formula.
+inline bool is_formula(std::string_view text) { return text.find_first_of("=+-@") == 0; }
+
+}  // namespace pumice::detail

@@ -1,0 +1,265 @@
+#include <algorithm>
+#include <cmath>
+
+#include "io/codecs.hpp"
+#include "io/fields.hpp"
+#include "io/table_layout.hpp"
+#include "io/table_names.hpp"
+#include "io/text.hpp"
+
+namespace pumice::detail {
+namespace {
+
+using Kind = CellValue::Kind;
+
+bool is_axis(std::string_view name) { return name == "x" || name == "y" || name == "z"; }
+
+/// Holds numbers or text, as its first value decides. Text is not kept.
+class Column {
+ public:
+  explicit Column(bool must_be_numbers) : has_numbers_(must_be_numbers) {}
+
+  /// False if the value is not of the column's kind.
+  bool add(const CellValue& value) {
+    has_text_ |= value.kind == Kind::text;
+    has_numbers_ |= value.is_number();
+    if (has_text_) return !has_numbers_;
+    reals_.push_back(value.real);
+    if (is_whole_ && value.kind != Kind::whole) wholes_ = {};
+    is_whole_ &= value.kind == Kind::whole;
+    if (is_whole_) wholes_.push_back(value.whole);
+    return true;
+  }
+
+  bool has_text() const { return has_text_; }
+  bool has_numbers() const { return has_numbers_; }
+  std::span<const double> reals() const { return reals_; }
+
+  /// Whether it counts the rows, from 0 or 1.
+  bool is_index() const {
+    const auto skips = [](std::uint64_t a, std::uint64_t b) { return b != a + 1; };
+    return is_whole_ && wholes_.size() >= 3 && wholes_[0] <= 1 &&
+           std::ranges::adjacent_find(wholes_, skips) == wholes_.end();
+  }
+  bool is_whole() const { return is_whole_; }
+
+  /// Whether each value is a whole number from 0 to `most`, however it was written.
+  bool counts_up_to(double most) const {
+    return std::ranges::all_of(reals_,
+                               [&](double v) { return v >= 0 && v <= most && v == std::rint(v); });
+  }
+
+  /// The type for a field whose name says nothing.
+  DType plain_dtype() const {
+    if (!is_whole_ || reals_.empty()) return DType::float64;
+    const auto [low, high] = std::ranges::minmax(reals_);
+    if (low >= INT32_MIN && high <= INT32_MAX) return DType::int32;
+    for (std::size_t row = 0; row < reals_.size(); ++row) {
+      if (reals_[row] > 0 && wholes_[row] > INT64_MAX)
+        return low < 0 ? DType::float64 : DType::uint64;
+    }
+    return DType::int64;
+  }
+
+  Tensor values(DType dtype) const {
+    const Shape shape{std::ssize(reals_)};
+    if (dtype == DType::int64 || dtype == DType::uint64) {
+      return Tensor::from_host(wholes_.data(), shape, dtype);
+    }
+    return Tensor::from_vector(reals_, shape).astype(dtype);
+  }
+
+ private:
+  std::vector<double> reals_;
+  /// The same values exactly, while all are written as integers.
+  std::vector<std::uint64_t> wholes_;
+  bool is_whole_ = true;
+  bool has_numbers_;
+  bool has_text_ = false;
+};
+
+class TableReader {
+ public:
+  TableReader(std::string_view text, const ReadOptions& options)
+      : layout_(find_table_layout(text, options)), names_(options.columns) {
+    metadata_.comments = layout_.comments;
+    if (names_.empty() && !layout_.names.empty()) {
+      names_ = names_from_header(layout_.names, metadata_);
+    }
+    // A spreadsheet may add empty columns.
+    while (!names_.empty() && names_.back().empty()) names_.pop_back();
+    check_field_count(std::ssize(names_));
+    origin_ = !options.columns.empty() ? "--columns names"
+              : names_.empty()         ? "the first row has"
+                                       : "the header has";
+    for (const std::string& name : names_) columns_.emplace_back(is_axis(name));
+  }
+
+  PointCloud read() {
+    Lines& lines = layout_.rows;
+    Cells cells;
+    while (lines.next()) {
+      if (skips(lines)) continue;
+      split_cells(lines.whole_line(), layout_.delimiter, cells);
+      if (columns_.empty()) start_without_names(cells);
+      fit_to_columns(cells);
+      for (std::size_t i = 0; i < columns_.size(); ++i) {
+        if (!names_.empty() && names_[i] == "_") continue;
+        if (!columns_[i].add(parse_cell(cells[i], layout_.decimal))) fail_mixed(i, cells[i]);
+      }
+      ++rows_;
+    }
+    check_declared_rows();
+    if (names_.empty()) guess_names();
+    return make_cloud();
+  }
+
+ private:
+  /// Files that were joined repeat their header, or their count.
+  bool skips(const Lines& lines) {
+    const std::string_view line = lines.line();
+    if (is_comment(line) || is_empty_row(line) || lines.whole_line() == layout_.header_line) {
+      return true;
+    }
+    if (!layout_.declared_rows) return false;
+    const auto count = lone_count(line);
+    if (count) *layout_.declared_rows += std::min(*count, INT64_MAX - *layout_.declared_rows);
+    return count.has_value();
+  }
+
+  static void drop_empty_end(Cells& cells, std::size_t least) {
+    const auto comment =
+        std::find_if(cells.begin() + std::min(least, cells.size()), cells.end(), is_comment);
+    cells.erase(comment, cells.end());
+    while (cells.size() > least && cells.back().empty()) cells.pop_back();
+  }
+
+  void start_without_names(Cells& cells) {
+    drop_empty_end(cells, 0);
+    check_field_count(std::ssize(cells));
+    first_line_ = layout_.rows.number();
+    columns_.assign(std::max<std::size_t>(cells.size(), 3), Column(true));
+  }
+
+  void fit_to_columns(Cells& cells) const {
+    if (cells.size() == columns_.size()) return;
+    drop_empty_end(cells, columns_.size());
+    if (cells.size() == columns_.size()) return;
+    const Lines& lines = layout_.rows;
+    const bool is_short = cells.size() < columns_.size();
+    lines.fail_here("found ", cells.size(), " values, but ",
+                    rows_ == 0 && names_.empty() ? "a point needs" : origin_, " ", columns_.size(),
+                    "; ",
+                    is_short && rows_ > 0 && lines.rest().empty() ? "the file may be truncated"
+                    : !is_short && layout_.delimiter == ','
+                        ? "if some commas mark decimals, save the file with semicolons"
+                        : "correct the line, or give --delimiter or --columns");
+  }
+
+  [[noreturn]] void fail_mixed(std::size_t column, std::string_view cell) const {
+    const char other_mark = layout_.decimal == '.' ? ',' : '.';
+    const std::string place = names_.empty() || names_[column].empty() ? std::to_string(column + 1)
+                                                                       : in_quotes(names_[column]);
+    if (parse_cell(cell, layout_.decimal).is_number()) {
+      layout_.rows.fail_here("column ", place, " holds both text and the number ", in_quotes(cell),
+                             "; correct it, or skip it as _ in --columns");
+    }
+    layout_.rows.fail_here(
+        "expected a number in column ", place, ", but found ", in_quotes(cell), "; ",
+        parse_cell(cell, other_mark).is_number()
+            ? "use one decimal mark throughout, and give it as --decimal"
+            : "correct it, or name the columns with --columns, where _ skips one");
+  }
+
+  void check_declared_rows() {
+    const std::int64_t declared = layout_.declared_rows.value_or(rows_);
+    if (declared > rows_) {
+      fail(ErrorKind::file, "it is truncated: it declares ", declared, " points, but holds ",
+           rows_);
+    }
+    if (declared < rows_) {
+      metadata_.warnings.push_back(join_text("the file declares ", declared, " points, but holds ",
+                                             rows_, "; read them all"));
+    }
+  }
+
+  void guess_names() {
+    if (columns_.empty()) columns_.assign(3, Column(true));
+    const auto is_blank = [](const Column& column) {
+      return !column.reals().empty() &&
+             std::ranges::all_of(column.reals(), [](double v) { return std::isnan(v); });
+    };
+    if (columns_.size() > 3 &&
+        (is_blank(columns_[0]) || (columns_[0].is_index() && !columns_[3].is_whole()))) {
+      fail(ErrorKind::file, "line ", first_line_, ": there is no header, and the first column ",
+           is_blank(columns_[0]) ? "is empty" : "counts the rows",
+           "; say which are x, y and z with --columns, such as _,x,y,z");
+    }
+    std::vector<std::span<const double>> values;
+    values.reserve(columns_.size());
+    for (const Column& column : columns_) values.push_back(column.reals());
+    names_ = names_from_values(values, layout_.declared_rows.has_value());
+  }
+
+  /// Colours and intensities get the types that other formats give them, so that models scale
+  /// them alike.
+  DType dtype_for(std::size_t index) const {
+    const auto is_color = [](std::string_view name) {
+      return name == "red" || name == "green" || name == "blue" || name == "r" || name == "g" ||
+             name == "b";
+    };
+    const Column& column = columns_[index];
+    const std::string& name = names_[index];
+    if (is_axis(name)) return DType::float64;
+    if (name == "intensity" && column.is_whole() && column.counts_up_to(UINT16_MAX)) {
+      return DType::uint16;
+    }
+    if (!is_color(name)) return column.plain_dtype();
+    const auto colors_count_up_to = [&](double most) {
+      for (std::size_t i = 0; i < names_.size(); ++i) {
+        if (is_color(names_[i]) && !columns_[i].counts_up_to(most)) return false;
+      }
+      return true;
+    };
+    if (!column.is_whole() && colors_count_up_to(1)) return DType::float64;
+    if (colors_count_up_to(UINT8_MAX)) return DType::uint8;
+    return colors_count_up_to(UINT16_MAX) ? DType::uint16 : column.plain_dtype();
+  }
+
+  PointCloud make_cloud() {
+    PointCloud cloud;
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      const Column& column = columns_[i];
+      if (names_[i] == "_" || (names_[i].empty() && !column.has_numbers() && !column.has_text())) {
+        continue;
+      }
+      const std::string name = names_[i].empty() ? join_text("column_", i) : names_[i];
+      if (column.has_text()) {
+        metadata_.omitted.push_back("text column " + in_quotes(name));
+      } else {
+        cloud.add(name, column.values(dtype_for(i)));
+      }
+    }
+    metadata_.format = "text";
+    cloud.metadata() = metadata_;
+    return cloud;
+  }
+
+  TableLayout layout_;
+  /// Empty until the end, if the file has no header.
+  std::vector<std::string> names_;
+  /// What set the number of columns, for a message.
+  std::string_view origin_;
+  std::vector<Column> columns_;
+  CloudMetadata metadata_;
+  std::int64_t rows_ = 0;
+  std::int64_t first_line_ = 0;
+};
+
+}  // namespace
+
+PointCloud parse_table(std::string_view text, const ReadOptions& options) {
+  return TableReader(text, options).read();
+}
+
+}  // namespace pumice::detail

@@ -1,0 +1,90 @@
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "io/codecs.hpp"
+#include "io/fields.hpp"
+#include "io/header_text.hpp"
+#include "io/records.hpp"
+#include "io/table_cells.hpp"
+#include "io/table_names.hpp"
+#include "io/text.hpp"
+
+namespace pumice::detail {
+namespace {
+
+/// Text has no types and is read as float64, so a narrower float needs all the digits of its value.
+Tensor widened(const Field& field) {
+  return is_floating(field.values.dtype()) ? field.values.astype(DType::float64) : field.values;
+}
+
+/// A name that stays one cell of text, whichever delimiter a spreadsheet splits at.
+std::string cell_name(std::string_view name, bool allows_spaces) {
+  std::string cell = as_utf8(name);
+  for (std::size_t i = 0; i < cell.size(); ++i) {
+    const bool is_edge = i == 0 || i + 1 == cell.size();
+    const bool starts_formula = i > 0 && cell[i - 1] == ' ' && is_formula(cell.substr(i, 1));
+    if (static_cast<unsigned char>(cell[i]) < ' ' ||
+        std::string_view(",;|\"").find(cell[i]) != std::string::npos ||
+        (cell[i] == ' ' && (is_edge || !allows_spaces)) || starts_formula) {
+      cell[i] = '_';
+    }
+  }
+  if (is_formula(cell)) return "'" + cell;
+  // Each of these would be read as something other than a name.
+  const bool is_special = cell == "_" || cell.find_first_of("(['") == 0 ||
+                          parse_cell(cell, '.').is_number() || parse_cell(cell, ',').is_number();
+  return is_special ? "field_" + cell : cell;
+}
+
+/// The position comes first, since most readers of text expect it there.
+void write_with_header(OutputFile& file, const PointCloud& cloud, bool is_csv, Losses& losses) {
+  const std::vector<std::string> names = header_names(
+      cloud, [&](std::string_view name) { return cell_name(name, is_csv); }, "text", losses);
+  const char delimiter = is_csv ? ',' : ' ';
+  std::string header = is_csv ? "x,y,z" : "# x y z";
+  std::vector<Tensor> columns;
+  for (const char* axis : {"x", "y", "z"}) columns.push_back(widened(*cloud.find(axis)));
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (names[i] == "x" || names[i] == "y" || names[i] == "z") continue;
+    header += delimiter + names[i];
+    columns.push_back(widened(cloud.fields()[i]));
+  }
+  if (is_csv || columns.size() > 3) file.write(header + "\n");
+  write_text_rows(file, columns, delimiter);
+}
+
+void write_pts(OutputFile& file, const PointCloud& cloud, Losses& losses) {
+  std::vector<const char*> names{"x", "y", "z"};
+  if (cloud.find("intensity") != nullptr) names.push_back("intensity");
+  const auto is_byte = [&](const char* name) {
+    return cloud.find(name) != nullptr && cloud.at(name).dtype() == DType::uint8;
+  };
+  if (is_byte("red") && is_byte("green") && is_byte("blue")) {
+    names.insert(names.end(), {"red", "green", "blue"});
+  }
+  std::vector<Field> others = cloud.fields();
+  std::vector<Tensor> columns;
+  for (const char* name : names) {
+    const Field& field = *cloud.find(name);
+    columns.push_back(widened(field));
+    std::erase_if(others, [&](const Field& other) { return other.name == field.name; });
+  }
+  if (!others.empty()) {
+    losses.push_back("left out " + list_names(others) +
+                     ": PTS holds intensity and 8-bit colour only; .csv keeps all");
+  }
+  file.write(std::to_string(cloud.size()) + "\n");
+  write_text_rows(file, columns, ' ');
+}
+
+}  // namespace
+
+void write_table(OutputFile& file, const PointCloud& cloud, CloudFormat format, Losses& losses) {
+  if (format == CloudFormat::pts) {
+    write_pts(file, cloud, losses);
+  } else {
+    write_with_header(file, cloud, format == CloudFormat::csv, losses);
+  }
+}
+
+}  // namespace pumice::detail

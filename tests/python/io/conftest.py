@@ -1,0 +1,10 @@
+import warnings
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def unexpected_losses_fail():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        yield

@@ -1,0 +1,118 @@
+"""`run` on LAS files and on folders, and the options for reading and writing."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+
+import pumice
+from command import SMALL_MODEL, call, refuse, report, scan, succeed
+
+CPU = ["--device", "cpu"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def write_tile(path, wkt='PROJCS["Somewhere",UNIT["metre",1]]'):
+    laspy = pytest.importorskip("laspy")
+    pytest.importorskip("lazrs")
+    las = laspy.create(point_format=1)
+    las.header.offsets = [4500000, 0, 0]
+    las.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(wkt))
+    points = scan().astype(float)
+    las.x, las.y, las.z = points[:, 0] + 4500000, points[:, 1], points[:, 2]
+    las.intensity = points[:, 3] * 65535
+    las.classification[:] = 9
+    las.withheld[::2] = 1
+    las.write(path)
+    return laspy, las
+
+
+def test_asprs_classes_replace_only_the_classification(folder):
+    contents = SMALL_MODEL.read_bytes()
+    end = 8 + int.from_bytes(contents[:8], "little")
+    header = contents[8:end].replace(b"tree", b"High_vegetation").replace(b"roof", b"building")
+    model = len(header).to_bytes(8, "little") + header + contents[end:]
+    (folder / "net.safetensors").write_bytes(model)
+    laspy, las = write_tile("tile.laz")
+    indices = pumice.load(model).classify(pumice.read_cloud("tile.laz"))
+
+    result = succeed("run", "net.safetensors", "tile.laz", "-o", "tile.laz", *CPU)
+    assert "replace the input's 'classification'" in result.stderr
+    written = laspy.read("tile.laz")
+    las.classification = np.array([2, 5, 6])[indices]
+    assert len(set(indices)) > 1
+    assert written.points.array.tobytes() == las.points.array.tobytes()
+    assert written.vlrs[0].string == las.vlrs[0].string
+
+    names = ["ground", "water", "rail"]
+    pumice.write_cloud("few.las", np.eye(3), classes=[2, -1, 0], class_names=names)
+    assert list(laspy.read("few.las").classification) == [10, 0, 2]
+
+
+def test_other_classes_become_an_extra_field_and_feet_get_a_warning():
+    laspy, las = write_tile("tile.las", 'PROJCS["Elsewhere",UNIT["foot",0.3048]]')
+    assert "in feet" in succeed("run", SMALL_MODEL, "tile.las", "-o", "out.laz", *CPU).stderr
+    written = laspy.read("out.laz")
+    assert list(written.classification) == list(las.classification)
+    expected = pumice.load(SMALL_MODEL).classify(pumice.read_cloud("tile.las"))
+    np.testing.assert_array_equal(written.predicted_class, expected)
+    assert report("info", "out.laz")["horizontal_unit"] == "foot"
+    assert "Elsewhere" in succeed("info", "out.laz").stdout
+
+
+def test_options_for_reading_and_writing(folder):
+    (folder / "in.txt").write_text("P1\t1,500\t2\t3\n")
+    assert "--decimal" in refuse("info", "in.txt")
+    options = ["--columns", "_,y,x,z", "--decimal", ",", "--delimiter", "tab"]
+    succeed("convert", "in.txt", "out.pcd", "--encoding", "ascii", *options)
+    assert (folder / "out.pcd").read_text().endswith("DATA ascii\n1.5 2.0 3.0\n")
+    assert report("info", "out.pcd")["min"] == [2, 1.5, 3]
+    assert "unknown encoding" in refuse("convert", "out.pcd", "out.ply", "--encoding", "zip")
+    assert "names its own fields" in refuse("info", "out.pcd", "--columns", "x,y,z")
+
+
+def test_a_folder_carries_on_past_a_bad_file_and_resumes(folder):
+    (folder / "in/north").mkdir(parents=True)
+    scan(seed=1).tofile("in/a.bin")
+    (folder / "in/b.ply").write_text("ply\n")
+    pumice.write_cloud("in/north/c.pcd", scan(seed=2))
+    (folder / "in/notes.md").write_text("Not a cloud")
+    arguments = ["run", SMALL_MODEL, "in", "-o", "in/out", "--resume", *CPU]
+
+    result = call(*arguments, "--json")
+    assert (result.returncode, json.loads(result.stdout)["failures"]) == (1, ["in/b.ply"])
+    assert "in/b.ply': it is truncated" in result.stderr
+    for name, seed in [("a.ply", 1), ("north/c.pcd", 2)]:
+        classes = pumice.read_cloud(f"in/out/{name}")["predicted_class"]
+        np.testing.assert_array_equal(classes, pumice.load(SMALL_MODEL).classify(scan(seed=seed)))
+
+    pumice.write_cloud("in/b.ply", scan())
+    found = report(*arguments)
+    assert (found["files_written"], found["files_skipped"], found["points"]) == (1, 2, 500)
+    os.utime("in/out/a.ply", (0, 0))
+    assert report(*arguments)["files_written"] == 1
+    assert report(*arguments, "--format", "npy")["files_written"] == 3
+    assert np.load("in/out/north/c.npy").shape == (500, 3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        (["-o", "in"], "another folder"),
+        (["-o", "out.ply"], "must name a folder"),
+        (["-o", "out", "--png", "a.png"], "--png draws one cloud"),
+        (["-o", "out", "--format", "ply"], "clashes with"),
+    ],
+)
+def test_folder_mistakes_write_nothing(folder, arguments, reason):
+    (folder / "in").mkdir()
+    for name in ["in/a.ply", "in/a.pcd"]:
+        pumice.write_cloud(name, scan())
+    assert reason in refuse("run", SMALL_MODEL, "in", *arguments, *CPU)
+    assert len(list(folder.rglob("*"))) == 3
