@@ -21,6 +21,7 @@ class PUMICE_API Event {
 
  private:
   friend class Stream;
+  friend class detail::StreamState;
   std::shared_ptr<detail::EventState> state_;
   DeviceKind kind_ = DeviceKind::cpu;
 };

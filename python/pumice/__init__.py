@@ -1,6 +1,7 @@
 """Tensors and sparse 3D convolution on CPU, CUDA and SYCL."""
 
 from pumice import _methods as _methods
+from pumice import ops as ops
 from pumice._arrays import asarray as asarray
 from pumice._core import Tensor as Tensor
 from pumice._core import best_device as best_device

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pumice._core import Tensor, as_dtype, wrap_buffer
+from pumice._core import Tensor, as_dtype, synchronize, wrap_buffer
 from pumice._dlpack import from_dlpack
 
 
@@ -44,6 +44,9 @@ class _HostMemory:
 
 def to_numpy(a: Tensor) -> NDArray[Any]:
     """The elements as a NumPy array: a view of a CPU tensor, and a copy of any other."""
+    if a.device == "cpu":
+        # As reading any other device's tensor does, this raises what earlier work has reported.
+        synchronize("cpu")
     if a.size == 0:
         return np.empty(a.shape, a.dtype)
     return np.asarray(_HostMemory(a.to("cpu"))).view(a.dtype)

@@ -26,7 +26,9 @@ struct LinalgJob;
 struct SortPairsJob;
 struct PrefixSumJob;
 struct GeometryJob;
+struct RowJob;
 struct ConvJob;
+struct FilterGradientJob;
 
 template <class Job>
 using Kernel = void (*)(const Stream&, const Job&);
@@ -34,7 +36,8 @@ using Kernel = void (*)(const Stream&, const Job&);
 using KernelTable =
     std::tuple<Kernel<CopyJob>, Kernel<ElementwiseJob>, Kernel<ReduceJob>, Kernel<ScanJob>,
                Kernel<IndexingJob>, Kernel<HashJob>, Kernel<MatmulJob>, Kernel<LinalgJob>,
-               Kernel<SortPairsJob>, Kernel<PrefixSumJob>, Kernel<GeometryJob>, Kernel<ConvJob>>;
+               Kernel<SortPairsJob>, Kernel<PrefixSumJob>, Kernel<GeometryJob>, Kernel<RowJob>,
+               Kernel<ConvJob>, Kernel<FilterGradientJob>>;
 
 struct ConvProblem;
 struct ConvVariant;
@@ -77,7 +80,7 @@ class PUMICE_API Backend {
   /// `event` is one of this back end's.
   virtual void wait(const Stream& stream, EventState& event) = 0;
 
-  /// The convolution kernels that can run `problem`, best first. The order depends on the problem
+  /// The contraction kernels that can run `problem`, best first. The order depends on the problem
   /// and the device's properties alone, never on a timing.
   virtual std::vector<ConvVariant> conv_variants(int device, const ConvProblem& problem) = 0;
 

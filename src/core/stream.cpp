@@ -11,6 +11,20 @@ namespace {
 
 thread_local const StreamScope* innermost_scope = nullptr;
 
+/// An event after work that may have reported bad input, which waiting for it raises.
+struct CheckedEvent final : detail::EventState {
+  CheckedEvent(Stream checked, std::shared_ptr<EventState> event)
+      : stream(std::move(checked)), plain(std::move(event)) {}
+  bool is_complete() override { return plain == nullptr || plain->is_complete(); }
+  void synchronize() override {
+    if (plain != nullptr) plain->synchronize();
+    detail::check_faults_now(stream);
+  }
+
+  Stream stream;
+  std::shared_ptr<EventState> plain;
+};
+
 }  // namespace
 
 namespace detail {
@@ -22,8 +36,16 @@ StreamState::StreamState(DeviceState& owner, std::shared_ptr<void> handle)
 
 StreamState::~StreamState() {
   device.pool.remove_cache(cache);
+  if (words != nullptr && !is_exiting())
+    device.backend.deallocate(device.info.device.index(), words);
   // Releasing the handle would call into a runtime that may have shut down, so it is leaked.
   if (is_exiting()) std::ignore = new (std::nothrow) std::shared_ptr<void>(std::move(native));
+}
+
+Event StreamState::record_checked(const Stream& stream) {
+  Event event = stream.record();
+  event.state_ = std::make_shared<CheckedEvent>(stream, std::move(event.state_));
+  return event;
 }
 
 Backend& backend_of(const Stream& stream) { return StreamState::of(stream).device.backend; }
@@ -70,15 +92,20 @@ Event Stream::record() const {
 }
 
 void Stream::wait(const Event& event) const {
-  if (event.state_ == nullptr) return;
+  detail::EventState* plain = event.state_.get();
+  if (const auto* checked = dynamic_cast<CheckedEvent*>(plain)) plain = checked->plain.get();
+  if (plain == nullptr) return;
   if (event.kind_ == device().kind()) {
-    state_->device.backend.wait(*this, *event.state_);
+    state_->device.backend.wait(*this, *plain);
   } else {
-    event.synchronize();
+    plain->synchronize();
   }
 }
 
-void Stream::synchronize() const { state_->device.backend.synchronize(*this); }
+void Stream::synchronize() const {
+  state_->device.backend.synchronize(*this);
+  detail::check_faults_now(*this);
+}
 
 const Stream& current_stream(Device device) {
   for (const StreamScope* scope = innermost_scope; scope != nullptr; scope = scope->outer_) {

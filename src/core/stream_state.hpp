@@ -1,8 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
+#include <mutex>
 
 #include "core/registry.hpp"
+#include "core/stream_words.hpp"
 
 namespace pumice::detail {
 
@@ -18,9 +21,16 @@ class StreamState {
   }
   static StreamState& of(const Stream& stream) { return *stream.state_; }
 
+  /// An event whose `synchronize` checks the fault words too.
+  static Event record_checked(const Stream& stream);
+
   DeviceState& device;
   std::shared_ptr<void> native;
   Pool::Cache cache;
+
+  std::once_flag words_made;
+  FaultWords* words = nullptr;
+  std::atomic<FaultCheck> pending_check = nullptr;
 };
 
 }  // namespace pumice::detail

@@ -20,10 +20,13 @@ void run(const Stream& stream, const MatmulJob& job);
 [[gnu::weak]] void run(const Stream& stream, const LinalgJob& job);
 void run(const Stream& stream, const SortPairsJob& job);
 void run(const Stream& stream, const PrefixSumJob& job);
-[[gnu::weak]] void run(const Stream& stream, const GeometryJob& job);
-[[gnu::weak]] void run(const Stream& stream, const ConvJob& job);
+void run(const Stream& stream, const GeometryJob& job);
+void run(const Stream& stream, const RowJob& job);
+void run(const Stream& stream, const ConvJob& job);
+void run(const Stream& stream, const FilterGradientJob& job);
 
-[[gnu::weak]] std::vector<ConvVariant> list_conv_variants(int device, const ConvProblem& problem);
+std::vector<ConvVariant> list_conv_variants(int device, const ConvProblem& problem);
+std::vector<ConvVariant> list_filter_gradient_variants(int device, const ConvProblem& problem);
 
 template <class... Jobs>
 KernelTable make_kernel_table(const std::tuple<Kernel<Jobs>...>& /*families*/) {

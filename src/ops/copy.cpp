@@ -6,6 +6,7 @@
 #include "core/jobs/copy.hpp"
 #include "core/layout.hpp"
 #include "core/op_stream.hpp"
+#include "core/stream_words.hpp"
 
 namespace pumice {
 namespace {
@@ -26,6 +27,7 @@ void download(const Tensor& source, void* host) {
   const Tensor dense = source.contiguous();
   const Stream& stream = detail::op_stream("to", dense);
   detail::backend_of(stream).download(stream, host, dense.data(), bytes_of(dense));
+  detail::check_faults_now(stream);
 }
 
 }  // namespace

@@ -69,6 +69,7 @@ BoundsFinder::Result BoundsFinder::finish(const Stream& stream, const Tensor& ce
   backend_of(stream).download(stream, &found, summary(), sizeof(found));
 
   Result result;
+  result.repeats = found.repeats != 0;
   if (found.bad_row > 0) result.bad_row = found.bad_row - 1;
   if (found.lowest(0) > found.highest(0)) return result;
   for (int c = 0; c < max_columns; ++c) {

@@ -34,6 +34,7 @@ class BoundsFinder {
   struct Result {
     Bounds bounds;
     std::optional<std::int64_t> bad_row;
+    bool repeats = false;
   };
   /// Waits.
   Result finish(const Stream& stream, const Tensor& cells) const;

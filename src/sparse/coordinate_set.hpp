@@ -27,19 +27,23 @@ struct CachedMap {
 class CoordinateSet {
  public:
   CoordinateSet(const Stream& stream, const Tensor& indices, const Bounds& box,
-                std::vector<int> sizes);
+                std::vector<int> sizes, bool repeats);
 
   /// Takes over `indices`, which `stream` has filled with cells inside `box`.
   static sparse::Coordinates make(const Stream& stream, const Tensor& indices, const Bounds& box,
-                                  std::vector<int> sizes = {}) {
+                                  std::vector<int> sizes = {}, bool repeats = false) {
     return sparse::Coordinates(
-        std::make_shared<CoordinateSet>(stream, indices, box, std::move(sizes)));
+        std::make_shared<CoordinateSet>(stream, indices, box, std::move(sizes), repeats));
   }
   static CoordinateSet& of(const sparse::Coordinates& coordinates) { return *coordinates.set_; }
 
   const Tensor& indices(const Stream& stream) { return indices_.get(stream); }
   CellArray cells(const Stream& stream) { return cell_array(indices(stream)); }
   CellLookup lookup(const Stream& stream);
+  /// Takes over a lookup table that was needed before the set could be made.
+  void adopt_slots(const Stream& stream, const Tensor& slots) { slots_.set(stream, slots); }
+  /// `wanted`, checked to hold every batch; by default the least count that does.
+  std::int64_t batch_count(std::string_view op, std::optional<std::int64_t> wanted) const;
 
   template <class Build>
   CachedMap cached_map(MapKind kind, const GridWindow& window, const Build& build) {
@@ -56,6 +60,7 @@ class CoordinateSet {
   const int dims;
   const Bounds bounds;
   const std::vector<int> extent;
+  const bool may_repeat;
 
  private:
   struct Entry {

@@ -52,32 +52,46 @@ void import_cells(const Stream& stream, const Tensor& indices, const Tensor& cel
                 ImportCells<Index>{dense.data<Index>(), cell_array(cells), summary});
 }
 
+CellLookup lookup_in(const Tensor& cells, const Tensor& slots) {
+  CellLookup lookup{cell_array(cells), RowTable::sized_for(cells.shape()[0])};
+  lookup.table.slots = slots.data<std::uint32_t>();
+  return lookup;
+}
+
+Tensor build_slots(const Stream& stream, const Tensor& cells, std::uint32_t* repeats) {
+  const std::int64_t rows = cells.shape()[0];
+  Tensor slots = empty({RowTable::sized_for(rows).capacity()}, DType::uint32, cells.device());
+  backend_of(stream).fill_bytes(stream, slots.data(), 0xff, slots.size() * sizeof(std::uint32_t));
+  for_each_item(stream, rows, InsertCells{lookup_in(cells, slots), repeats});
+  return slots;
+}
+
 }  // namespace
 
 CoordinateSet::CoordinateSet(const Stream& stream, const Tensor& indices, const Bounds& box,
-                             std::vector<int> sizes)
+                             std::vector<int> sizes, bool repeats)
     : device(indices.device()),
       rows(indices.shape()[0]),
       dims(static_cast<int>(indices.shape()[1]) - 1),
       bounds(box),
-      extent(std::move(sizes)) {
+      extent(std::move(sizes)),
+      may_repeat(repeats) {
   indices_.set(stream, TensorAccess::read_only(indices));
 }
 
 CellLookup CoordinateSet::lookup(const Stream& stream) {
-  CellLookup lookup{cells(stream), RowTable::sized_for(rows), nullptr};
-  const auto bind = [&](const Tensor& slots) {
-    lookup.table.slots = slots.data<std::uint32_t>();
-    lookup.all_distinct = lookup.table.slots + lookup.table.capacity();
-  };
-  bind(slots_.get(stream, [&] {
-    Tensor slots = empty({lookup.table.capacity() + 1}, DType::uint32, device);
-    backend_of(stream).fill_bytes(stream, slots.data(), 0xff, slots.size() * sizeof(std::uint32_t));
-    bind(slots);
-    for_each_item(stream, rows, InsertCells{lookup});
-    return slots;
-  }));
-  return lookup;
+  const Tensor& cells = indices(stream);
+  return lookup_in(cells, slots_.get(stream, [&] { return build_slots(stream, cells, nullptr); }));
+}
+
+std::int64_t CoordinateSet::batch_count(std::string_view op,
+                                        std::optional<std::int64_t> wanted) const {
+  const std::int64_t least = rows > 0 ? bounds.high[0] + 1 : 0;
+  if (wanted && (*wanted < least || *wanted > max_rows)) {
+    fail(ErrorKind::value, op, ": got ", *wanted, " batches; these coordinates need ", least,
+         " to ", max_rows);
+  }
+  return wanted.value_or(least);
 }
 
 }  // namespace detail
@@ -92,7 +106,8 @@ Coordinates::Coordinates(const Tensor& indices, std::vector<int> extent) {
   const auto import = indices.dtype() == DType::int32 ? detail::import_cells<std::int32_t>
                                                       : detail::import_cells<std::int64_t>;
   import(stream, indices, cells, finder.summary());
-  const auto [bounds, bad_row] = finder.finish(stream, cells);
+  const Tensor slots = detail::build_slots(stream, cells, &finder.summary()->repeats);
+  const auto [bounds, bad_row, repeats] = finder.finish(stream, cells);
   if (bad_row) {
     const auto values = select(indices, 0, *bad_row).to_vector<std::int64_t>();
     detail::fail(ErrorKind::value, "coordinates: row ", *bad_row, " is ",
@@ -101,7 +116,8 @@ Coordinates::Coordinates(const Tensor& indices, std::vector<int> extent) {
                  "a coordinate");
   }
   detail::check_extent(bounds, extent);
-  *this = detail::CoordinateSet::make(stream, cells, bounds, std::move(extent));
+  *this = detail::CoordinateSet::make(stream, cells, bounds, std::move(extent), repeats);
+  set_->adopt_slots(stream, slots);
 }
 
 const Tensor& Coordinates::indices() const { return set_->indices(current_stream(device())); }

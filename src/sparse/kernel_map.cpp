@@ -15,17 +15,18 @@ using sparse::Coordinates;
 using sparse::OutputRule;
 using Rule = ProposeOutputs::Rule;
 
-Tensor look_up_neighbours(const Stream& stream, CoordinateSet& set, const GridWindow& window) {
+Tensor look_up_neighbours(const Stream& stream, CoordinateSet& set, const GridWindow& window,
+                          bool mirror) {
   int centre = 0;
   for (const auto& axis : window.axis) centre = centre * axis.size + (axis.size - 1) / 2;
   Tensor table = empty({window.taps(), set.rows}, DType::int32, set.device);
   const std::int64_t mirrored = (window.taps() - centre - 1) * set.rows;
-  if (mirrored > 0) {
+  if (mirror && mirrored > 0) {
     backend_of(stream).fill_bytes(stream, &map_table(table).at(centre + 1, 0), 0xff,
                                   mirrored * sizeof(std::int32_t));
   }
   for_each_item(stream, set.rows,
-                LookUpNeighbours{set.lookup(stream), window, centre, map_table(table)});
+                LookUpNeighbours{set.lookup(stream), window, centre, mirror, map_table(table)});
   return table;
 }
 
@@ -85,7 +86,8 @@ CachedMap map_to_new_rows(std::string_view op, CoordinateSet& inputs, const Grid
                   LinkProposals{groups.group_of_row.data<std::int32_t>(), propose.taps,
                                 propose.slots, map_table(table)});
   }
-  return {outputs, std::make_shared<MapTables>(stream, window, table)};
+  return {outputs, std::make_shared<MapTables>(stream, window, table, inputs.rows,
+                                               MapTables::Pairing::one_to_one)};
 }
 
 template <class Build>
@@ -106,11 +108,13 @@ using detail::CoordinateSet;
 using detail::GridWindow;
 using detail::MapKind;
 using detail::MapTables;
+using Pairing = MapTables::Pairing;
 
-int KernelMap::taps() const { return tables_->window.taps(); }
+int KernelMap::taps() const { return tables_->taps(); }
 
 Tensor KernelMap::table() const {
-  return MapTables::table(current_stream(inputs_.device()), *this);
+  const Stream& stream = current_stream(inputs_.device());
+  return MapTables::forward("table", stream, *this).entries(stream);
 }
 
 KernelMap KernelMap::inverse() const { return {outputs_, inputs_, tables_, !swapped_}; }
@@ -124,8 +128,13 @@ KernelMap submanifold_map(const Coordinates& coordinates, const std::vector<int>
   return detail::cached(coordinates, MapKind::submanifold, window, [&](CoordinateSet& set) {
     detail::fine_bounds(op, window, set.bounds);
     const Stream& stream = current_stream(set.device);
-    const Tensor table = detail::look_up_neighbours(stream, set, window);
-    return CachedMap{std::nullopt, std::make_shared<MapTables>(stream, window, table)};
+    const Pairing pairing = set.may_repeat           ? Pairing::shared_inputs
+                            : window.taps() % 2 == 1 ? Pairing::mirrored
+                                                     : Pairing::one_to_one;
+    const Tensor table =
+        detail::look_up_neighbours(stream, set, window, pairing == Pairing::mirrored);
+    return CachedMap{std::nullopt,
+                     std::make_shared<MapTables>(stream, window, table, set.rows, pairing)};
   });
 }
 
@@ -162,7 +171,10 @@ KernelMap map_between(const Coordinates& fine, const Coordinates& coarse, const 
   const GridWindow checked = detail::checked_window(op, window, fine.dims());
   const Tensor table =
       detail::look_up_taps(op, stream, CoordinateSet::of(fine), CoordinateSet::of(coarse), checked);
-  return MapTables::make(fine, coarse, std::make_shared<MapTables>(stream, checked, table));
+  const Pairing pairing =
+      CoordinateSet::of(coarse).may_repeat ? Pairing::shared_inputs : Pairing::one_to_one;
+  return MapTables::make(fine, coarse,
+                         std::make_shared<MapTables>(stream, checked, table, fine.rows(), pairing));
 }
 
 }  // namespace pumice::sparse

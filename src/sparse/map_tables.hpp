@@ -1,49 +1,55 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include <pumice/sparse/kernel_map.hpp>
 
-#include "core/jobs/conv.hpp"
-#include "kernels/geometry/maps.hpp"
-#include "sparse/cached_tensor.hpp"
+#include "sparse/tap_table.hpp"
 
 namespace pumice::detail {
 
-inline MapTable map_table(const Tensor& table) {
-  return {table.data<std::int32_t>(), table.shape()[1]};
-}
-
-/// int32 [taps, rows], all -1.
-Tensor blank_table(const Stream& stream, int taps, std::int64_t rows);
-
-/// A map's table, and the forms derived from it on demand, for the map and for its inverse.
+/// What a KernelMap and its inverse share: a table for each, and for each one's adjoint.
 class MapTables {
  public:
-  MapTables(const Stream& stream, const GridWindow& geometry, const Tensor& table);
+  enum class Pairing : std::uint8_t {
+    one_to_one,     ///< Within a tap, no two outputs read one input.
+    mirrored,       ///< Besides, swapping the ends only reverses the order of the taps.
+    shared_inputs,  ///< Outputs at one coordinate read the same inputs.
+  };
+
+  MapTables(const Stream& stream, const GridWindow& window, const Tensor& table,
+            std::int64_t inputs, Pairing pairing)
+      : built_(stream, table, inputs, window), pairing_(pairing) {}
 
   static sparse::KernelMap make(sparse::Coordinates inputs, sparse::Coordinates outputs,
                                 std::shared_ptr<MapTables> tables) {
     return {std::move(inputs), std::move(outputs), std::move(tables), false};
   }
 
-  static const Tensor& table(const Stream& stream, const sparse::KernelMap& map);
-  static SortedTiles sorted_tiles(const Stream& stream, const sparse::KernelMap& map);
+  int taps() const { return built_.taps; }
 
-  const GridWindow window;
+  /// Throws unless the map is on the stream's device.
+  static TapTable& forward(std::string_view op, const Stream& stream, const sparse::KernelMap& map);
+
+  struct Adjoint {
+    TapTable& table;
+    bool reverses_taps;
+  };
+  /// Every pair of the map with its ends swapped, as gradients need. Unlike the inverse, it leaves
+  /// out none where outputs share an input.
+  static Adjoint adjoint(std::string_view op, const Stream& stream, const sparse::KernelMap& map);
 
  private:
-  struct Direction {
-    CachedTensor table;
-    CachedTensor tiles;
-  };
+  template <class Make>
+  TapTable& derived(std::unique_ptr<TapTable>& slot, const Make& make);
 
-  static Direction& direction(const sparse::KernelMap& map) {
-    return map.swapped_ ? map.tables_->swapped_ : map.tables_->built_;
-  }
-
-  Direction built_;
-  Direction swapped_;
+  TapTable built_;
+  const Pairing pairing_;
+  std::mutex mutex_;
+  std::unique_ptr<TapTable> swapped_;
+  std::unique_ptr<TapTable> built_adjoint_;
+  std::unique_ptr<TapTable> swapped_adjoint_;
 };
 
 }  // namespace pumice::detail

@@ -10,25 +10,59 @@
 
 namespace pumice::detail {
 
+/// How a contraction reads a filter.
+struct FilterUse {
+  bool transposed = false;
+  bool reverses_taps = false;
+  int group = 0;
+
+  friend bool operator==(const FilterUse&, const FilterUse&) = default;
+};
+
 /// What the copies of one sparse::Filter share.
 class PackedFilters {
  public:
-  explicit PackedFilters(Tensor taps_in_out) : weights(std::move(taps_in_out)) {}
+  PackedFilters(Tensor taps_in_out, int group_count, DType feature_dtype)
+      : weights(std::move(taps_in_out)),
+        groups(group_count),
+        dtype(feature_dtype),
+        taps(static_cast<int>(weights.shape()[0])),
+        in_channels(static_cast<int>(weights.shape()[1]) * groups),
+        out_channels(static_cast<int>(weights.shape()[2])) {}
   static PackedFilters& of(const sparse::Filter& filter) { return *filter.packed_; }
 
-  const Tensor& packed(const Stream& stream, const FilterLayout& layout, DType dtype);
+  bool is_depthwise() const {
+    return groups > 1 && groups == in_channels && groups == out_channels;
+  }
+
+  /// One group's weights, or all of a depthwise filter's as a single group with one input, rounded
+  /// to the filter's dtype and stored as `stored`.
+  const Tensor& packed(const Stream& stream, const FilterUse& use, const FilterLayout& layout,
+                       DType stored);
 
   const Tensor weights;
+  const int groups;
+  const DType dtype;
+  const int taps;
+  const int in_channels;
+  const int out_channels;
 
  private:
-  struct Entry {
-    Entry(const FilterLayout& form, DType type) : layout(form), dtype(type) {}
+  struct Form {
+    FilterUse use;
     FilterLayout layout;
     DType dtype;
+
+    friend bool operator==(const Form&, const Form&) = default;
+  };
+  struct Entry {
+    explicit Entry(const Form& wanted) : form(wanted) {}
+    Form form;
     CachedTensor tensor;
   };
 
-  Entry& entry(const FilterLayout& layout, DType dtype);
+  Entry& entry(const Form& form);
+  Tensor view(const FilterUse& use) const;
 
   std::mutex mutex_;
   std::list<Entry> entries_;

@@ -1,16 +1,54 @@
 #pragma once
 
+// Feature matrices as kernels want them.
+
+#include <string_view>
+
 #include <pumice/tensor.hpp>
+
+#include "kernels/row_array.hpp"
 
 namespace pumice::detail {
 
-/// Whether each row of this matrix is dense in itself, as kernels want.
+inline constexpr std::int64_t max_channels = 1 << 20;
+
+/// Whether each row of this matrix is dense in itself.
 inline bool has_dense_rows(const Tensor& matrix) {
   return matrix.size() == 0 || matrix.shape()[1] == 1 || matrix.strides()[1] == 1;
 }
 
 inline Tensor with_dense_rows(const Tensor& matrix) {
   return has_dense_rows(matrix) ? matrix : matrix.copy();
+}
+
+/// Pads with zero channels, if need be, so that every row is whole vectors of `multiple` elements.
+/// The bytes between rows then fit in int32.
+Tensor in_whole_vectors(const Tensor& features, int multiple);
+
+/// Null for a default-made tensor.
+template <class T>
+RowArray<T> row_array(const Tensor& matrix) {
+  return {static_cast<T*>(matrix.data()), matrix.strides()[0]};
+}
+
+inline DType sum_dtype(DType dtype) { return dtype == DType::float64 ? dtype : DType::float32; }
+
+/// Throws unless `features` is floats [rows, channels]. Any row count will do if `rows` is -1.
+void check_features(std::string_view op, const char* name, const Tensor& features,
+                    std::int64_t rows);
+void check_tensor(std::string_view op, const char* name, const Tensor& tensor, const Shape& shape,
+                  DType dtype);
+void check_writable(std::string_view op, const char* name, const Tensor& tensor);
+
+/// Like visit_dtype, for a dtype that is known to be a float.
+template <class Visitor>
+void visit_float(DType dtype, const Visitor& visitor) {
+  switch (dtype) {
+    case DType::float16: return visitor.template operator()<Float16>();
+    case DType::bfloat16: return visitor.template operator()<BFloat16>();
+    case DType::float32: return visitor.template operator()<float>();
+    default: return visitor.template operator()<double>();
+  }
 }
 
 }  // namespace pumice::detail

@@ -61,11 +61,6 @@ void check_points(const Tensor& positions, const Tensor& features, double voxel_
        " to ", 0x1p31 * voxel_size);
 }
 
-template <class T>
-RowArray<const T> row_array(const Tensor& matrix) {
-  return {static_cast<const T*>(matrix.data()), matrix.strides()[0]};
-}
-
 template <class Real>
 sparse::Voxels voxelize_as(const Stream& stream, const Tensor& positions, const Tensor& features,
                            double voxel_size, const sparse::VoxelizeOptions& options) {
@@ -77,10 +72,10 @@ sparse::Voxels voxelize_as(const Stream& stream, const Tensor& positions, const 
   const Tensor cells = empty({points, dims + 1}, DType::int32, device);
   const BoundsFinder finder(device);
   for_each_item(stream, points,
-                QuantizePoints<Real>{row_array<Real>(positions),
+                QuantizePoints<Real>{row_array<const Real>(positions),
                                      static_cast<const std::int64_t*>(batch.data()), voxel_size,
                                      cell_array(cells), finder.summary()});
-  const auto [bounds, bad_point] = finder.finish(stream, cells);
+  const auto [bounds, bad_point, repeats] = finder.finish(stream, cells);
   if (bad_point) fail_out_of_range(positions, options.batch, *bad_point, voxel_size);
 
   const CellGroups groups = group_cells(stream, cells, bounds);
@@ -88,11 +83,12 @@ sparse::Voxels voxelize_as(const Stream& stream, const Tensor& positions, const 
   const int offset_channels = options.prepend_offsets ? dims : 0;
   const auto feature_channels = static_cast<int>(features.shape(1));
   const Tensor means = empty({voxels, offset_channels + feature_channels}, DType::float32, device);
-  for_each_item(stream, voxels,
-                AveragePoints<Real>{row_array<Real>(positions), row_array<float>(features),
-                                    voxel_size, offset_channels, feature_channels,
-                                    cell_array(groups.distinct), groups.order.data<std::int32_t>(),
-                                    groups.starts.data<std::int32_t>(), means.data<float>()});
+  for_each_item(
+      stream, voxels,
+      AveragePoints<Real>{row_array<const Real>(positions), row_array<const float>(features),
+                          voxel_size, offset_channels, feature_channels,
+                          cell_array(groups.distinct), groups.order.data<std::int32_t>(),
+                          groups.starts.data<std::int32_t>(), means.data<float>()});
   return {CoordinateSet::make(stream, groups.distinct, bounds), means, groups.group_of_row};
 }
 
@@ -104,7 +100,7 @@ void spread_rows(const Stream& stream, const Tensor& values, const Tensor& point
   const std::int64_t words = values.shape(1);
   for_each_item(
       stream, point_rows.size() * ceil_div(words, SpreadRows<Word>::words_per_item),
-      SpreadRows<Word>{row_array<Word>(values), values.shape(0), words,
+      SpreadRows<Word>{row_array<const Word>(values), values.shape(0), words,
                        point_rows.data<std::int32_t>(), missing, static_cast<Word*>(out.data())});
 }
 

@@ -18,11 +18,15 @@ namespace pumice::sparse {
 /// as the weights stay unchanged. Any thread or stream may use it.
 class PUMICE_API Filter {
  public:
-  /// `weights`: floats [taps, in, out], or [in, out] for one tap, with any strides. Not copied.
-  Filter(const Tensor& weights);
+  /// `weights`: floats [taps, in / groups, out], or without the first axis for one tap, with any
+  /// strides. Not copied. Group g links the g-th run of input channels to the g-th run of outputs.
+  /// A `dtype` is that of the features, for weights that are kept in another, as under autocast.
+  Filter(const Tensor& weights, int groups = 1, std::optional<DType> dtype = {});
 
-  /// [taps, in, out].
+  /// [taps, in / groups, out].
   const Tensor& weights() const;
+  int groups() const;
+  DType dtype() const;
 
  private:
   friend class detail::PackedFilters;
@@ -46,7 +50,7 @@ struct ConvOptions {
 };
 
 /// `out[o] = sum over taps t of features[map.table()[t, o]] @ weights[t]`. `features` is [input
-/// rows, in] in the weights' dtype; 16-bit floats accumulate in float32. The same inputs give the
+/// rows, in] in the filter's dtype; 16-bit floats accumulate in float32. The same inputs give the
 /// same bits on one device. Does not wait.
 PUMICE_API Tensor conv(const Tensor& features, const Filter& filter, const KernelMap& map,
                        const ConvOptions& options = {});
@@ -55,8 +59,35 @@ PUMICE_API Tensor conv(const Tensor& features, const Filter& filter, const Kerne
 PUMICE_API Tensor linear(const Tensor& features, const Filter& filter,
                          const ConvOptions& options = {});
 
+struct GradientOptions {
+  /// Where to write, with any strides.
+  std::optional<Tensor> out{};
+  bool allow_tf32 = false;
+  /// One of `conv_kernels()` for features, or of `filter_gradient_kernels()` for a filter.
+  std::string kernel{};
+};
+
+// In each of these, `gradient` is that of the plain sum, [output rows, out], in the filter's dtype.
+// They accumulate and repeat as `conv` does, and do not wait.
+
+/// [input rows, in].
+PUMICE_API Tensor conv_feature_gradient(const Tensor& gradient, const Filter& filter,
+                                        const KernelMap& map, const GradientOptions& options = {});
+/// With the shape and dtype of `filter.weights()`, whose values it does not read.
+PUMICE_API Tensor conv_filter_gradient(const Tensor& features, const Tensor& gradient,
+                                       const Filter& filter, const KernelMap& map,
+                                       const GradientOptions& options = {});
+PUMICE_API Tensor linear_feature_gradient(const Tensor& gradient, const Filter& filter,
+                                          const GradientOptions& options = {});
+PUMICE_API Tensor linear_filter_gradient(const Tensor& features, const Tensor& gradient,
+                                         const Filter& filter, const GradientOptions& options = {});
+/// [out], in float32, or in float64 for a float64 gradient.
+PUMICE_API Tensor bias_gradient(const Tensor& gradient);
+
 /// The names of the kernels that `device` has for this dtype. They may change between releases.
 PUMICE_API std::vector<std::string> conv_kernels(Device device, DType dtype,
                                                  bool allow_tf32 = false);
+PUMICE_API std::vector<std::string> filter_gradient_kernels(Device device, DType dtype,
+                                                            bool allow_tf32 = false);
 
 }  // namespace pumice::sparse

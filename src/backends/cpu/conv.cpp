@@ -19,15 +19,12 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backends/cpu/contraction-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace pumice::detail::cpu_target::HWY_NAMESPACE {
-namespace hn = hwy::HWY_NAMESPACE;
 
-// Rows times two vectors of sums, two of weights and one input must fit in the registers.
-constexpr int most_rows = HWY_MAX_BYTES >= 64 || HWY_ARCH_ARM_A64 ? 10 : 6;
-constexpr int panel_vectors = 2;
 constexpr int most_block_rows = 1024;
-constexpr int cache_line = 64;
 constexpr std::int64_t sums_bytes = 192 << 10;
 constexpr std::int64_t weight_slab_bytes = 160 << 10;
 
@@ -39,13 +36,15 @@ class BlockConv {
   static constexpr int lanes = hn::MaxLanes(Tag());
   static constexpr int panel = panel_vectors * lanes;
 
-  BlockConv(const ConvJob& job, std::int64_t first_row, int rows, T* sums)
+  /// `mixed` has room for a group of input rows, if the job has chains.
+  BlockConv(const ConvJob& job, std::int64_t first_row, int rows, T* sums, T* mixed)
       : job_(job),
         depth_(job.problem.in_channels),
         panels_(job.variant.filter.panels(job.problem.out_channels)),
         first_row_(first_row),
         rows_(rows),
-        sums_(sums) {}
+        sums_(sums),
+        mixed_(mixed) {}
 
   void run() {
     std::memset(sums_, 0, sizeof(T) * rows_ * panels_ * panel);
@@ -81,8 +80,13 @@ class BlockConv {
     pairs_ = pairs;
   }
 
-  const T* input_row(int pair) const {
-    return static_cast<const T*>(job_.features) + sources_[pair] * job_.feature_stride;
+  RowArray<const T> features() const {
+    return {static_cast<const T*>(job_.features), job_.feature_stride};
+  }
+
+  const T* first_input(int pair) const {
+    const std::int32_t entry = sources_[pair];
+    return features()[job_.chains.links != nullptr ? job_.chains.links[entry].source : entry];
   }
 
   void multiply_pairs(const T* weights, int first_panel, int panels) const {
@@ -91,18 +95,13 @@ class BlockConv {
       const int left = pairs_ - pair;
       const int rows = left <= most_rows ? left : std::min(most_rows, (left + 1) / 2);
       for (int next = pair + rows; next < std::min(pairs_, pair + rows + most_rows); ++next) {
-        prefetch_start(input_row(next));
+        prefetch_start(first_input(next), depth_);
+      }
+      for (int r = 0; job_.chains.links != nullptr && r < rows; ++r) {
+        mix_chain(job_.chains, sources_[pair + r], features(), depth_, mixed_ + r * depth_);
       }
       multiply_group<most_rows>(rows, pair, weights, first_panel, panels);
       pair += rows;
-    }
-  }
-
-  /// The hardware follows a long row once it has begun.
-  void prefetch_start(const T* row) const {
-    const int bytes = std::min<int>(depth_ * sizeof(T), 6 * cache_line);
-    for (int offset = 0; offset < bytes; offset += cache_line) {
-      __builtin_prefetch(reinterpret_cast<const char*>(row) + offset);
     }
   }
 
@@ -122,7 +121,8 @@ class BlockConv {
     const T* inputs[Rows];
     T* targets[Rows];
     for (int r = 0; r < Rows; ++r) {
-      inputs[r] = input_row(pair + r);
+      inputs[r] =
+          job_.chains.links != nullptr ? mixed_ + r * depth : features()[sources_[pair + r]];
       targets[r] = sums_ + (std::int64_t{targets_[pair + r]} * panels_ + first_panel) * panel;
     }
     for (std::int64_t column = 0; column < panels * panel; column += panel) {
@@ -189,6 +189,7 @@ class BlockConv {
   std::int64_t first_row_;
   int rows_;
   T* sums_;
+  T* mixed_;
   int pairs_ = 0;
   // With room for the whole vector that CompressStore writes.
   std::array<std::int32_t, most_block_rows + HWY_MAX_BYTES> sources_;
@@ -207,10 +208,14 @@ void convolve_as(const ConvJob& job) {
   const std::int64_t blocks = ceil_div(rows, block);
 
   const std::int64_t slots = std::min<std::int64_t>(threads, blocks);
-  const Tensor sums = empty({slots, block * width}, dtype_of<T>());
+  const std::int64_t mixed =
+      job.problem.has_chains ? most_rows * round_up(job.problem.in_channels, BlockConv<T>::panel)
+                             : 0;
+  const Tensor scratch = empty({slots, block * width + mixed}, dtype_of<T>());
   for_each_task(blocks, static_cast<int>(slots), [&](std::int64_t task, int slot) HWY_ATTR {
     const auto count = static_cast<int>(std::min(block, rows - task * block));
-    BlockConv<T>(job, task * block, count, sums.data<T>() + slot * block * width).run();
+    T* sums = scratch.data<T>() + slot * scratch.strides()[0];
+    BlockConv<T>(job, task * block, count, sums, sums + block * width).run();
   });
 }
 

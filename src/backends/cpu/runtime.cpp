@@ -87,7 +87,9 @@ class CpuBackend final : public Backend {
   void wait(const Stream& /*stream*/, EventState& /*event*/) override {}
 
   std::vector<ConvVariant> conv_variants(int device, const ConvProblem& problem) override {
-    return cpu_target::list_conv_variants(device, problem);
+    return problem.contraction == Contraction::conv
+               ? cpu_target::list_conv_variants(device, problem)
+               : cpu_target::list_filter_gradient_variants(device, problem);
   }
 };
 

@@ -1,5 +1,6 @@
-# Machine code for Ampere, Ada and Hopper, and PTX that the driver compiles for anything later.
-set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPU architectures")
+# Machine code for Ampere, Ada and Hopper, and PTX that the driver compiles for anything later. Only
+# 90a has the warpgroup kernels.
+set(CMAKE_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "GPU architectures")
 enable_language(CUDA)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cu)

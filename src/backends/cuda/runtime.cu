@@ -147,7 +147,9 @@ class CudaBackend final : public Backend {
   }
 
   std::vector<ConvVariant> conv_variants(int device, const ConvProblem& problem) override {
-    return cuda_target::list_conv_variants(device, problem);
+    return problem.contraction == Contraction::conv
+               ? cuda_target::list_conv_variants(device, problem)
+               : cuda_target::list_filter_gradient_variants(device, problem);
   }
 };
 

@@ -136,7 +136,9 @@ class SyclBackend final : public Backend {
   }
 
   std::vector<ConvVariant> conv_variants(int device, const ConvProblem& problem) override {
-    return sycl_target::list_conv_variants(device, problem);
+    return problem.contraction == Contraction::conv
+               ? sycl_target::list_conv_variants(device, problem)
+               : sycl_target::list_filter_gradient_variants(device, problem);
   }
 
   void wait_for_all_devices() noexcept {

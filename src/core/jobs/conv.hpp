@@ -5,6 +5,7 @@
 #include <pumice/dtype.hpp>
 
 #include "core/integer_math.hpp"
+#include "core/jobs/edges.hpp"
 
 namespace pumice::detail {
 
@@ -26,19 +27,40 @@ struct SortedTiles {
   }
 };
 
-/// A packed filter is [taps, panels, padded in, panel], with zeros in the padding.
+/// The output channel to put at `position` among a tensor core's columns, so that the 8 columns
+/// that a lane holds out of every 32 are neighbours in memory.
+PUMICE_HD constexpr int channel_at(int position) {
+  return (position & ~30) | (position & 6) << 2 | (position >> 2 & 6);
+}
+
+/// Where a 16-byte vector goes in its row of 4 or 8, so that one vector from each of 8 successive
+/// rows touches every bank of shared memory once. It is its own inverse.
+PUMICE_HD constexpr int swizzled_vector(int row, int vector, int vectors_per_row) {
+  return vector ^ (vectors_per_row == 8 ? row & 7 : row >> 1 & 3);
+}
+
+/// A packed filter is [taps, panels, padded in, panel], with zeros in the padding. With stages it
+/// is [taps, panels, stages, panel, stage channels], each stage as tensor cores read it: its rows
+/// placed by `channel_at`, and its vectors by `swizzled_vector`.
 struct FilterLayout {
-  int panel;  ///< Output channels that lie side by side.
+  int panel;  ///< Output channels that lie together.
   int in_multiple;
+  int stage_channels = 0;
 
   PUMICE_HD int panels(int out_channels) const { return ceil_div(out_channels, panel); }
-  PUMICE_HD int padded_in(int in_channels) const { return round_up(in_channels, in_multiple); }
+  PUMICE_HD int padded_in(int in_channels) const {
+    return round_up(in_channels, greater(in_multiple, stage_channels));
+  }
   friend bool operator==(const FilterLayout&, const FilterLayout&) = default;
 };
 
+enum class Contraction : std::uint8_t { conv, filter_gradient };
+
 struct ConvProblem {
+  Contraction contraction;
   DType dtype;
   bool allow_tf32;
+  bool has_chains;
   int taps;
   int in_channels;
   int out_channels;
@@ -52,7 +74,11 @@ struct ConvVariant {
   std::int64_t id;
   /// The features too are padded to `filter.in_multiple` channels, and their rows aligned to that.
   FilterLayout filter;
-  bool wants_sorted_tiles;
+  bool wants_sorted_tiles = false;
+  bool wants_counter = false;
+  /// For a filter gradient: the shares that would keep the device busy, and the pairs in a chunk.
+  int shares = 0;
+  int chunk = 0;
 };
 
 /// `out[o] = relu(scale * (sum over taps t of features[input(t, o)] @ filter[t]) + bias +
@@ -71,6 +97,9 @@ struct ConvJob {
   // The form that the variant wants is set. If neither is, there is one tap and o reads row o.
   const std::int32_t* table;
   SortedTiles tiles;
+  EdgeChains chains;
+  /// If the variant wants it: zero, and to be left so.
+  std::uint32_t* counter;
 
   // Each may be null. Scale and bias are float64 for float64 features, else float32.
   const void* scale;

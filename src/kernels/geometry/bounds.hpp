@@ -14,6 +14,7 @@ struct CellSummary {
   std::uint32_t high[max_columns];
   /// One more than the last row that cannot be a cell, or 0.
   std::uint32_t bad_row;
+  std::uint32_t repeats;
 
   PUMICE_HD static std::uint32_t high_form(std::int32_t value) {
     return static_cast<std::uint32_t>(value) ^ 0x80000000U;

@@ -5,8 +5,13 @@
 
 #include "core/backend.hpp"
 #include "kernels/geometry/bounds.hpp"
+#include "kernels/geometry/filters.hpp"
 #include "kernels/geometry/grouping.hpp"
+#include "kernels/geometry/lists.hpp"
 #include "kernels/geometry/maps.hpp"
+#include "kernels/geometry/pairs.hpp"
+#include "kernels/geometry/search.hpp"
+#include "kernels/geometry/selection.hpp"
 #include "kernels/geometry/tiles.hpp"
 #include "kernels/geometry/voxels.hpp"
 
@@ -16,14 +21,17 @@ namespace pumice::detail {
 /// back end needs.
 struct GeometryJob {
   std::int64_t count;
-  std::variant<FindBounds, ImportCells<std::int32_t>, ImportCells<std::int64_t>,
-               MakeSortKeys<std::uint32_t>, MakeSortKeys<std::uint64_t>, MarkGroupStarts,
-               WriteGroups, QuantizePoints<float>, QuantizePoints<double>, AveragePoints<float>,
-               AveragePoints<double>, SpreadRows<std::uint8_t>, SpreadRows<std::uint16_t>,
-               SpreadRows<std::uint32_t>, SpreadRows<std::uint64_t>, InsertCells, FindCells,
-               LookUpTaps, LookUpNeighbours, ProposeOutputs, LinkProposals, SwapEnds, MakeTapMasks,
-               ArrangeTiles, PackFilter<std::uint16_t>, PackFilter<std::uint32_t>,
-               PackFilter<std::uint64_t>>
+  std::variant<
+      FindBounds, ImportCells<std::int32_t>, ImportCells<std::int64_t>, MakeSortKeys<std::uint32_t>,
+      MakeSortKeys<std::uint64_t>, MarkGroupStarts, WriteGroups, QuantizePoints<float>,
+      QuantizePoints<double>, AveragePoints<float>, AveragePoints<double>, SpreadRows<std::uint8_t>,
+      SpreadRows<std::uint16_t>, SpreadRows<std::uint32_t>, SpreadRows<std::uint64_t>, InsertCells,
+      FindCells, LookUpTaps, LookUpNeighbours, ProposeOutputs, LinkProposals, SwapEnds,
+      MakeTapMasks, ArrangeTiles, PackFilter<std::uint16_t>, PackFilter<std::uint32_t>,
+      PackFilter<std::uint64_t>, PackFilter<float, Float16>, PackFilter<float, BFloat16>,
+      CountPairs, WritePairs, DealShares, CheckSplits, WeighEdges<float>, WeighEdges<double>,
+      LinkEdges, UnlinkEntries, ListEntries, KeyEdgesBySource, FindSplits, ListFlagged,
+      UnravelCells, BinPoints<float>, BinPoints<double>, SearchRadius<float>, SearchRadius<double>>
       functor;
 };
 

@@ -11,8 +11,6 @@ namespace pumice::detail {
 struct CellLookup {
   CellArray cells;
   RowTable table;
-  /// RowTable::vacant unless some cell repeats.
-  std::uint32_t* all_distinct;
 
   PUMICE_HD std::int32_t find(const Cell& cell) const {
     return table.find(cell.hash(), [&](std::int32_t row) { return cells.holds(row, cell); });
@@ -37,13 +35,14 @@ struct MapTable {
 struct InsertCells {
   static constexpr int cost = 40;
   CellLookup lookup;
+  /// Unless null, set to 1 if a cell repeats.
+  std::uint32_t* repeats;
 
   PUMICE_HD void operator()(std::int64_t row) const {
     const Cell cell = lookup.cells.load(row);
     const auto matches = [&](std::int32_t other) { return lookup.cells.holds(other, cell); };
-    if (!lookup.table.insert(cell.hash(), static_cast<std::int32_t>(row), matches)) {
-      kernel::atomic_min(lookup.all_distinct, 0U);
-    }
+    const bool is_new = lookup.table.insert(cell.hash(), static_cast<std::int32_t>(row), matches);
+    if (!is_new && repeats != nullptr) kernel::atomic_max(repeats, 1U);
   }
 };
 
@@ -78,11 +77,11 @@ struct LookUpNeighbours {
   CellLookup lookup;
   GridWindow window;
   int centre;
+  bool mirror;
   MapTable table;
 
   PUMICE_HD void operator()(std::int64_t row) const {
     const int taps = window.taps();
-    const bool mirror = taps % 2 == 1 && *lookup.all_distinct == RowTable::vacant;
     const auto self = static_cast<std::int32_t>(row);
     window.for_each_tap(lookup.cells.load(row), mirror ? centre : taps,
                         [&](int tap, const Cell& cell) {

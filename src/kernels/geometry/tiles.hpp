@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernels that derive what a convolution kernel reads: SortedTiles and packed filters.
+// The kernels that derive SortedTiles from a table.
 
 #include "core/jobs/conv.hpp"
 #include "kernels/geometry/maps.hpp"
@@ -16,7 +16,10 @@ struct MakeTapMasks {
   std::uint8_t key_bit[taps_per_mask];
   std::uint32_t* masks;  ///< [words, rows]
   std::uint32_t* keys;
-  std::uint32_t key_mask;
+  /// A key is its row's block, then the top `kept_bits` of the `rank_bits` that rank its taps.
+  int rank_bits;
+  int kept_bits;
+  std::uint32_t block_rows;
   std::int32_t* rows;
 
   PUMICE_HD void operator()(std::int64_t row) const {
@@ -33,7 +36,8 @@ struct MakeTapMasks {
     // The rank in Gray code, in whose order neighbours differ least; reversed, so that the tiles
     // with the most work start first.
     for (int shift = 1; shift < taps_per_mask; shift *= 2) key ^= key >> shift;
-    keys[row] = ~key & key_mask;
+    const std::uint32_t rank = ~key << (taps_per_mask - rank_bits) >> (taps_per_mask - kept_bits);
+    keys[row] = static_cast<std::uint32_t>(row) / block_rows << kept_bits | rank;
     rows[row] = static_cast<std::int32_t>(row);
   }
 };
@@ -65,34 +69,6 @@ struct ArrangeTiles {
       }
       tiles.masks_of_word(word)[i / SortedTiles::group_rows] = group_mask;
     }
-  }
-};
-
-/// Item: an element of the packed filter.
-template <class Word>
-struct PackFilter {
-  static constexpr int cost = 40;
-  const Word* weights;
-  std::int64_t tap_stride;
-  std::int64_t in_stride;
-  std::int64_t out_stride;
-  int in_channels;
-  int out_channels;
-  FilterLayout layout;
-  Word* packed;
-
-  PUMICE_HD void operator()(std::int64_t i) const {
-    const int padded_in = layout.padded_in(in_channels);
-    const int panel_size = padded_in * layout.panel;
-    const std::int64_t panel_index = i / panel_size;
-    const auto inside = static_cast<int>(i - panel_index * panel_size);
-    const int panels = layout.panels(out_channels);
-    const std::int64_t tap = panel_index / panels;
-    const int in = inside / layout.panel;
-    const std::int64_t out = (panel_index - tap * panels) * layout.panel + inside % layout.panel;
-    packed[i] = in < in_channels && out < out_channels
-                    ? weights[tap * tap_stride + in * in_stride + out * out_stride]
-                    : Word{0};
   }
 };
 

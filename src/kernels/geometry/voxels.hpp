@@ -3,17 +3,9 @@
 #include <cmath>
 
 #include "kernels/geometry/bounds.hpp"
+#include "kernels/row_array.hpp"
 
 namespace pumice::detail {
-
-/// A [rows, channels] array whose rows may have gaps between them.
-template <class T>
-struct RowArray {
-  T* values;
-  std::int64_t stride;
-
-  PUMICE_HD T* operator[](std::int64_t row) const { return values + row * stride; }
-};
 
 /// Item: a point.
 template <class Real>

@@ -1,0 +1,2 @@
+add_executable(conv_kernels EXCLUDE_FROM_ALL conv_kernels.cpp)
+target_link_libraries(conv_kernels PRIVATE pumice::pumice)

@@ -1,0 +1,176 @@
+// Chooses and launches a kernel for either contraction.
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+#include "backends/cuda/conv/kernel_list.cuh"
+#include "backends/cuda/conv/ptx.cuh"
+#include "kernels/launch.hpp"
+
+namespace pumice::detail::cuda_target {
+namespace {
+
+Arithmetic arithmetic_of(const ConvProblem& problem) {
+  switch (problem.dtype) {
+    case DType::float16: return float16;
+    case DType::bfloat16: return bfloat16;
+    case DType::float32: return problem.allow_tf32 ? tf32 : float32;
+    default: return float64;
+  }
+}
+
+template <class Job>
+int shared_bytes(const Contractor<Job>& kernel, int taps) {
+  return kernel.shared_bytes + kernel.shared_bytes_per_tap * std::min(taps, taps_per_mask);
+}
+
+int attribute_of(int device, cudaDeviceAttr name) {
+  int value = 0;
+  check_cuda(cudaDeviceGetAttribute(&value, name, device), "describe a device");
+  return value;
+}
+
+/// The kernels that one GPU can run in one arithmetic, ready to launch.
+template <class Job>
+struct LoadedKernels {
+  LoadedKernels(int device, const std::vector<Contractor<Job>>& compiled)
+      : multiprocessors(attribute_of(device, cudaDevAttrMultiProcessorCount)) {
+    constexpr const char* action = "load a kernel";
+    const int shared_limit = attribute_of(device, cudaDevAttrMaxSharedMemoryPerBlockOptin);
+    const CudaDeviceScope scope(device);
+    for (Contractor<Job> kernel : compiled) {
+      cudaFuncAttributes code{};
+      check_cuda(cudaFuncGetAttributes(&code, kernel.function), action);
+      const int bytes = shared_bytes(kernel, taps_per_mask);
+      if (bytes > shared_limit || (kernel.uses_warpgroups && code.sharedSizeBytes == 0)) continue;
+      check_cuda(
+          cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+          action);
+      check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+                     &kernel.resident_blocks, kernel.function, kernel.threads, bytes),
+                 action);
+      // By the code, not by the GPU: older code lacks the wait that overlapping relies on.
+      overlaps_launches = code.ptxVersion >= 90;
+      kernels.push_back(kernel);
+    }
+  }
+
+  std::vector<Contractor<Job>> kernels;
+  int multiprocessors;
+  bool overlaps_launches = false;
+};
+
+template <class Job>
+const LoadedKernels<Job>& kernels_for(int device, const ConvProblem& problem) {
+  static auto& mutex = *new std::mutex;
+  static auto& known = *new std::vector<std::array<const LoadedKernels<Job>*, arithmetics>>;
+  const Arithmetic arithmetic = arithmetic_of(problem);
+  const std::scoped_lock lock(mutex);
+  if (std::ssize(known) <= device) known.resize(device + 1);
+  const LoadedKernels<Job>*& loaded = known[device][arithmetic];
+  if (loaded != nullptr) return *loaded;
+  if constexpr (std::is_same_v<Job, ConvJob>) {
+    auto compiled = staged_kernels(arithmetic);
+    std::ranges::copy(warpgroup_kernels(arithmetic), std::back_inserter(compiled));
+    return *(loaded = new LoadedKernels<Job>(device, compiled));
+  } else {
+    return *(loaded = new LoadedKernels<Job>(device, filter_gradient_kernels(arithmetic)));
+  }
+}
+
+std::int64_t tile_count(const Contractor<ConvJob>& kernel, const ConvProblem& problem) {
+  return ceil_div(problem.rows, kernel.rows) * ceil_div(problem.out_channels, kernel.columns);
+}
+
+std::int64_t tile_count(const Contractor<FilterGradientJob>& kernel, const ConvProblem& problem) {
+  return std::int64_t{ceil_div(problem.in_channels, kernel.rows)} *
+         ceil_div(problem.out_channels, kernel.columns);
+}
+
+/// Only its order matters: the bytes that all blocks stage, as if idle multiprocessors had work
+/// too.
+double estimated_time(const Contractor<ConvJob>& kernel, const ConvProblem& problem,
+                      int multiprocessors) {
+  const int depth = round_up(problem.in_channels, kernel.depth);
+  const auto blocks = static_cast<double>(tile_count(kernel, problem) + 2 * multiprocessors);
+  const double products = kernel.rows * kernel.columns / (kernel.uses_warpgroups ? 256.0 : 64.0);
+  return blocks * depth * (kernel.rows + kernel.columns + products);
+}
+
+double estimated_time(const Contractor<FilterGradientJob>& kernel, const ConvProblem& problem,
+                      int /*multiprocessors*/) {
+  return static_cast<double>(tile_count(kernel, problem)) *
+         (kernel.rows + kernel.columns + kernel.rows * kernel.columns / 128.0);
+}
+
+/// `describe(kernel, variant)` fills in what the kernel wants.
+template <class Job, class Describe>
+std::vector<ConvVariant> best_first(int device, const ConvProblem& problem,
+                                    const Describe& describe) {
+  const LoadedKernels<Job>& gpu = kernels_for<Job>(device, problem);
+  std::vector<ConvVariant> variants;
+  variants.reserve(gpu.kernels.size());
+  double least = 0;
+  for (std::int64_t id = 0; id < std::ssize(gpu.kernels); ++id) {
+    const Contractor<Job>& kernel = gpu.kernels[id];
+    if (kernel.uses_warpgroups && problem.has_chains) continue;
+    variants.push_back({kernel.name, id, {1, vector_bytes / itemsize(problem.dtype)}, true});
+    describe(kernel, gpu.multiprocessors, variants.back());
+    const double time = estimated_time(kernel, problem, gpu.multiprocessors);
+    if (variants.size() > 1 && time >= least) continue;
+    least = time;
+    std::swap(variants.front(), variants.back());
+  }
+  return variants;
+}
+
+template <class Job>
+void launch_contraction(const Stream& stream, const Job& job, std::int64_t copies) {
+  const LoadedKernels<Job>& gpu = kernels_for<Job>(stream.device().index(), job.problem);
+  const Contractor<Job>& kernel = gpu.kernels[job.variant.id];
+  std::int64_t blocks = tile_count(kernel, job.problem) * copies;
+  if (kernel.uses_warpgroups) blocks = std::min<std::int64_t>(blocks, gpu.multiprocessors);
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{
+      .gridDim = dim3(static_cast<unsigned>(blocks)),
+      .blockDim = dim3(kernel.threads),
+      .dynamicSmemBytes = static_cast<std::size_t>(shared_bytes(kernel, job.problem.taps)),
+      .stream = cuda_stream(stream),
+      .attrs = &overlap,
+      .numAttrs = gpu.overlaps_launches ? 1U : 0U};
+  const CudaDeviceScope scope(stream);
+  check_cuda(cudaLaunchKernelEx(&config, kernel.function, job), "launch a convolution");
+}
+
+}  // namespace
+
+std::vector<ConvVariant> list_conv_variants(int device, const ConvProblem& problem) {
+  return best_first<ConvJob>(device, problem, [](const auto& kernel, int, ConvVariant& variant) {
+    if (!kernel.uses_warpgroups) return;
+    variant.filter.panel = kernel.columns;
+    variant.filter.stage_channels = kernel.depth;
+    variant.wants_counter = true;
+  });
+}
+
+std::vector<ConvVariant> list_filter_gradient_variants(int device, const ConvProblem& problem) {
+  return best_first<FilterGradientJob>(
+      device, problem, [&](const auto& kernel, int multiprocessors, ConvVariant& variant) {
+        // Whole waves of blocks, with enough shares to even out the taps.
+        const std::int64_t tiles = tile_count(kernel, problem);
+        const int wave = multiprocessors * std::min(kernel.resident_blocks, 2);
+        variant.shares = static_cast<int>(round_up(3 * problem.taps * tiles / 2, wave) / tiles);
+        variant.chunk = kernel.depth;
+      });
+}
+
+void run(const Stream& stream, const ConvJob& job) { launch_contraction(stream, job, 1); }
+
+void run(const Stream& stream, const FilterGradientJob& job) {
+  launch_contraction(stream, job, job.pairs.count);
+}
+
+}  // namespace pumice::detail::cuda_target

@@ -1,0 +1,144 @@
+#pragma once
+
+// From a warp's sums to the output rows, without shared memory.
+
+#include "backends/cuda/conv/warp_math.cuh"
+#include "core/jobs/conv.hpp"
+
+namespace pumice::detail::cuda_target {
+
+inline constexpr int run_columns = 8;
+/// Four fragments, in which each lane holds one run.
+inline constexpr int band_columns = 32;
+
+template <class T>
+struct alignas(vector_bytes) Run {
+  T at[run_columns];
+};
+
+/// The two output rows that a lane holds of a fragment. -1 for none.
+struct OutputRows {
+  std::int32_t at[2];
+};
+
+/// The fragments' columns must have been placed by `channel_at`.
+template <class T>
+class Epilogue {
+  using Sum = SumOf<T>;
+
+ public:
+  __device__ explicit Epilogue(const ConvJob& job) : job_(job) {}
+
+  /// For the fragment that starts at this sorted position.
+  __device__ __forceinline__ OutputRows rows_at(std::int64_t position) const {
+    position += threadIdx.x % warp_size / 4;
+    return {{output_row(position), output_row(position + 8)}};
+  }
+
+  template <int M, int N>
+  __device__ __forceinline__ void store(const Sum (&sums)[M][N][4], const OutputRows (&rows)[M],
+                                        int first_column) const {
+    const int column = first_column + threadIdx.x % 4 * run_columns;
+    const bool whole = is_aligned(job_.out, job_.out_stride) &&
+                       is_aligned(job_.residual, job_.residual ? job_.residual_stride : 0) &&
+                       is_aligned(job_.scale, 0) && is_aligned(job_.bias, 0) &&
+                       job_.problem.out_channels % run_columns == 0;
+    if (whole) return store_whole(sums, rows, column);
+#pragma unroll
+    for (int i = 0; i < N / 4 * 2 * M; ++i) {
+      const int band = i / (2 * M);
+      const int r = i % (2 * M);
+      store_ragged(job_, run_of(sums, r, band), rows[r / 2].at[r % 2],
+                   column + band * band_columns);
+    }
+  }
+
+ private:
+  template <int M, int N>
+  __device__ __forceinline__ static Run<Sum> run_of(const Sum (&sums)[M][N][4], int r, int band) {
+    Run<Sum> run;
+#pragma unroll
+    for (int c = 0; c < run_columns; ++c)
+      run.at[c] = sums[r / 2][band * 4 + c / 2][r % 2 * 2 + c % 2];
+    return run;
+  }
+
+  __device__ std::int32_t output_row(std::int64_t position) const {
+    if (job_.tiles.order != nullptr) return __ldg(job_.tiles.order + position);
+    return position < job_.problem.rows ? static_cast<std::int32_t>(position) : -1;
+  }
+
+  __device__ static bool is_aligned(const void* pointer, std::int64_t stride) {
+    return (reinterpret_cast<std::uintptr_t>(pointer) | stride * sizeof(T)) % vector_bytes == 0;
+  }
+
+  __device__ static T finish(Sum sum, Sum scale, Sum bias, T residual, bool relu) {
+    const Sum value = fma(sum, scale, bias) + static_cast<Sum>(residual);
+    return static_cast<T>(relu && value < 0 ? Sum{0} : value);
+  }
+
+  __device__ static Run<Sum> channel_values(const void* values, int column, Sum otherwise) {
+    if (values != nullptr) {
+      return *reinterpret_cast<const Run<Sum>*>(static_cast<const Sum*>(values) + column);
+    }
+    Run<Sum> run;
+    for (Sum& value : run.at) value = otherwise;
+    return run;
+  }
+
+  template <int M, int N>
+  __device__ __forceinline__ void store_whole(const Sum (&sums)[M][N][4],
+                                              const OutputRows (&rows)[M], int column) const {
+    constexpr int bands = N / 4;
+    // Loads come in batches before any store: the output may be the residual, so none could pass.
+    constexpr int batch = lesser(bands, greater(1, 8 / static_cast<int>(M * sizeof(T))));
+    const auto* residual = static_cast<const T*>(job_.residual);
+    Run<T> addends[batch][2 * M];
+#pragma unroll
+    for (int band = 0; band < bands; ++band, column += band_columns) {
+#pragma unroll
+      for (int i = 0; band % batch == 0 && i < lesser(batch, bands - band) * 2 * M; ++i) {
+        const std::int32_t row = rows[i / 2 % M].at[i % 2];
+        const int ahead = column + i / (2 * M) * band_columns;
+        Run<T>& addend = addends[i / (2 * M)][i % (2 * M)];
+        addend = {};
+        if (residual == nullptr || row < 0 || ahead >= job_.problem.out_channels) continue;
+        addend = *reinterpret_cast<const Run<T>*>(residual + row * job_.residual_stride + ahead);
+      }
+      if (column >= job_.problem.out_channels) return;
+      const Run<Sum> scale = channel_values(job_.scale, column, 1);
+      const Run<Sum> bias = channel_values(job_.bias, column, 0);
+#pragma unroll
+      for (int r = 0; r < 2 * M; ++r) {
+        const Run<Sum> run = run_of(sums, r, band);
+        Run<T> values = addends[band % batch][r];
+#pragma unroll
+        for (int c = 0; c < run_columns; ++c) {
+          values.at[c] = finish(run.at[c], scale.at[c], bias.at[c], values.at[c], job_.relu);
+        }
+        const std::int32_t row = rows[r / 2].at[r % 2];
+        if (row < 0) continue;
+        *reinterpret_cast<Run<T>*>(static_cast<T*>(job_.out) + row * job_.out_stride + column) =
+            values;
+      }
+    }
+  }
+
+  __device__ __noinline__ static void store_ragged(const ConvJob& job, Run<Sum> run,
+                                                   std::int32_t row, int column) {
+    const auto* scale = static_cast<const Sum*>(job.scale);
+    const auto* bias = static_cast<const Sum*>(job.bias);
+    const auto* residual = static_cast<const T*>(job.residual);
+#pragma unroll
+    for (int c = 0; c < run_columns; ++c, ++column) {
+      if (row < 0 || column >= job.problem.out_channels) return;
+      static_cast<T*>(job.out)[row * job.out_stride + column] =
+          finish(run.at[c], scale ? scale[column] : 1, bias ? bias[column] : 0,
+                 residual ? residual[row * job.residual_stride + column] : T{}, job.relu);
+    }
+  }
+
+  const ConvJob& job_;
+};
+
+}  // namespace pumice::detail::cuda_target

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "core/jobs/filter_gradient.hpp"
+
+namespace pumice::detail::cuda_target {
+
+/// One compiled kernel of a contraction. A block sums a tile of `rows` by `columns`, `depth` input
+/// channels or pairs at a time.
+template <class Job>
+struct Contractor {
+  const char* name;
+  void (*function)(Job);
+  int rows;
+  int columns;
+  int depth;
+  int threads;
+  int shared_bytes;
+  int shared_bytes_per_tap = 0;
+  /// Its blocks stay and take tile after tile. It needs sm_90a, and takes no chains.
+  bool uses_warpgroups = false;
+  /// On one multiprocessor at once. Found when the kernel is loaded.
+  int resident_blocks = 0;
+};
+
+enum Arithmetic { float16, bfloat16, tf32, float32, float64, arithmetics };
+
+// In files of their own, which compile side by side.
+std::vector<Contractor<ConvJob>> staged_kernels(Arithmetic arithmetic);
+std::vector<Contractor<ConvJob>> warpgroup_kernels(Arithmetic arithmetic);
+std::vector<Contractor<FilterGradientJob>> filter_gradient_kernels(Arithmetic arithmetic);
+
+}  // namespace pumice::detail::cuda_target

@@ -1,0 +1,100 @@
+#pragma once
+
+// The machine instructions that the convolution kernels use, by name.
+
+#include <cstdint>
+
+#include <pumice/half.hpp>
+
+namespace pumice::detail::cuda_target {
+
+inline constexpr int warp_size = 32;
+/// The widest access that a thread can make.
+inline constexpr int vector_bytes = 16;
+
+__device__ __forceinline__ std::uint32_t shared_address(const void* pointer) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// In one instruction, which the compiler will not split to keep the product in two registers.
+__device__ __forceinline__ const char* row_address(const char* first, int row, int stride_bytes) {
+  const char* address = nullptr;
+  asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(address) : "r"(row), "r"(stride_bytes), "l"(first));
+  return address;
+}
+
+/// Starts copying a vector to shared memory, or zeros if `present` is false.
+__device__ __forceinline__ void copy_async(std::uint32_t target, const void* source, bool present) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
+               "r"(present ? vector_bytes : 0)
+               : "memory");
+}
+
+/// The same for 8 bytes.
+__device__ __forceinline__ void copy_async_small(std::uint32_t target, const void* source) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(target), "l"(source) : "memory");
+}
+
+__device__ __forceinline__ void close_copy_group() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+/// Waits until at most `Pending` of this thread's copy groups are unfinished.
+template <int Pending>
+__device__ __forceinline__ void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+/// Four matrices of 8 vectors. Each group of 8 lanes gives the addresses of one.
+__device__ __forceinline__ void load_matrices(std::uint32_t (&to)[4], std::uint32_t address) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(address)
+               : "memory");
+}
+
+__device__ __forceinline__ void load_matrices_transposed(std::uint32_t (&to)[4],
+                                                         std::uint32_t address) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(address)
+               : "memory");
+}
+
+__device__ __forceinline__ std::uint32_t round_to_tf32(std::uint32_t bits) {
+  std::uint32_t rounded = 0;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(__uint_as_float(bits)));
+  return rounded;
+}
+
+#define PUMICE_MMA(shape_and_types)                                      \
+  asm("mma.sync.aligned." shape_and_types                                \
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])       \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+
+/// Adds a product of 16 rows by 8 columns, two vectors deep. For float it is in tf32.
+template <class T>
+__device__ __forceinline__ void multiply_fragments(float (&sums)[4], const std::uint32_t (&a)[4],
+                                                   std::uint32_t b0, std::uint32_t b1) {
+  if constexpr (std::is_same_v<T, Float16>) {
+    PUMICE_MMA("m16n8k16.row.col.f32.f16.f16.f32");
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    PUMICE_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
+  } else {
+    PUMICE_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
+  }
+}
+
+#undef PUMICE_MMA
+
+/// Call first in a kernel whose launch may overlap others: lets the next such kernel be scheduled,
+/// and waits until the one before has finished.
+__device__ __forceinline__ void follow_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+}  // namespace pumice::detail::cuda_target

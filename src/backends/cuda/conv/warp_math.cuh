@@ -1,0 +1,115 @@
+#pragma once
+
+// How a warp multiplies one stage of a tile. Both ways leave sums in the tensor cores' layout: in a
+// fragment of 16 rows by 8 columns, lane 4g + t holds columns 2t and 2t + 1 of rows g and g + 8.
+
+#include "backends/cuda/conv/ptx.cuh"
+#include "core/jobs/conv.hpp"
+
+namespace pumice::detail::cuda_target {
+
+inline constexpr int fragment_rows = 16;
+inline constexpr int fragment_columns = 8;
+
+/// The offset of a vector in a shared array of `RowBytes`-wide rows.
+template <int RowBytes>
+__device__ __forceinline__ std::uint32_t swizzled(int row, int vector) {
+  static_assert(RowBytes == 64 || RowBytes == 128);
+  return row * RowBytes + swizzled_vector(row, vector, RowBytes / vector_bytes) * vector_bytes;
+}
+
+template <class T>
+struct TensorCores {
+  using Element = T;
+  using Sum = float;
+
+  /// `inputs` and `weights` are the warp's first rows of the stage. Bit m of `active` is set if row
+  /// fragment m has this tap.
+  template <int RowBytes, int M, int N>
+  __device__ __forceinline__ static void multiply(Sum (&sums)[M][N][4], const char* inputs,
+                                                  const char* weights, std::uint32_t active) {
+    const int lane = threadIdx.x % warp_size;
+#pragma unroll
+    for (int vector = 0; vector < RowBytes / vector_bytes; vector += 4) {
+      std::uint32_t a[M][2][4];
+      std::uint32_t b[N][4];
+#pragma unroll
+      for (int n = 0; n < N; ++n) {
+        load(b[n], weights + n * fragment_columns * RowBytes +
+                       swizzled<RowBytes>(lane % 8, vector + lane / 8));
+      }
+#pragma unroll
+      for (int m = 0; m < M; ++m) {
+        if (M > 1 && (active >> m & 1) == 0) continue;
+#pragma unroll
+        for (int step = 0; step < 2; ++step) {
+          load(a[m][step], inputs + m * fragment_rows * RowBytes +
+                               swizzled<RowBytes>(lane % 16, vector + 2 * step + lane / 16));
+        }
+#pragma unroll
+        for (int step = 0; step < 2; ++step) {
+#pragma unroll
+          for (int n = 0; n < N; ++n) {
+            multiply_fragments<T>(sums[m][n], a[m][step], b[n][2 * step], b[n][2 * step + 1]);
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  __device__ __forceinline__ static void load(std::uint32_t (&to)[4], const char* address) {
+    load_matrices(to, shared_address(address));
+    if constexpr (std::is_same_v<T, float>) {
+      for (std::uint32_t& value : to) value = round_to_tf32(value);
+    }
+  }
+};
+
+/// IEEE arithmetic, for float32 and float64.
+template <class T>
+struct FusedMultiplyAdd {
+  using Element = T;
+  using Sum = T;
+
+  template <int RowBytes, int M, int N>
+  __device__ __forceinline__ static void multiply(Sum (&sums)[M][N][4], const char* inputs,
+                                                  const char* weights, std::uint32_t active) {
+    const int lane = threadIdx.x % warp_size;
+#pragma unroll 1
+    for (int vector = 0; vector < RowBytes / vector_bytes; ++vector) {
+      Vector b[N][2];
+#pragma unroll
+      for (int i = 0; i < 2 * N; ++i) {
+        b[i / 2][i % 2] = load(weights + i / 2 * fragment_columns * RowBytes +
+                               swizzled<RowBytes>(lane % 4 * 2 + i % 2, vector));
+      }
+#pragma unroll
+      for (int m = 0; m < M; ++m) {
+        if ((active >> m & 1) == 0) continue;
+        const char* row =
+            inputs + m * fragment_rows * RowBytes + swizzled<RowBytes>(lane / 4, vector);
+        const Vector a[2] = {load(row), load(row + 8 * RowBytes)};
+#pragma unroll
+        for (int k = 0; k < depth; ++k) {
+#pragma unroll
+          for (int i = 0; i < 4 * N; ++i) {
+            T& sum = sums[m][i / 4][i % 4];
+            sum = fma(a[i % 4 / 2].at[k], b[i / 4][i % 2].at[k], sum);
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr int depth = vector_bytes / sizeof(T);
+  struct alignas(vector_bytes) Vector {
+    T at[depth];
+  };
+  __device__ __forceinline__ static Vector load(const char* address) {
+    return *reinterpret_cast<const Vector*>(address);
+  }
+};
+
+}  // namespace pumice::detail::cuda_target

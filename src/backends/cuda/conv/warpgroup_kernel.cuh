@@ -1,0 +1,319 @@
+#pragma once
+
+// Implicit GEMM for Hopper. One block stays on each multiprocessor, as a pipeline of three roles:
+//
+//   a planner warp takes tile after tile, and queues the table entries of each tap that it has;
+//   gathering warps copy those input rows, and the tap's weights, into a ring of stages;
+//   two warpgroups multiply, each skipping the 64 rows that lack the tap, and write the outputs.
+//
+// So the loads of the next tile run during the epilogue of this one.
+
+#include "backends/cuda/conv/epilogue.cuh"
+#include "backends/cuda/conv/hopper_ptx.cuh"
+#include "backends/cuda/conv/kernel_list.cuh"
+
+namespace pumice::detail::cuda_target {
+
+template <int Rows, int Columns, int RowBytes, int GatherWarps>
+struct WarpgroupShape {
+  static constexpr int rows = Rows;
+  static constexpr int columns = Columns;
+  static constexpr int row_bytes = RowBytes;
+  static constexpr int gather_warps = GatherWarps;
+  static constexpr int multiply_groups = 2;
+  static constexpr int threads = (multiply_groups + gather_warps / 4 + 1) * warpgroup_size;
+  /// For each thread. The other warps give up what those that multiply need.
+  static constexpr int multiply_registers = threads == 384 ? 216 : threads == 512 ? 200 : 176;
+  static constexpr int other_registers = threads == 384 ? 72 : threads == 512 ? 56 : 40;
+  static constexpr int stage_bytes = (rows + columns) * row_bytes;
+  static constexpr int stages = lesser(8, (216 << 10) / stage_bytes);
+  static constexpr int stage_alignment = 1024;
+  static constexpr int queued_taps = 4;
+};
+
+/// One tap of a tile, or one stage of that.
+struct alignas(16) Step {
+  static constexpr std::int32_t no_tile = -1;
+  std::int32_t row_tile;
+  std::int32_t column_tile;
+  std::int32_t tap;
+  std::uint16_t active;  ///< A bit for each 64 rows that have the tap.
+  std::uint16_t ends_tile;
+};
+
+/// Slots that one role fills and the next empties, in order.
+template <int Slots>
+struct Ring {
+  Barrier filled[Slots];
+  Barrier emptied[Slots];
+  Step steps[Slots];
+
+  __device__ void start(int fillers, int emptiers) {
+    for (int slot = 0; slot < Slots; ++slot) {
+      filled[slot].expect_arrivals(fillers);
+      emptied[slot].expect_arrivals(emptiers);
+    }
+  }
+};
+
+/// A thread's place in a ring.
+template <int Slots>
+struct RingCursor {
+  Ring<Slots>& ring;
+  int slot = 0;
+  std::uint32_t lap = 0;
+
+  __device__ Barrier& filled() const { return ring.filled[slot]; }
+  __device__ Step& step() const { return ring.steps[slot]; }
+  __device__ void wait_until_empty() const { ring.emptied[slot].wait(lap ^ 1); }
+  __device__ Step wait_for_step() const {
+    filled().wait(lap);
+    return step();
+  }
+  /// Counts once for the calling warp.
+  __device__ void give_back() {
+    __syncwarp();
+    if (threadIdx.x % warp_size == 0) ring.emptied[slot].arrive();
+    advance();
+  }
+  __device__ void advance() {
+    if (++slot < Slots) return;
+    slot = 0;
+    lap ^= 1;
+  }
+};
+
+template <class T, class Tile>
+class WarpgroupPipeline {
+  static constexpr int parts = Tile::rows / warpgroup_rows;
+  static constexpr int M = parts / Tile::multiply_groups;
+  static constexpr int N = Tile::columns / fragment_columns;
+  static constexpr int gather_warps = Tile::gather_warps;
+  static constexpr int weight_bytes = Tile::columns * Tile::row_bytes;
+
+ public:
+  struct Shared {
+    alignas(vector_bytes) std::int32_t entries[Tile::queued_taps][Tile::rows];
+    Ring<Tile::queued_taps> taps;
+    Ring<Tile::stages> stages;
+  };
+
+  __device__ WarpgroupPipeline(const ConvJob& job, Shared& shared, const char* stages)
+      : job_(job),
+        shared_(shared),
+        stages_(round_up(shared_address(stages), std::uint32_t{Tile::stage_alignment})) {}
+
+  __device__ __forceinline__ void run() {
+    if (threadIdx.x == 0) {
+      shared_.taps.start(1, gather_warps);
+      shared_.stages.start(gather_warps * warp_size + 1, Tile::multiply_groups * 4);
+      publish_shared_memory();
+    }
+    __syncthreads();
+    follow_previous_kernel();
+    const int warp = __shfl_sync(~0U, threadIdx.x / warp_size, 0);
+    if (const int spare = warp - Tile::multiply_groups * 4; spare < 0) {
+      claim_registers<Tile::multiply_registers>();
+      multiply(warp / 4);
+    } else {
+      keep_registers<Tile::other_registers>();
+      if (spare < gather_warps) gather(spare);
+      if (spare == gather_warps) plan();
+    }
+  }
+
+ private:
+  __device__ __forceinline__ void plan() {
+    const int lane = threadIdx.x % warp_size;
+    const unsigned column_tiles = ceil_div(job_.problem.out_channels, Tile::columns);
+    const auto tiles =
+        static_cast<unsigned>(ceil_div(job_.problem.rows, Tile::rows)) * column_tiles;
+    RingCursor<Tile::queued_taps> queue{shared_.taps};
+    for (unsigned tile = blockIdx.x; tile < tiles;) {
+      Step held{static_cast<std::int32_t>(tile / column_tiles),
+                static_cast<std::int32_t>(tile % column_tiles), 0, 0, 0};
+      for (int word = 0; word * taps_per_mask < job_.problem.taps; ++word) {
+        const std::uint32_t mask = lane < parts ? part_mask(word, held.row_tile * parts + lane) : 0;
+        for (std::uint32_t taps = __reduce_or_sync(~0U, mask); taps != 0; taps &= taps - 1) {
+          if (held.active != 0) enqueue(queue, held);
+          const int bit = __ffs(static_cast<int>(taps)) - 1;
+          held.tap = word * taps_per_mask + bit;
+          held.active = __ballot_sync(~0U, mask >> bit & 1);
+        }
+      }
+      // Every tile draws once, so the counter wraps back to zero for the next launch.
+      if (lane == 0 && tiles > gridDim.x) tile = atomicInc(job_.counter, tiles - 1);
+      held.ends_tile = 1;
+      enqueue(queue, held);
+      tile = __shfl_sync(~0U, tile, 0) + gridDim.x;
+    }
+    enqueue(queue, {Step::no_tile, 0, 0, 0, 1});
+  }
+
+  __device__ __forceinline__ std::uint32_t part_mask(int word, std::int64_t part) const {
+    if (job_.tiles.order == nullptr) return 1;
+    const uint4 masks =
+        __ldg(reinterpret_cast<const uint4*>(job_.tiles.masks_of_word(word)) + part);
+    return masks.x | masks.y | masks.z | masks.w;
+  }
+
+  __device__ __forceinline__ void enqueue(RingCursor<Tile::queued_taps>& queue, const Step& step) {
+    if (threadIdx.x % warp_size == 0) {
+      queue.wait_until_empty();
+      queue.step() = step;
+      if (step.active == 0 || job_.tiles.order == nullptr) {
+        queue.filled().arrive();
+      } else {
+        queue.filled().arrive_with_copy(shared_address(shared_.entries[queue.slot]),
+                                        job_.tiles.inputs + step.tap * job_.tiles.padded_rows +
+                                            std::int64_t{step.row_tile} * Tile::rows,
+                                        sizeof(shared_.entries[0]));
+      }
+    }
+    queue.advance();
+    __syncwarp();
+  }
+
+  __device__ __forceinline__ void gather(int warp) {
+    constexpr int vectors_per_row = Tile::row_bytes / vector_bytes;
+    constexpr int rows_per_pass = warp_size / vectors_per_row;
+    constexpr int passes = Tile::rows / gather_warps / rows_per_pass;
+    const int lane = threadIdx.x % warp_size;
+    const int first_row = warp * (Tile::rows / gather_warps) + lane / vectors_per_row;
+    const int vector = lane % vectors_per_row;
+    const int depth_bytes = job_.problem.in_channels * static_cast<int>(sizeof(T));
+    const auto feature_stride = static_cast<int>(job_.feature_stride * sizeof(T));
+    const bool leads = warp == 0 && lane == 0;
+
+    RingCursor<Tile::queued_taps> queue{shared_.taps};
+    RingCursor<Tile::stages> ring{shared_.stages};
+    for (Step step{}; step.row_tile != Step::no_tile;) {
+      step = queue.wait_for_step();
+      const bool active = (step.active >> first_row / warpgroup_rows & 1) != 0;
+      std::int32_t entries[passes];
+#pragma unroll
+      for (int pass = 0; pass < passes; ++pass) {
+        const int row = first_row + pass * rows_per_pass;
+        const int position = step.row_tile * Tile::rows + row;
+        entries[pass] = job_.tiles.order != nullptr    ? shared_.entries[queue.slot][row]
+                        : position < job_.problem.rows ? position
+                                                       : -1;
+      }
+      queue.give_back();
+
+      const int end = step.active != 0 ? depth_bytes : 1;
+      for (int byte = 0; byte < end; byte += Tile::row_bytes, ring.advance()) {
+        ring.wait_until_empty();
+        const std::uint32_t stage = stages_ + ring.slot * Tile::stage_bytes;
+        if (leads) announce(ring, step, byte, byte + Tile::row_bytes >= end, stage);
+        const int offset = byte + vector * vector_bytes;
+        const char* features = static_cast<const char*>(job_.features) + offset;
+        if (active) {
+#pragma unroll
+          for (int pass = 0; pass < passes; ++pass) {
+            // The swizzle repeats every 8 rows.
+            const int row = pass * rows_per_pass;
+            copy_async(stage + swizzled<Tile::row_bytes>(first_row + row % 8, vector) +
+                           row / 8 * 8 * Tile::row_bytes,
+                       row_address(features, entries[pass], feature_stride),
+                       offset < depth_bytes && entries[pass] >= 0);
+          }
+        }
+        ring.filled().arrive_after_copies();
+      }
+    }
+    close_copy_group();
+    wait_for_copies<0>();
+  }
+
+  /// Describes a stage, and fetches its weights.
+  __device__ __forceinline__ void announce(const RingCursor<Tile::stages>& ring, Step step,
+                                           int byte, bool ends_tap, std::uint32_t stage) const {
+    step.ends_tile = ends_tap ? step.ends_tile : 0;
+    ring.step() = step;
+    if (step.active == 0) return ring.filled().arrive();
+    const int stages_per_tap = ceil_div(job_.problem.in_channels * sizeof(T), Tile::row_bytes);
+    const std::int64_t panel =
+        step.tap * ceil_div(job_.problem.out_channels, Tile::columns) + step.column_tile;
+    ring.filled().arrive_with_copy(
+        stage + Tile::rows * Tile::row_bytes,
+        static_cast<const char*>(job_.filter) +
+            (panel * stages_per_tap + byte / Tile::row_bytes) * weight_bytes,
+        weight_bytes);
+  }
+
+  __device__ __forceinline__ void multiply(int group) {
+    const Epilogue<T> epilogue(job_);
+    const int warp_row = threadIdx.x % warpgroup_size / warp_size * fragment_rows;
+    RingCursor<Tile::stages> ring{shared_.stages};
+    for (Step step = ring.wait_for_step(); step.row_tile != Step::no_tile;
+         step = ring.wait_for_step()) {
+      OutputRows rows[M];
+#pragma unroll
+      for (int m = 0; m < M; ++m) {
+        rows[m] = epilogue.rows_at(std::int64_t{step.row_tile} * Tile::rows +
+                                   part_of(group, m) * warpgroup_rows + warp_row);
+      }
+      float sums[M][N][4] = {};
+      for (;; step = ring.wait_for_step()) {
+        add_stage(sums, group, __shfl_sync(~0U, std::uint32_t{step.active}, 0),
+                  stages_ + ring.slot * Tile::stage_bytes);
+        ring.give_back();
+        if (step.ends_tile != 0) break;
+      }
+      epilogue.store(sums, rows, step.column_tile * Tile::columns);
+    }
+  }
+
+  /// Interleaved, since neighbouring parts have nearly the same taps.
+  __device__ static int part_of(int group, int m) { return m * Tile::multiply_groups + group; }
+
+  __device__ __forceinline__ static void add_stage(float (&sums)[M][N][4], int group,
+                                                   std::uint32_t active, std::uint32_t stage) {
+    const auto weights = matrix_descriptor<Tile::row_bytes>(stage + Tile::rows * Tile::row_bytes);
+    publish_shared_memory();
+#pragma unroll
+    for (int m = 0; m < M; ++m) {
+      if ((active >> part_of(group, m) & 1) == 0) continue;
+      const auto inputs = matrix_descriptor<Tile::row_bytes>(
+          stage + part_of(group, m) * warpgroup_rows * Tile::row_bytes);
+      pin(sums);
+      begin_products();
+#pragma unroll
+      for (int vector = 0; vector < Tile::row_bytes / vector_bytes; vector += 2) {
+        start_product<T>(sums[m], inputs + vector, weights + vector);
+      }
+      finish_products();
+      pin(sums);
+    }
+  }
+
+  const ConvJob& job_;
+  Shared& shared_;
+  std::uint32_t stages_;
+};
+
+/// Has static shared memory only where it was built with a body, which is how the loader tells.
+template <class T, class Tile>
+__global__ void __launch_bounds__(Tile::threads, 1)
+    warpgroup_conv([[maybe_unused]] const __grid_constant__ ConvJob job) {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+  extern __shared__ char stages[];
+  __shared__ typename WarpgroupPipeline<T, Tile>::Shared shared;
+  WarpgroupPipeline<T, Tile>(job, shared, stages).run();
+#endif
+}
+
+template <class T, class Tile>
+Contractor<ConvJob> warpgroup_kernel(const char* name) {
+  return {.name = name,
+          .function = warpgroup_conv<T, Tile>,
+          .rows = Tile::rows,
+          .columns = Tile::columns,
+          .depth = Tile::row_bytes / static_cast<int>(sizeof(T)),
+          .threads = Tile::threads,
+          .shared_bytes = Tile::stages * Tile::stage_bytes + Tile::stage_alignment,
+          .uses_warpgroups = true};
+}
+
+}  // namespace pumice::detail::cuda_target

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "core/jobs/conv.hpp"
+
+namespace pumice::detail {
+
+/// Item: `run()` neighbouring elements of the packed filter.
+template <class From, class To = From>
+struct PackFilter {
+  static constexpr int cost = 100;
+  const From* weights;
+  std::int64_t tap_stride;
+  std::int64_t in_stride;
+  std::int64_t out_stride;
+  int in_channels;
+  int out_channels;
+  FilterLayout layout;
+  To* packed;
+
+  PUMICE_HD bool runs_along_out() const { return layout.in_multiple == 1; }
+  PUMICE_HD int run() const { return runs_along_out() ? layout.panel : layout.in_multiple; }
+
+  PUMICE_HD void operator()(std::int64_t item) const {
+    const int runs_per_panel = layout.padded_in(in_channels) * layout.panel / run();
+    const std::int64_t panel_index = item / runs_per_panel;
+    const auto inside = static_cast<int>(item - panel_index * runs_per_panel);
+    const int panels = layout.panels(out_channels);
+    const std::int64_t tap = panel_index / panels;
+    int out = static_cast<int>(panel_index - tap * panels) * layout.panel;
+    int in = runs_along_out() ? inside : inside * run();
+    if (layout.stage_channels > 0) {
+      const int vectors = layout.stage_channels / run();
+      const int row = inside / vectors % layout.panel;
+      out += channel_at(row);
+      in = inside / vectors / layout.panel * layout.stage_channels +
+           swizzled_vector(row, inside % vectors, vectors) * run();
+    }
+    for (int i = 0; i < run(); ++i, ++(runs_along_out() ? out : in)) {
+      packed[item * run() + i] =
+          in < in_channels && out < out_channels
+              ? static_cast<To>(weights[tap * tap_stride + in * in_stride + out * out_stride])
+              : To{};
+    }
+  }
+};
+
+}  // namespace pumice::detail

@@ -1,0 +1,143 @@
+#pragma once
+
+// Fixed-radius search over points binned in cells at least one radius wide.
+
+#include <cmath>
+
+#include "kernels/geometry/lists.hpp"
+#include "kernels/row_array.hpp"
+
+namespace pumice::detail {
+
+/// Positions [count, 3], in batches that start at `splits` (null for one batch).
+template <class Real>
+struct BatchedPoints {
+  RowArray<const Real> positions;
+  const std::int64_t* splits;
+  std::int64_t batches;
+  Real cell_size;
+
+  PUMICE_HD std::int32_t batch_of(std::int64_t i) const {
+    return splits != nullptr ? static_cast<std::int32_t>(count_below(splits, batches, i + 1) - 1)
+                             : 0;
+  }
+  PUMICE_HD bool is_finite(std::int64_t i) const {
+    const Real* at = positions[i];
+    return at[0] - at[0] == 0 && at[1] - at[1] == 0 && at[2] - at[2] == 0;
+  }
+  /// Never falls as the position rises, which is all that a search relies on.
+  PUMICE_HD std::int32_t cell_of(Real position) const {
+    constexpr auto limit = static_cast<Real>(1 << 30);
+    return static_cast<std::int32_t>(
+        std::floor(lesser(greater(position / cell_size, -limit), limit)));
+  }
+};
+
+/// Item: a point.
+template <class Real>
+struct BinPoints {
+  static constexpr int cost = 40;
+  BatchedPoints<Real> points;
+  CellArray cells;
+
+  PUMICE_HD void operator()(std::int64_t i) const {
+    Cell cell{{no_batch}};
+    if (points.is_finite(i)) {
+      const Real* at = points.positions[i];
+      cell = {{points.batch_of(i), points.cell_of(at[0]), points.cell_of(at[1]),
+               points.cell_of(at[2])}};
+    }
+    cells.store(i, cell);
+  }
+};
+
+/// In the order of sparse::Metric.
+enum class Norm : std::uint8_t { l1, l2, maximum };
+
+/// Item: a query. Counts its neighbours if `index` is null, and else writes them.
+template <class Real>
+struct SearchRadius {
+  static constexpr int cost = 2000;
+  BatchedPoints<Real> queries;
+  RowArray<const Real> points;
+  CellLookup bins;
+  const std::int32_t* order;
+  const std::int32_t* starts;
+  Real radius;
+  Norm norm;
+  bool skip_coincident;
+  /// Each query's count, or once summed, the end of its neighbours.
+  std::int32_t* counts;
+  /// The neighbours so far, and a word that is set once they are more than int32 can count.
+  std::uint32_t* total_and_overflow;
+  std::int32_t* index;
+  Real* distances;
+  /// Unless null, gets each neighbour's nearest tap of a window round the query, x fastest.
+  std::int32_t* taps;
+  int window_size;
+  Real voxel_size;
+
+  PUMICE_HD void operator()(std::int64_t q) const {
+    std::int32_t next = index != nullptr && q > 0 ? counts[q - 1] : 0;
+    if (queries.is_finite(q) && kernel::atomic_load(total_and_overflow + 1) == 0) {
+      for_each_candidate(q, [&](std::int32_t point) {
+        const Real* from = queries.positions[q];
+        const Real* to = points[point];
+        const Real x = std::fabs(to[0] - from[0]);
+        const Real y = std::fabs(to[1] - from[1]);
+        const Real z = std::fabs(to[2] - from[2]);
+        const Real largest = greater(x, greater(y, z));
+        const Real distance = norm == Norm::l2   ? x * x + y * y + z * z
+                              : norm == Norm::l1 ? x + y + z
+                                                 : largest;
+        if (largest > radius || distance > (norm == Norm::l2 ? radius * radius : radius)) return;
+        if (skip_coincident && largest == 0) return;
+        if (index != nullptr) index[next] = point;
+        if (distances != nullptr) distances[next] = distance;
+        if (taps != nullptr) taps[next] = nearest_tap(from, to);
+        ++next;
+      });
+    }
+    if (index != nullptr) return;
+    counts[q] = next;
+    const auto found = static_cast<std::uint32_t>(next);
+    if ((kernel::atomic_add(total_and_overflow, found) + found) >> 31 != 0) {
+      kernel::atomic_max(total_and_overflow + 1, 1U);
+    }
+  }
+
+  PUMICE_HD std::int32_t nearest_tap(const Real* from, const Real* to) const {
+    const auto last = static_cast<Real>(window_size - 1);
+    std::int32_t tap = 0;
+    for (int a = 2; a >= 0; --a) {
+      const Real place = (to[a] - from[a]) / voxel_size + last / 2;
+      const Real nearest = std::round(lesser(greater(place, Real{0}), last));
+      tap = tap * window_size + static_cast<std::int32_t>(nearest);
+    }
+    return tap;
+  }
+
+  template <class Visit>
+  PUMICE_HD void for_each_candidate(std::int64_t q, const Visit& visit) const {
+    // A little further, since a difference may round down to the radius.
+    const Real reach = radius * static_cast<Real>(1.0001F);
+    std::int32_t low[3];
+    std::int32_t high[3];
+    for (int a = 0; a < 3; ++a) {
+      low[a] = queries.cell_of(queries.positions[q][a] - reach);
+      high[a] = queries.cell_of(queries.positions[q][a] + reach);
+    }
+    const std::int32_t batch = queries.batch_of(q);
+    for (std::int32_t x = low[0]; x <= high[0]; ++x) {
+      for (std::int32_t y = low[1]; y <= high[1]; ++y) {
+        for (std::int32_t z = low[2]; z <= high[2]; ++z) {
+          const std::int32_t bin = bins.find(Cell{{batch, x, y, z}});
+          if (bin < 0) continue;
+          for (std::int32_t i = starts[bin]; i < starts[bin + 1]; ++i) visit(order[i]);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace pumice::detail

@@ -1,0 +1,36 @@
+#include "kernels/launch.hpp"
+#include "kernels/rows/job.hpp"
+
+namespace pumice::detail::PUMICE_TARGET {
+
+/// Item: one span of a row's channels. Neighbouring items touch neighbouring memory.
+template <class Functor>
+struct OverSpans {
+#if defined(PUMICE_TARGET_CPU)
+  static constexpr int width = 128;
+#else
+  static constexpr int width = 16 / sizeof(typename Functor::Element);
+#endif
+  Functor functor;
+  int channels;
+  int spans;
+
+  PUMICE_HD void operator()(std::int64_t item) const {
+    const std::int64_t row = spans == 1 ? item : item / spans;
+    const int first = static_cast<int>(item - row * spans) * width;
+    functor(row, Channels<width>{first, lesser(int{width}, channels - first)});
+  }
+};
+
+void run(const Stream& stream, const RowJob& job) {
+  std::visit(
+      [&]<class Functor>(const Functor& functor) {
+        constexpr int width = OverSpans<Functor>::width;
+        const int spans = ceil_div(job.channels, width);
+        launch(stream, job.rows * spans, OverSpans<Functor>{functor, job.channels, spans},
+               job.cost * lesser(width, job.channels));
+      },
+      job.functor);
+}
+
+}  // namespace pumice::detail::PUMICE_TARGET

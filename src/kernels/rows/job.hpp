@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "core/backend.hpp"
+#include "kernels/rows/batches.hpp"
+#include "kernels/rows/taps.hpp"
+
+namespace pumice::detail {
+
+template <template <class> class... Functors>
+using InEveryFloat = std::variant<Functors<Float16>..., Functors<BFloat16>..., Functors<float>...,
+                                  Functors<double>...>;
+
+/// Calls one of these functors as `functor(row, Channels)`, until every channel of every row is
+/// covered. Listing a functor here is all that a back end needs.
+struct RowJob {
+  std::int64_t rows;
+  int channels;
+  /// Roughly, the values that a functor reads for one channel.
+  std::int64_t cost;
+  InEveryFloat<SumTaps, MaxTaps, CollectWins, FillColumns, MultiplyPairs, AddShares, PoolParts,
+               SpreadBatches, MoveDense, FlagOccupied>
+      functor;
+};
+
+template <class Functor>
+void for_each_row(const Stream& stream, std::int64_t rows, std::int64_t channels, std::int64_t cost,
+                  const Functor& functor) {
+  if (rows == 0 || channels == 0) return;
+  submit(stream, RowJob{rows, static_cast<int>(channels), cost, functor});
+}
+
+}  // namespace pumice::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+// A caller's neighbour list: its checks and its edge weights.
+
+#include <string_view>
+
+#include <pumice/sparse/neighbors.hpp>
+
+#include "sparse/edge_list.hpp"
+
+namespace pumice::detail {
+
+/// Either op's weighting. Absent tensors are empty.
+struct Weighting {
+  Weighting(const sparse::Gathering& given)
+      : of_input(given.inp_importance), normalize_outputs(given.normalize) {}
+  Weighting(const sparse::Scattering& given)
+      : of_output(given.out_importance),
+        normalize_inputs(given.normalize),
+        input_sums(given.inp_importance_sum),
+        input_splits(given.inp_row_splits) {}
+
+  Tensor of_input;
+  Tensor of_output;
+  bool normalize_outputs = false;
+  bool normalize_inputs = false;
+  Tensor input_sums;
+  Tensor input_splits;
+};
+
+/// One-dimensional integers, made contiguous in a dtype that IntegerArray reads.
+Tensor integer_list(std::string_view op, const char* name, const Stream& stream,
+                    const Tensor& given);
+/// Contiguous int64, with at least one element.
+Tensor split_list(std::string_view op, const char* name, const Stream& stream, const Tensor& given);
+
+/// Throws if the findings hold a fault.
+void raise_findings(std::string_view op, const ListFindings& found, const char* outcome = "");
+
+/// Shapes, dtypes and devices are checked on construction. Contents are checked by its kernels.
+class CheckedList {
+ public:
+  CheckedList(std::string_view op, const Stream& stream, const Tensor& features,
+              const sparse::Neighbors& neighbors, std::int64_t taps, const Weighting& weighting);
+
+  struct Linked : LinkedRows {
+    Tensor weights;  ///< Empty for all ones.
+  };
+  /// Checks, weighs and chains the edges of these outputs, reporting to `findings`. Does not wait.
+  Linked link(const Stream& stream, std::int64_t begin, std::int64_t end,
+              ListFindings* findings) const;
+
+  EdgeList edges;
+
+ private:
+  template <class Sum>
+  Tensor weigh(const Stream& stream, const ListRows& rows, std::int64_t count) const;
+
+  DType weight_dtype_;
+  Tensor of_edge_;
+  Weighting weighting_;
+};
+
+}  // namespace pumice::detail

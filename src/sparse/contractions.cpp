@@ -1,0 +1,42 @@
+#include "sparse/contractions.hpp"
+
+#include "core/backend.hpp"
+#include "core/fail.hpp"
+#include "sparse/rows.hpp"
+
+namespace pumice::detail {
+
+void check_operand(std::string_view op, const char* name, const Tensor& operand, std::int64_t rows,
+                   int channels, const PackedFilters& filter, const TapTable* table) {
+  if (operand.dtype() != filter.dtype) {
+    fail(ErrorKind::type, op, ": got ", operand.dtype(), " ", name, " and ", filter.dtype,
+         " weights; convert one with astype()");
+  }
+  if (operand.ndim() != 2 || operand.shape()[1] != channels) {
+    fail(ErrorKind::value, op, ": got ", name, " of shape ", operand.shape(), " for weights ",
+         filter.weights.shape(), "; expected [rows, ", channels, "]");
+  }
+  if (const int taps = table != nullptr ? table->taps : 1; filter.taps != taps) {
+    fail(ErrorKind::value, op, ": the weights ", filter.weights.shape(), " have ", filter.taps,
+         " taps; expected ", taps);
+  }
+  check_features(op, name, operand, rows);
+}
+
+std::vector<ConvVariant> variants_for(const Stream& stream, ConvProblem& problem) {
+  auto variants = backend_of(stream).conv_variants(stream.device().index(), problem);
+  if (!variants.empty() || itemsize(problem.dtype) != 2) return variants;
+  problem.dtype = DType::float32;
+  return variants_for(stream, problem);
+}
+
+ConvVariant choose_variant(std::string_view op, const Stream& stream, ConvProblem& problem,
+                           const std::string& name) {
+  for (const ConvVariant& variant : variants_for(stream, problem)) {
+    if (name.empty() || name == variant.name) return variant;
+  }
+  fail(ErrorKind::value, op, ": ", stream.device(), " has no kernel ",
+       name.empty() ? "" : "'" + name + "' ", "for ", problem.dtype);
+}
+
+}  // namespace pumice::detail

@@ -1,0 +1,69 @@
+#include "sparse/edge_list.hpp"
+
+#include <bit>
+
+#include <pumice/sparse/voxelize.hpp>
+
+#include "core/jobs/primitives.hpp"
+#include "kernels/geometry/job.hpp"
+
+namespace pumice::detail {
+
+DeviceFindings::DeviceFindings(const Stream& stream)
+    : words_(blank_table(stream, 1, sizeof(ListFindings) / sizeof(std::int32_t))) {}
+
+ListFindings DeviceFindings::read(const Stream& stream) const {
+  ListFindings found{};
+  backend_of(stream).download(stream, &found, words(), sizeof(found));
+  return found;
+}
+
+LinkedRows link_rows(const Stream& stream, const ListRows& rows, std::int64_t count,
+                     std::int64_t edges, ListFindings* findings) {
+  LinkedRows linked{blank_table(stream, rows.taps, count),
+                    empty({edges, 2}, DType::int32, stream.device())};
+  for_each_item(stream, count,
+                LinkEdges{rows, map_table(linked.entries),
+                          static_cast<EdgeLink*>(linked.links.data()), findings});
+  return linked;
+}
+
+Inversion invert(const Stream& stream, const EdgeList& list, ListFindings* findings) {
+  const Device device = stream.device();
+  const std::int64_t edges = list.index.size();
+  const Tensor keys = empty({2, edges}, DType::uint32, device);
+  const Tensor unsorted = empty({edges}, DType::int32, device);
+  const Tensor owners = empty({edges}, DType::int32, device);
+  for_each_item(
+      stream, edges,
+      KeyEdgesBySource{list.from_row(0), list.rows(), keys.data<std::uint32_t>(),
+                       unsorted.data<std::int32_t>(), owners.data<std::int32_t>(), findings});
+
+  Inversion inversion;
+  inversion.order = empty({edges}, DType::int32, device);
+  std::uint32_t* sorted_keys = keys.data<std::uint32_t>() + edges;
+  const auto bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(list.sources) | 1));
+  submit(stream, SortPairsJob{keys.data(), unsorted.data<std::int32_t>(), sorted_keys,
+                              inversion.order.data<std::int32_t>(),
+                              static_cast<std::int32_t>(edges), sizeof(*sorted_keys), bits});
+  inversion.owners = sparse::devoxelize(owners, inversion.order);
+  inversion.splits = empty({list.sources + 1}, DType::int64, device);
+  for_each_item(stream, list.sources + 1,
+                FindSplits{sorted_keys, edges, inversion.splits.data<std::int64_t>()});
+  return inversion;
+}
+
+std::unique_ptr<TapTable> link_inverted(const Stream& stream, const EdgeList& list,
+                                        const Tensor& weights) {
+  const Inversion inversion = invert(stream, list, nullptr);
+  const EdgeList inverted{inversion.owners, sparse::devoxelize(list.tap, inversion.order),
+                          inversion.splits, list.rows(), list.window};
+  const DeviceFindings unread(stream);
+  const LinkedRows linked =
+      link_rows(stream, inverted.from_row(0), inverted.rows(), list.index.size(), unread.words());
+  return std::make_unique<TapTable>(
+      stream, linked.entries, inverted.sources, list.window, linked.links,
+      weights.size() > 0 ? sparse::devoxelize(weights, inversion.order) : Tensor());
+}
+
+}  // namespace pumice::detail

@@ -1,0 +1,207 @@
+#include <pumice/sparse/rearrange.hpp>
+
+#include <pumice/sparse/pooling.hpp>
+#include <pumice/sparse/voxelize.hpp>
+#include <pumice/views.hpp>
+
+#include "core/jobs/primitives.hpp"
+#include "core/op_stream.hpp"
+#include "kernels/geometry/job.hpp"
+#include "kernels/rows/job.hpp"
+#include "sparse/coordinate_set.hpp"
+#include "sparse/map_tables.hpp"
+#include "sparse/rows.hpp"
+
+namespace pumice::detail {
+namespace {
+
+using sparse::Coordinates;
+using sparse::KernelMap;
+
+/// `sources` is int32 [output rows], with no row in it twice.
+KernelMap one_tap_map(const Stream& stream, const Coordinates& inputs, const Coordinates& outputs,
+                      const Tensor& sources) {
+  return MapTables::make(
+      inputs, outputs,
+      std::make_shared<MapTables>(stream, GridWindow{}, reshape(sources, {1, sources.size()}),
+                                  inputs.rows(), MapTables::Pairing::one_to_one));
+}
+
+/// The positions of the ones among contiguous int32 `flags`, which it overwrites. Waits.
+Tensor flagged_positions(const Stream& stream, const Tensor& flags) {
+  auto* counts = flags.data<std::int32_t>();
+  submit(stream, PrefixSumJob{counts, flags.size()});
+  const std::int64_t count = flags.size() > 0 ? select(flags, 0, -1).item<std::int32_t>() : 0;
+  Tensor positions = empty({count}, DType::int32, flags.device());
+  for_each_item(stream, flags.size(), ListFlagged{counts, positions.data<std::int32_t>()});
+  return positions;
+}
+
+Bounds union_bounds(const CoordinateSet& a, const CoordinateSet& b) {
+  Bounds both = a.rows > 0 ? a.bounds : b.bounds;
+  for (int c = 0; b.rows > 0 && c < max_columns; ++c) {
+    both.low[c] = std::min(both.low[c], b.bounds.low[c]);
+    both.high[c] = std::max(both.high[c], b.bounds.high[c]);
+  }
+  return both;
+}
+
+Coordinates unite(const Stream& stream, CoordinateSet& a, CoordinateSet& b) {
+  if (a.dims != b.dims || a.extent != b.extent) {
+    fail(ErrorKind::value, "add: got a grid of ", a.dims, " dims with the extent ",
+         Shape(a.extent.begin(), a.extent.end()), " and one of ", b.dims, " with ",
+         Shape(b.extent.begin(), b.extent.end()), "; they must match");
+  }
+  if (a.rows + b.rows > max_rows) {
+    fail(ErrorKind::value, "add: got ", a.rows + b.rows, " rows in all; the limit is ", max_rows);
+  }
+  const Tensor cells = empty({a.rows + b.rows, a.dims + 1}, DType::int32, a.device);
+  slice(cells, 0, 0, a.rows).assign(a.indices(stream));
+  slice(cells, 0, a.rows, {}).assign(b.indices(stream));
+  const Bounds bounds = union_bounds(a, b);
+  return CoordinateSet::make(stream, group_cells(stream, cells, bounds).distinct, bounds, a.extent);
+}
+
+Shape dense_shape(std::string_view op, const Coordinates& coordinates,
+                  std::optional<std::int64_t> batches, std::int64_t channels) {
+  if (coordinates.extent().empty()) {
+    fail(ErrorKind::value, op, ": the grid is unbounded; give its coordinates an extent");
+  }
+  Shape shape{CoordinateSet::of(coordinates).batch_count(op, batches)};
+  for (const int size : coordinates.extent()) shape.push_back(size);
+  shape.push_back(channels);
+  return shape;
+}
+
+void move_dense(const Stream& stream, const Coordinates& coordinates, const Tensor& dense,
+                const Tensor& features, bool into_dense) {
+  const Tensor& indices = coordinates.indices();
+  const Tensor first_rows =
+      CoordinateSet::of(coordinates).may_repeat ? coordinates.find(indices) : Tensor();
+  visit_float(dense.dtype(), [&]<class T>() {
+    MoveDense<T> move{cell_array(indices),
+                      static_cast<const std::int32_t*>(first_rows.data()),
+                      dense.data<T>(),
+                      {},
+                      dense.strides().back(),
+                      row_array<T>(features),
+                      into_dense};
+    std::copy(dense.strides().begin(), dense.strides().end() - 1, move.cell_stride);
+    for_each_row(stream, coordinates.rows(), features.shape()[1], 2, move);
+  });
+}
+
+Coordinates occupied_cells(const Stream& stream, const Tensor& dense) {
+  const Shape grid(dense.shape().begin(), dense.shape().end() - 1);
+  Bounds bounds;
+  std::int64_t count = 1;
+  for (int c = 0; c < grid.size(); ++c) {
+    if (grid[c] > max_rows || (count *= grid[c]) > max_rows || (c > 0 && grid[c] == 0)) {
+      fail(ErrorKind::value, "from_dense: got the shape ", dense.shape(),
+           "; expected no empty extent, and up to ", max_rows, " cells");
+    }
+    bounds.high[c] = std::max<std::int64_t>(grid[c] - 1, 0);
+  }
+  const Tensor rows = with_dense_rows(reshape(dense, {count, dense.shape().back()}));
+  const Tensor flags = empty({count}, DType::int32, dense.device());
+  visit_float(dense.dtype(), [&]<class T>() {
+    for_each_row(stream, count, 1, rows.shape()[1] + 1,
+                 FlagOccupied<T>{row_array<const T>(rows), static_cast<int>(rows.shape()[1]),
+                                 flags.data<std::int32_t>()});
+  });
+  const Tensor positions = flagged_positions(stream, flags);
+  const Tensor cells = empty({positions.size(), grid.size()}, DType::int32, dense.device());
+  UnravelCells unravel{positions.data<std::int32_t>(), {}, cell_array(cells)};
+  std::ranges::copy(grid, unravel.sizes);
+  for_each_item(stream, positions.size(), unravel);
+  return CoordinateSet::make(stream, cells, bounds, {grid.begin() + 1, grid.end()});
+}
+
+}  // namespace
+}  // namespace pumice::detail
+
+namespace pumice::sparse {
+
+using detail::CoordinateSet;
+
+Pruned prune(const Tensor& features, const Coordinates& coordinates, const Tensor& keep) {
+  constexpr std::string_view op = "prune";
+  const Stream& stream = detail::op_stream(op, features, coordinates.indices(), keep);
+  detail::check_features(op, "features", features, coordinates.rows());
+  detail::check_tensor(op, "keep", keep, {coordinates.rows()}, DType::bool_);
+  const Tensor kept = detail::flagged_positions(stream, keep.astype(DType::int32).contiguous());
+  const CoordinateSet& set = CoordinateSet::of(coordinates);
+  const Coordinates outputs = CoordinateSet::make(stream, devoxelize(coordinates.indices(), kept),
+                                                  set.bounds, set.extent, set.may_repeat);
+  return {devoxelize(features, kept), detail::one_tap_map(stream, coordinates, outputs, kept)};
+}
+
+Added add(const Tensor& first, const Coordinates& first_coordinates, const Tensor& second,
+          const Coordinates& second_coordinates) {
+  constexpr std::string_view op = "add";
+  const Stream& stream = detail::op_stream(op, first, first_coordinates.indices(), second,
+                                           second_coordinates.indices());
+  detail::check_features(op, "features", first, first_coordinates.rows());
+  detail::check_tensor(op, "the second operand", second,
+                       {second_coordinates.rows(), first.shape()[1]}, first.dtype());
+  const Coordinates both = detail::unite(stream, CoordinateSet::of(first_coordinates),
+                                         CoordinateSet::of(second_coordinates));
+  const auto map_from = [&](const Coordinates& operand) {
+    return detail::one_tap_map(stream, operand, both, operand.find(both.indices()));
+  };
+  Added sum{{}, map_from(first_coordinates), map_from(second_coordinates)};
+  sum.features = pool(first, sum.from_first, Pooling::sum);
+  const Tensor dense = detail::with_dense_rows(second);
+  detail::visit_float(first.dtype(), [&]<class T>() {
+    using detail::row_array;
+    detail::for_each_row(
+        stream, both.rows(), first.shape()[1], 2,
+        detail::SumTaps<T>{
+            .taps = detail::MapTables::forward(op, stream, sum.from_second).tap_rows(stream),
+            .features = row_array<const T>(dense),
+            .out = row_array<T>(sum.features),
+            .residual = row_array<const T>(sum.features)});
+  });
+  return sum;
+}
+
+Tensor moved_gradient(const Tensor& gradient, const KernelMap& map) {
+  detail::check_features("moved_gradient", "gradient", gradient, map.outputs().rows());
+  return pool(gradient, map.inverse(), Pooling::sum);
+}
+
+Tensor to_dense(const Tensor& features, const Coordinates& coordinates,
+                std::optional<std::int64_t> batches) {
+  constexpr std::string_view op = "to_dense";
+  const Stream& stream = detail::op_stream(op, features, coordinates.indices());
+  detail::check_features(op, "features", features, coordinates.rows());
+  Tensor dense = zeros(detail::dense_shape(op, coordinates, batches, features.shape()[1]),
+                       features.dtype(), features.device());
+  detail::move_dense(stream, coordinates, dense, detail::with_dense_rows(features), true);
+  return dense;
+}
+
+Tensor to_dense_gradient(const Tensor& gradient, const Coordinates& coordinates) {
+  constexpr std::string_view op = "to_dense_gradient";
+  const Stream& stream = detail::op_stream(op, gradient, coordinates.indices());
+  const Shape shape = detail::dense_shape(op, coordinates, gradient.shape(0), gradient.shape(-1));
+  detail::check_tensor(op, "gradient", gradient, shape, gradient.dtype());
+  Tensor rows = empty({coordinates.rows(), shape.back()}, gradient.dtype(), gradient.device());
+  detail::check_features(op, "gradient", rows, -1);
+  detail::move_dense(stream, coordinates, gradient, rows, false);
+  return rows;
+}
+
+Occupied from_dense(const Tensor& dense) {
+  const Stream& stream = detail::op_stream("from_dense", dense);
+  if (!is_floating(dense.dtype()) || dense.ndim() < 3 || dense.ndim() > detail::max_columns + 1 ||
+      dense.shape(-1) > detail::max_channels) {
+    detail::fail(ErrorKind::value, "from_dense: got ", dense.dtype(), " ", dense.shape(),
+                 "; expected floats [batches, extent..., channels] with 1 to ",
+                 detail::max_grid_dims, " dims");
+  }
+  const Coordinates coordinates = detail::occupied_cells(stream, dense);
+  return {to_dense_gradient(dense, coordinates), coordinates};
+}
+
+}  // namespace pumice::sparse
