@@ -183,15 +183,16 @@ Columns read_binary(const PcdHeader& header, std::string_view data) {
   const std::int64_t stride = point_bytes(header, true);
   if (header.points > std::ssize(data) / stride) fail_truncated(header);
   Columns columns;
-  const char* first = data.data();
+  std::vector<RecordPart> parts;
+  std::int64_t offset = 0;
   for (const PcdField& field : header.fields) {
-    for (std::int64_t i = 0; i < field.count; ++i) {
-      if (!field.is_padding()) {
-        columns.push_back(unpack_column(first, header.points, stride, {field.dtype}));
-      }
-      if (header.points > 0) first += itemsize(field.dtype);
+    for (std::int64_t i = 0; i < field.count; ++i, offset += itemsize(field.dtype)) {
+      if (field.is_padding()) continue;
+      columns.push_back(empty({header.points}, field.dtype));
+      parts.push_back({offset, {field.dtype}, columns.back().data()});
     }
   }
+  unpack_records(data.data(), header.points, stride, parts);
   return columns;
 }
 

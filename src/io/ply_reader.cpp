@@ -139,12 +139,14 @@ class BinaryBody {
 
   void read_by_column(const PlyElement& element, const Targets& targets) {
     const std::int64_t stride = least_row_bytes(element);
-    const char* first = take(element, element.count, stride);
-    for (std::size_t i = 0; i < targets.size() && element.count > 0; ++i) {
+    std::vector<RecordPart> parts;
+    std::int64_t offset = 0;
+    for (std::size_t i = 0; i < targets.size(); ++i) {
       const DType dtype = element.properties[i].dtype;
-      unpack(first, element.count, stride, {dtype, is_big_endian_}, targets[i]);
-      first += itemsize(dtype);
+      parts.push_back({offset, {dtype, is_big_endian_}, targets[i]});
+      offset += itemsize(dtype);
     }
+    unpack_records(take(element, element.count, stride), element.count, stride, parts);
   }
 
   void read_by_row(PlyElement& element, const Targets& targets) {

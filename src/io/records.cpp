@@ -63,6 +63,17 @@ Tensor unpack_column(const char* first, std::int64_t count, std::int64_t stride,
   return column;
 }
 
+void unpack_records(const char* records, std::int64_t count, std::int64_t stride,
+                    const std::vector<RecordPart>& parts) {
+  constexpr std::int64_t batch = 1024;
+  for (std::int64_t first = 0; first < count; first += batch) {
+    for (const auto& [offset, type, target] : parts) {
+      unpack(records + first * stride + offset, std::min(batch, count - first), stride, type,
+             static_cast<char*>(target) + first * itemsize(type.dtype));
+    }
+  }
+}
+
 void pack_records(const std::vector<Tensor>& columns, std::int64_t begin, std::int64_t count,
                   std::string& records) {
   const std::int64_t stride = row_bytes(columns);

@@ -43,6 +43,17 @@ void unpack(const char* first, std::int64_t count, std::int64_t stride, StoredTy
 /// The same, into a new tensor of shape [count].
 Tensor unpack_column(const char* first, std::int64_t count, std::int64_t stride, StoredType type);
 
+/// Where one value of each record goes.
+struct RecordPart {
+  std::int64_t offset = 0;
+  StoredType type;
+  void* target = nullptr;
+};
+
+/// Unpacks several parts of `count` records, in one pass over memory.
+void unpack_records(const char* records, std::int64_t count, std::int64_t stride,
+                    const std::vector<RecordPart>& parts);
+
 // In what follows, `columns` are host tensors of one shape, [rows].
 
 inline const char* element_at(const Tensor& column, std::int64_t row) {

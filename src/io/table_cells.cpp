@@ -105,8 +105,13 @@ void split_cells(std::string_view line, char delimiter, Cells& cells) {
 }
 
 bool is_comment(std::string_view line) {
-  return (line.starts_with('#') && !line.starts_with("#N/A")) || line.starts_with("//") ||
-         line.starts_with('%');
+  if (!line.starts_with('#')) return line.starts_with("//") || line.starts_with('%');
+  constexpr std::array<std::string_view, 10> spreadsheet_errors{
+      "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#SPILL!", "##,", "##;"};
+  // A cell that is too narrow for its number is a run of marks.
+  while (line.starts_with("###")) line.remove_prefix(1);
+  return std::ranges::none_of(spreadsheet_errors,
+                              [&](auto error) { return line.starts_with(error); });
 }
 
 std::string_view without_comment_mark(std::string_view line) {

@@ -15,7 +15,7 @@ using Cells = std::vector<std::string_view>;
 /// blanks. Stops a little past the most fields that a cloud may have.
 void split_cells(std::string_view line, char delimiter, Cells& cells);
 
-/// A line that starts with #, // or %.
+/// A line that starts with #, // or %, but not with a spreadsheet's error value.
 bool is_comment(std::string_view line);
 std::string_view without_comment_mark(std::string_view line);
 

@@ -74,6 +74,7 @@ bool take_header(std::string_view line, TableLayout& layout, std::string_view de
     if (!find_axes(names) || std::ranges::any_of(cells, is_number)) continue;
     layout.names = std::move(names);
     layout.header_line = line;
+    layout.starts_with_label |= !is_comment(line) && axis_of(layout.names[0]) < 0;
     layout.delimiter = delimiter;
     return true;
   }
@@ -118,6 +119,7 @@ class LayoutFinder {
  public:
   LayoutFinder(std::string_view text, const ReadOptions& options)
       : options_(options), layout_{Lines(text)} {
+    layout_.starts_with_label = !options.columns.empty() && options.columns[0] == "_";
     if (options.delimiter != 0) delimiters_ = std::string(1, options.delimiter);
   }
 
@@ -143,7 +145,7 @@ class LayoutFinder {
   }
 
   bool starts_rows(const Lines& lines) {
-    if (is_comment(lines.line()) || lone_count(lines.line())) return false;
+    if (!layout_.may_be_row(lines.line()) || lone_count(lines.line())) return false;
     const Split split = best_split(lines.whole_line(), delimiters_);
     if (has_firm_header()) {
       // Units or a rule may lie between the header and the rows.
@@ -218,6 +220,12 @@ class LayoutFinder {
 };
 
 }  // namespace
+
+bool TableLayout::may_be_row(std::string_view line) const {
+  if (!is_comment(line)) return true;
+  if (!starts_with_label || line.size() < 2 || line[0] != '#' || line[1] == ' ') return false;
+  return best_split(line, usual_delimiters).numbers >= 3;
+}
 
 std::optional<std::int64_t> lone_count(std::string_view line) {
   const std::string_view digits = line.substr(0, line.find_first_not_of("0123456789"));

@@ -23,6 +23,11 @@ struct TableLayout {
   std::optional<std::int64_t> declared_rows{};
   /// Titles and comments above the rows.
   std::vector<std::string> comments{};
+  /// Whether the first column is named, and is not an axis.
+  bool starts_with_label = false;
+
+  /// False for a comment, unless its mark only starts a label such as "#12".
+  bool may_be_row(std::string_view line) const;
 };
 
 TableLayout find_table_layout(std::string_view text, const ReadOptions& options);

@@ -118,7 +118,8 @@ class TableReader {
   /// Files that were joined repeat their header, or their count.
   bool skips(const Lines& lines) {
     const std::string_view line = lines.line();
-    if (is_comment(line) || is_empty_row(line) || lines.whole_line() == layout_.header_line) {
+    if (!layout_.may_be_row(line) || is_empty_row(line) ||
+        lines.whole_line() == layout_.header_line) {
       return true;
     }
     if (!layout_.declared_rows) return false;

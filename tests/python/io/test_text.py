@@ -43,6 +43,7 @@ def test_as_people_save_it(tmp_path, delimiter, decimal, quote, case, title, gap
         ("Northing;Easting;Elevation;\n2;1;3;\n", {}),
         ("X [m] Y [m] Z [m]\n1 2 3 # checked\n", {}),
         ("x,y,z\nm,m,m\n1,2,3\nx,y,z\n", {}),
+        ("id,x,y,z\n# 7 8 9\n#12,1,2,3\n", {}),
         ("sep=:\n1:2:3\n", {}),
         (",x,y,z\n7,1,2,3\n", {"column_0": 7}),
         (
@@ -101,6 +102,8 @@ def test_an_ambiguity_names_the_option_that_settles_it(
         ("x,y,z\n1,5,2,5,3,5\n", "line 2: found 6 values.*commas mark decimals"),
         ("x,y,z\n1,2,3\nTotal,2,3\n", "line 3: expected a number in column 'x'"),
         ("x,y,z\n1,b,c\n1,2,3\n", "line 2: expected a number in column 'y'"),
+        ("x,y,z\n#DIV/0!,2,3\n", "line 2: expected a number in column 'x', but found '#DIV/0!'"),
+        ("1,2,3\n#####,2,3\n", "line 2: expected a number in column 1"),
         ("1.5 oops 3\n1 2 3\n", "line 1: expected a number in column 2"),
         ("1.5;2;3\n0,5;2;3\n", "line 2: .*one decimal mark"),
         ("0,1,2\n0.5,0.5,0.5\n", "line 1: .*numbers of the columns"),
