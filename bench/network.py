@@ -66,9 +66,8 @@ def main() -> None:
     indices = pumice.asarray(voxels.indices, device=model.device)
     features = pumice.asarray(voxels.features, device=model.device)
     expected = reference.run_plain(file, voxels.indices, voxels.features, torch.float32)
-    errors = {
-        "pumice": reference.relative_error(model.run_voxels(indices, features).numpy(), expected)
-    }
+    scores = model.run_voxels(indices, features)["head"].values
+    errors = {"pumice": reference.relative_error(scores.numpy(), expected)}
     if not errors["pumice"] < TOLERANCES[dtype]:
         raise SystemExit(f"Pumice differs from the reference by {errors['pumice']:.1e}")
 

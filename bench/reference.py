@@ -7,6 +7,8 @@ KITTI scan, for tests on a machine without spconv:
 """
 
 import argparse
+import ctypes
+import importlib
 import itertools
 import json
 from collections import Counter
@@ -162,7 +164,9 @@ def run_plain(
             y.index_add_(0, torch.from_numpy(targets), x[torch.from_numpy(sources)] @ tap)
         return sites, y + file.tensor(node, "bias").to(dtype)
 
-    def evaluate(node: Node, inputs: list[tuple[Array, torch.Tensor]]) -> tuple[Array, torch.Tensor]:
+    def evaluate(
+        node: Node, inputs: list[tuple[Array, torch.Tensor]]
+    ) -> tuple[Array, torch.Tensor]:
         sites, x = inputs[0]
         match node["op"]:
             case "linear":
@@ -172,6 +176,16 @@ def run_plain(
                 x = x * scale.to(dtype) + shift.to(dtype)
             case "relu":
                 x = x.relu()
+            case "tanh":
+                x = x.tanh()
+            case "softmax":
+                x = x.softmax(1)
+            case "layer_norm":
+                x = torch.layer_norm(x, x.shape[1:])
+            case "columns":
+                x = x[:, node["start"] : node["stop"]]
+            case "multiply":
+                x = x * inputs[1][1]
             case "add":
                 x = x + inputs[1][1]
             case "concatenate":
@@ -271,21 +285,24 @@ class SpconvNetwork:
 
 
 @contextmanager
-def torch_threads(count: int) -> Iterator[None]:
+def serial_spconv() -> Iterator[ModuleType]:
+    """spconv's CPU build on one thread. On several, its scatter has a race that changes results."""
+    module = importlib.import_module("spconv.pytorch")
+    # Its wheel has an OpenMP runtime of its own; the order of imports decides which one it uses.
+    bundled = (Path(str(module.__file__)).parents[2] / "spconv.libs").glob("libgomp*")
+    for library in bundled:
+        ctypes.CDLL(str(library)).omp_set_num_threads(1)
     before = torch.get_num_threads()
-    torch.set_num_threads(count)
+    torch.set_num_threads(1)
     try:
-        yield
+        yield module
     finally:
         torch.set_num_threads(before)
 
 
 def run_spconv(file: ModelFile, indices: Array, features: Array) -> Array:
-    """On one thread, since the scatter in spconv's CPU build is not safe on several."""
-    import spconv.pytorch
-
-    with torch_threads(1):
-        return SpconvNetwork(file, spconv.pytorch).prepare(indices, features)().numpy()
+    with serial_spconv() as spconv:
+        return SpconvNetwork(file, spconv).prepare(indices, features)().numpy()
 
 
 def minkunet() -> bytes:

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -37,6 +38,9 @@ class PUMICE_API Model {
   std::span<const std::byte> bytes() const;
 
   int format_version() const;
+  /// The number of spatial axes, from 1 to 4.
+  int dims() const;
+  /// 0 if the model does not say how points become voxels, and so takes only ready voxels.
   double voxel_size() const;
   /// A name for each input channel, in order, such as "offset_x" or "intensity".
   const std::vector<std::string>& input_channels() const;
@@ -44,7 +48,9 @@ class PUMICE_API Model {
   const std::vector<std::string>& required_fields() const;
   /// The number of scores for each point.
   std::int64_t output_channels() const;
-  /// One for each score, or none if the model does not classify.
+  const std::vector<std::string>& output_names() const;
+  /// One for each channel of the first output on the input's voxels, or none if the model does not
+  /// classify.
   const std::vector<std::string>& class_names() const;
   /// Weights and biases. Batch norm's running statistics do not count.
   std::int64_t parameter_count() const;
@@ -72,6 +78,8 @@ PUMICE_API Precision parse_precision(std::string_view name);
 struct RunOptions {
   /// Fills `Prediction::stages`, at the price of waiting for the device after each.
   bool time_stages = false;
+  /// For global pools and dense outputs on ready voxels. By default the last batch is the highest.
+  std::optional<std::int64_t> batches{};
 };
 
 struct StageTime {
@@ -79,16 +87,29 @@ struct StageTime {
   double seconds = 0;
 };
 
+struct ModelOutput {
+  std::string name;
+  /// float32. On the input's voxels, a view of its columns of the scores. Otherwise it stays on the
+  /// device: a row for each of `coordinates`, a row for each batch, or a dense grid.
+  Tensor values;
+  /// Set for an output on other voxels than the input's.
+  std::optional<sparse::Coordinates> coordinates;
+};
+
 struct PUMICE_API Prediction {
-  /// float32 [rows, output channels], in the input's order. A skipped point's row is NaN.
+  /// float32 [rows, output channels], in the input's order: the outputs that are on the input's
+  /// voxels, side by side. A skipped point's row is NaN.
   Tensor scores;
+  /// How many of those columns belong to the first such output.
+  std::int64_t class_channels = 0;
+  std::vector<ModelOutput> outputs;
   std::int64_t voxels = 0;
   /// Points left out because their position, or a field that the model reads, is not finite.
   std::int64_t skipped_points = 0;
   /// Of "voxelize", "maps", "layers" and "devoxelize", those that ran. Only if asked for.
   std::vector<StageTime> stages;
 
-  /// int32 [rows] on the host: the first highest score's index, or -1 for a row with a NaN.
+  /// int32 [rows] on the host: the index of the first highest class channel, or -1 if one is NaN.
   Tensor classes() const;
 };
 
@@ -111,8 +132,9 @@ class PUMICE_API Runner {
   /// Further columns are ignored.
   Prediction run(const Tensor& points, const RunOptions& options = {}) const;
   /// Scores for each voxel, on the device. `features` is finite floats [voxels, input channels].
+  /// The grid is bounded if `coordinates` is, whereas that of points never is.
   /// Kernel maps stay with `coordinates`: the first run on them waits for each strided map's row
-  /// count, and later runs do not wait at all.
+  /// count, and later runs wait only where a layer prunes or merges.
   Prediction run(const sparse::Coordinates& coordinates, const Tensor& features,
                  const RunOptions& options = {}) const;
 

@@ -1,6 +1,7 @@
 // pumice._core.model: what pumice.Model is made of.
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -32,8 +33,21 @@ Prediction run_fields(const Runner& runner, const std::vector<std::string>& name
   return runner.run(cloud);
 }
 
-Prediction run_voxels(const Runner& runner, const Tensor& indices, const Tensor& features) {
-  return runner.run(sparse::Coordinates(indices), features);
+Prediction run_voxels(const Runner& runner, const Tensor& indices, const Tensor& features,
+                      std::vector<int> extent, std::optional<std::int64_t> batches) {
+  return runner.run(sparse::Coordinates(indices, std::move(extent)), features,
+                    {.batches = batches});
+}
+
+/// (name, values, coordinates or None) for each.
+nb::list list_outputs(const Prediction& prediction) {
+  nb::list outputs;
+  for (const ModelOutput& output : prediction.outputs) {
+    const nb::object indices =
+        output.coordinates ? nb::cast(Tensor(output.coordinates->indices())) : nb::none();
+    outputs.append(nb::make_tuple(output.name, Tensor(output.values), indices));
+  }
+  return outputs;
 }
 
 void bind(nb::module_& module) {
@@ -41,16 +55,19 @@ void bind(nb::module_& module) {
       .def_static("load", &Model::load, ReleaseGil())
       .def_static("from_bytes", model_from_bytes)
       .def_static("minkunet", &Model::minkunet, ReleaseGil())
+      .def("save", &Model::save, ReleaseGil())
       .def("to_bytes", model_to_bytes)
       .def_prop_ro("voxel_size", &Model::voxel_size)
       .def_prop_ro("input_channels", &Model::input_channels)
       .def_prop_ro("required_fields", &Model::required_fields)
       .def_prop_ro("class_names", &Model::class_names)
+      .def_prop_ro("output_names", &Model::output_names)
       .def_prop_ro("parameter_count", &Model::parameter_count)
       .def_prop_ro("is_trained", &Model::is_trained);
 
   nb::class_<Prediction>(module, "Prediction")
       .def_prop_ro("scores", [](const Prediction& prediction) { return prediction.scores; })
+      .def("outputs", list_outputs)
       .def("classes", &Prediction::classes, ReleaseGil());
 
   nb::class_<Runner>(module, "Runner")
@@ -65,7 +82,8 @@ void bind(nb::module_& module) {
                    [](const Runner& runner) { return precision_name(runner.precision()); })
       .def("run_array", run_array, ReleaseGil())
       .def("run_fields", run_fields, ReleaseGil())
-      .def("run_voxels", run_voxels, ReleaseGil());
+      .def("run_voxels", run_voxels, "indices"_a, "features"_a, "extent"_a, "batches"_a.none(),
+           ReleaseGil());
 }
 
 const Submodule submodule("model", bind);

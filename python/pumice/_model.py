@@ -1,8 +1,8 @@
 """Loading a model file and running it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -14,6 +14,13 @@ from pumice._core import model as _core
 type Points = ArrayLike | Tensor | Mapping[str, ArrayLike | Tensor]
 
 
+class Output(NamedTuple):
+    """One output of a model: float32 values, and their voxels if those are not the input's."""
+
+    values: Tensor
+    coordinates: Tensor | None
+
+
 class Model:
     """A network, ready on one device. `pumice.load` makes one. Threads may share it."""
 
@@ -22,7 +29,7 @@ class Model:
         self._runner = _core.Runner.make(file, device, precision)
 
     def __call__(self, points: Points) -> NDArray[np.float32]:
-        """The network's scores, one row for each point.
+        """The network's scores, one row for each point. Several outputs lie side by side.
 
         `points` is an [N, C] array of x, y, z and then `required_fields`, whose further columns are
         ignored; or a structured array or a dict of columns, whose fields are found by name. A point
@@ -31,17 +38,31 @@ class Model:
         return self._predict(points).scores.numpy()
 
     def classify(self, points: Points) -> NDArray[np.int32]:
-        """The index of each point's highest score, or -1 where it has none."""
+        """The index of each point's class, or -1 where it has none."""
         return self._predict(points).classes().numpy()
 
-    def run_voxels(self, coordinates: ArrayLike | Tensor, features: ArrayLike | Tensor) -> Tensor:
-        """float32 scores on the model's device, one row for each voxel.
+    def outputs(self, points: Points) -> dict[str, Output]:
+        """Each output by name. One on the input's voxels has a row for each point."""
+        return _name_outputs(self._predict(points))
 
-        `coordinates` is integers [N, 4]: batch, x, y, z. `features` is finite floats, with a column
-        for each of `input_channels`.
+    def run_voxels(
+        self,
+        coordinates: ArrayLike | Tensor,
+        features: ArrayLike | Tensor,
+        *,
+        extent: Sequence[int] = (),
+        batches: int | None = None,
+    ) -> dict[str, Output]:
+        """Each output by name, on the model's device.
+
+        `coordinates` is integers [N, 1 + dims], batch first. `features` is finite floats, with a
+        column for each of `input_channels`. An `extent` bounds the grid, as spconv's
+        `spatial_shape` does. By default the last batch is the highest.
         """
         indices = asarray(coordinates, device=self.device)
-        return self._runner.run_voxels(indices, asarray(features, device=self.device)).scores
+        values = asarray(features, device=self.device)
+        sizes = [int(size) for size in extent]
+        return _name_outputs(self._runner.run_voxels(indices, values, sizes, batches))
 
     @property
     def device(self) -> str:
@@ -53,8 +74,9 @@ class Model:
         return self._runner.precision
 
     @property
-    def voxel_size(self) -> float:
-        return self._file.voxel_size
+    def voxel_size(self) -> float | None:
+        """None if the model takes only ready voxels."""
+        return self._file.voxel_size or None
 
     @property
     def input_channels(self) -> list[str]:
@@ -68,8 +90,12 @@ class Model:
 
     @property
     def class_names(self) -> list[str]:
-        """One for each score, or none if the model does not classify."""
+        """One for each channel of the first output, or none if the model does not classify."""
         return self._file.class_names
+
+    @property
+    def output_names(self) -> list[str]:
+        return self._file.output_names
 
     @property
     def parameter_count(self) -> int:
@@ -98,6 +124,10 @@ class Model:
             values = [asarray(column) for column in points.values()]
             return self._runner.run_fields([str(name) for name in points], values)
         return self._runner.run_array(asarray(points))
+
+
+def _name_outputs(prediction: _core.Prediction) -> dict[str, Output]:
+    return {name: Output(values, indices) for name, values, indices in prediction.outputs()}
 
 
 def _is_field(column: NDArray[Any]) -> bool:

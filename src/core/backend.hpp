@@ -27,6 +27,7 @@ struct SortPairsJob;
 struct PrefixSumJob;
 struct GeometryJob;
 struct RowJob;
+struct ChannelsJob;
 struct ConvJob;
 struct FilterGradientJob;
 
@@ -37,7 +38,7 @@ using KernelTable =
     std::tuple<Kernel<CopyJob>, Kernel<ElementwiseJob>, Kernel<ReduceJob>, Kernel<ScanJob>,
                Kernel<IndexingJob>, Kernel<HashJob>, Kernel<MatmulJob>, Kernel<LinalgJob>,
                Kernel<SortPairsJob>, Kernel<PrefixSumJob>, Kernel<GeometryJob>, Kernel<RowJob>,
-               Kernel<ConvJob>, Kernel<FilterGradientJob>>;
+               Kernel<ChannelsJob>, Kernel<ConvJob>, Kernel<FilterGradientJob>>;
 
 struct ConvProblem;
 struct ConvVariant;

@@ -1,6 +1,8 @@
 #include "network/json.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include <nlohmann/json.hpp>
 
@@ -113,6 +115,13 @@ const T& expect(const Json& json, std::string_view what, std::string_view wanted
   return *value;
 }
 
+double number_or_nan(const Json& json) {
+  if (const auto* whole = std::get_if<std::int64_t>(&json.value))
+    return static_cast<double>(*whole);
+  const auto* real = std::get_if<double>(&json.value);
+  return real != nullptr ? *real : std::numeric_limits<double>::quiet_NaN();
+}
+
 bool is_control(unsigned char byte) { return byte < 0x20 || byte == 0x7f; }
 
 }  // namespace
@@ -130,11 +139,17 @@ std::int64_t Json::integer(std::string_view what, std::int64_t low, std::int64_t
 }
 
 double Json::positive_number(std::string_view what) const {
-  double number = 0;
-  if (const auto* whole = std::get_if<std::int64_t>(&value)) number = static_cast<double>(*whole);
-  if (const auto* real = std::get_if<double>(&value)) number = *real;
-  if (number <= 0) fail_expecting(*this, what, "a positive number");
+  const double number = number_or_nan(*this);
+  if (!(number > 0)) fail_expecting(*this, what, "a positive number");
   return number;
+}
+
+float Json::float_number(std::string_view what) const {
+  const double number = number_or_nan(*this);
+  if (!(std::abs(number) <= std::numeric_limits<float>::max())) {
+    fail_expecting(*this, what, "a number that float32 can hold");
+  }
+  return static_cast<float>(number);
 }
 
 const std::string& Json::text(std::string_view what) const {

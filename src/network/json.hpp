@@ -23,6 +23,7 @@ struct Json {
   bool boolean(std::string_view what) const;
   std::int64_t integer(std::string_view what, std::int64_t low, std::int64_t high) const;
   double positive_number(std::string_view what) const;
+  float float_number(std::string_view what) const;
   const std::string& text(std::string_view what) const;
   /// Short text that is safe to print: not empty, and without control characters.
   const std::string& name(std::string_view what) const;

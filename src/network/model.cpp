@@ -27,10 +27,42 @@ int read_version(Members& metadata) {
       parse_entry(metadata, "pumice.version")
           .integer("the format version", 1, std::numeric_limits<int>::max());
   if (version > model_format_version) {
-    fail(ErrorKind::file, "the model has format version ", version, ", but this release reads only ",
-         "up to ", model_format_version, "; upgrade Pumice");
+    fail(ErrorKind::file, "the model has format version ", version,
+         ", but this release reads only ", "up to ", model_format_version, "; upgrade Pumice");
   }
   return static_cast<int>(version);
+}
+
+std::optional<Json> parse_optional_entry(Members& metadata, std::string_view key) {
+  if (metadata.find(key) == nullptr) return std::nullopt;
+  return parse_entry(metadata, key);
+}
+
+std::array<int, 3> parse_axes(const Json& json) {
+  const std::string& order = json.text("'pumice.axes'");
+  if (!std::ranges::is_permutation(order, std::string_view("xyz"))) {
+    fail(ErrorKind::file, "the axes are ", in_quotes(order), "; expected x, y and z in any order");
+  }
+  return {order[0] - 'x', order[1] - 'x', order[2] - 'x'};
+}
+
+/// Returns the number of spatial axes.
+int read_input(Members& metadata, ModelFile& file) {
+  if (const auto json = parse_optional_entry(metadata, "pumice.voxel_input")) {
+    Members input(*json, "'pumice.voxel_input'");
+    const std::int64_t dims = input.at("dims").integer("'dims'", 1, 4);
+    const std::int64_t channels = input.at("channels").integer("'channels'", 1, max_node_channels);
+    input.refuse_unknown();
+    for (std::int64_t i = 0; i < channels; ++i) {
+      file.features.names.push_back(join_text("channel_", i));
+    }
+    return static_cast<int>(dims);
+  }
+  file.voxel_size = parse_entry(metadata, "pumice.voxel_size").positive_number("the voxel size");
+  file.features = parse_features(parse_entry(metadata, "pumice.features"));
+  if (const auto json = parse_optional_entry(metadata, "pumice.axes"))
+    file.axes = parse_axes(*json);
+  return 3;
 }
 
 }  // namespace
@@ -39,25 +71,23 @@ ModelFile::ModelFile(FileBytes contents) : bytes(std::move(contents)) {
   const SafetensorsReader reader(bytes);
   Members metadata(reader.metadata(), "the metadata");
   version = read_version(metadata);
-  voxel_size = parse_entry(metadata, "pumice.voxel_size").positive_number("the voxel size");
-  if (metadata.find("pumice.trained") != nullptr) {
-    is_trained = parse_entry(metadata, "pumice.trained").boolean("'pumice.trained'");
+  if (const auto json = parse_optional_entry(metadata, "pumice.trained")) {
+    is_trained = json->boolean("'pumice.trained'");
   }
-  if (metadata.find("pumice.classes") != nullptr) {
-    const Json names = parse_entry(metadata, "pumice.classes");
-    for (const Json& name : names.array("'pumice.classes'")) {
+  const int dims = read_input(metadata, *this);
+  if (const auto names = parse_optional_entry(metadata, "pumice.classes")) {
+    for (const Json& name : names->array("'pumice.classes'")) {
       class_names.push_back(name.name("a class name"));
     }
   }
-  features = parse_features(parse_entry(metadata, "pumice.features"));
   const Json graph_json = parse_entry(metadata, "pumice.graph");
   metadata.refuse_unknown("pumice.");
-  graph = parse_graph(graph_json, reader.tensors(), std::ssize(features.names));
+  graph = parse_graph(graph_json, reader.tensors(), dims, std::ssize(features.names));
+  for (const GraphOutput& output : graph.outputs) output_names.push_back(output.name);
 
-  const std::int64_t scores = graph.nodes[graph.output].channels;
-  if (!class_names.empty() && std::ssize(class_names) != scores) {
+  if (!class_names.empty() && std::ssize(class_names) != graph.class_channels) {
     fail(ErrorKind::file, "there are ", class_names.size(), " class names, but the output has ",
-         scores, " channels");
+         graph.class_channels, " channels on the input's voxels");
   }
 }
 
@@ -92,6 +122,8 @@ std::span<const std::byte> Model::bytes() const {
 
 int Model::format_version() const { return file_->version; }
 
+int Model::dims() const { return file_->graph.dims; }
+
 double Model::voxel_size() const { return file_->voxel_size; }
 
 const std::vector<std::string>& Model::input_channels() const { return file_->features.names; }
@@ -100,9 +132,9 @@ const std::vector<std::string>& Model::required_fields() const {
   return file_->features.required_fields;
 }
 
-std::int64_t Model::output_channels() const {
-  return file_->graph.nodes[file_->graph.output].channels;
-}
+std::int64_t Model::output_channels() const { return file_->graph.score_channels; }
+
+const std::vector<std::string>& Model::output_names() const { return file_->output_names; }
 
 const std::vector<std::string>& Model::class_names() const { return file_->class_names; }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,11 +21,15 @@ struct ModelFile {
 
   FileBytes bytes;
   int version = 0;
+  /// 0 if the model takes only ready voxels.
   double voxel_size = 0;
+  /// The position's axis that each column of the coordinates holds.
+  std::array<int, 3> axes{0, 1, 2};
   bool is_trained = true;
   InputFeatures features;
   Graph graph;
   std::vector<std::string> class_names;
+  std::vector<std::string> output_names;
 };
 
 }  // namespace pumice::detail

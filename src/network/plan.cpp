@@ -20,30 +20,43 @@ struct Draft {
   std::vector<double> bias;
 };
 
-/// How often each node is read on the way to the output, which counts as read once.
-std::vector<int> count_readers(const Graph& graph) {
-  std::vector<int> readers(graph.nodes.size());
-  readers[graph.output] = 1;
-  for (int index = graph.output; index > 0; --index) {
-    if (readers[index] == 0) continue;
-    for (const int input : graph.nodes[index].inputs) ++readers[input];
+/// What the outputs ask of a node.
+struct Demand {
+  /// Of its value. An output counts as one.
+  int readers = 0;
+  /// Also true where only its voxels are used.
+  bool is_needed = false;
+};
+
+std::vector<Demand> find_demands(const Graph& graph) {
+  std::vector<Demand> demands(graph.nodes.size());
+  const auto read = [&](int node) { demands[node] = {demands[node].readers + 1, true}; };
+  for (const GraphOutput& output : graph.outputs) read(output.node);
+  for (std::size_t index = demands.size() - 1; index > 0; --index) {
+    if (!demands[index].is_needed) continue;
+    const Node& node = graph.nodes[index];
+    for (const int input : node.inputs) read(input);
+    if (node.onto >= 0) demands[node.onto].is_needed = true;
   }
-  return readers;
+  return demands;
 }
 
-std::vector<double> values_or(const std::optional<Tensor>& tensor, std::int64_t size, double other) {
+std::vector<double> values_or(const std::optional<Tensor>& tensor, std::int64_t size,
+                              double other) {
   return tensor ? tensor->to_vector<double>() : std::vector<double>(size, other);
 }
 
-void fold_batch_norm(Draft& draft, const Node& node) {
+/// Takes in a node's scale and shift, and its running statistics if it has any.
+void fold_affine(Draft& draft, const Node& node) {
   const std::vector<double> weight = values_or(node.weight, node.channels, 1);
   const std::vector<double> shift = values_or(node.bias, node.channels, 0);
-  const std::vector<double> mean = node.mean->to_vector<double>();
-  const std::vector<double> variance = node.variance->to_vector<double>();
+  const std::vector<double> mean = values_or(node.mean, node.channels, 0);
+  const std::vector<double> variance = values_or(node.variance, node.channels, 1);
+  const double epsilon = node.variance ? node.epsilon : 0;
   draft.scale.resize(node.channels, 1);
   draft.bias.resize(node.channels, 0);
   for (std::int64_t i = 0; i < node.channels; ++i) {
-    const double factor = weight[i] / std::sqrt(variance[i] + node.epsilon);
+    const double factor = weight[i] / std::sqrt(variance[i] + epsilon);
     draft.scale[i] *= factor;
     draft.bias[i] = (draft.bias[i] - mean[i]) * factor + shift[i];
   }
@@ -53,8 +66,8 @@ void fold_batch_norm(Draft& draft, const Node& node) {
 /// everything that it reads.
 class Fuser {
  public:
-  explicit Fuser(const Graph& graph) : readers_(count_readers(graph)), drafts_(graph.nodes.size()) {
-    for (int index = 1; index <= graph.output; ++index) {
+  explicit Fuser(const Graph& graph) : demands_(find_demands(graph)), drafts_(graph.nodes.size()) {
+    for (int index = 1; index < std::ssize(graph.nodes); ++index) {
       const Node& node = graph.nodes[index];
       if (!is_needed(index) || node.op == NodeOp::concatenate) continue;
       drafts_[index] = fuse(node);
@@ -62,41 +75,65 @@ class Fuser {
     }
   }
 
-  bool is_needed(int node) const { return readers_[node] > 0; }
-  std::optional<Draft>& draft(int node) { return drafts_[node]; }
+  bool is_needed(int node) const { return demands_[node].is_needed; }
+  const std::optional<Draft>& draft(int node) const { return drafts_[node]; }
 
  private:
   Draft fuse(const Node& node) {
-    const int first = node.inputs[0];
-    Draft draft;
-    if (node.op == NodeOp::batch_norm) {
-      draft = continue_from(first, takes_sums(first));
-      fold_batch_norm(draft, node);
-    } else if (node.op == NodeOp::add) {
-      const int second = node.inputs[1];
-      const bool use_second = takes_sums(second) && !(takes_sums(first) && drafts_[first]->layer);
-      const int joined = use_second ? second : first;
-      draft = continue_from(joined, takes_sums(joined));
-      draft.step.residual = use_second ? first : second;
-    } else if (node.op == NodeOp::relu) {
-      draft = continue_from(first, is_open(first));
-      draft.step.relu = true;
-    } else {
-      draft.step.source = first;
+    if (node.op == NodeOp::channels) return fuse_channels(node);
+    if (node.op == NodeOp::add) return fuse_sum(node.inputs[0], node.inputs[1]);
+    Draft draft = continue_from(node.inputs[0], false);
+    if (node.inputs.size() > 1) draft.step.other = node.inputs[1];
+    if (node.op == NodeOp::conv || node.op == NodeOp::linear) {
+      draft.step.kind = Step::Kind::conv;
       draft.step.map = node.map;
       draft.layer = &node;
       if (node.bias) draft.bias = node.bias->to_vector<double>();
+    } else if (node.op == NodeOp::multiply) {
+      draft.step.multiplies = true;
+    } else {
+      draft.step.kind = Step::Kind::node;
     }
     return draft;
   }
 
-  /// Whether this node's only reader may join its step.
-  bool is_open(int node) const { return drafts_[node] && readers_[node] == 1; }
-
-  /// Whether a batch norm or a residual may, too: they come before the ReLU, and in that order.
-  bool takes_sums(int node) const {
-    return is_open(node) && drafts_[node]->step.residual < 0 && !drafts_[node]->step.relu;
+  Draft fuse_channels(const Node& node) {
+    const int source = node.inputs[0];
+    const bool activates = node.activation.kind != Activation::Kind::none;
+    const bool joins = activates ? takes_activation(source, node.activation) : takes_sums(source);
+    Draft draft = continue_from(source, joins && node.norm == RowNorm::none);
+    if (node.norm != RowNorm::none) {
+      draft.step.norm = node.norm;
+      draft.step.epsilon = static_cast<float>(node.epsilon);
+    }
+    if (node.weight || node.bias || node.mean) fold_affine(draft, node);
+    draft.step.activation = node.activation;
+    return draft;
   }
+
+  Draft fuse_sum(int first, int second) {
+    if (takes_sums(second) && !(takes_sums(first) && drafts_[first]->layer != nullptr)) {
+      std::swap(first, second);
+    }
+    Draft draft = continue_from(first, takes_sums(first));
+    draft.step.other = second;
+    return draft;
+  }
+
+  /// Whether this node's only reader may join its step, which its activation would end.
+  bool is_open(int node) const {
+    return drafts_[node] && demands_[node].readers == 1 &&
+           drafts_[node]->step.kind != Step::Kind::node &&
+           drafts_[node]->step.activation.kind == Activation::Kind::none;
+  }
+
+  bool takes_activation(int node, const Activation& activation) const {
+    return is_open(node) &&
+           (drafts_[node]->layer == nullptr || activation.kind == Activation::Kind::relu);
+  }
+
+  /// Whether a scale, a shift or a residual may join: they come in that order.
+  bool takes_sums(int node) const { return is_open(node) && drafts_[node]->step.other < 0; }
 
   Draft continue_from(int node, bool joins) {
     if (joins) return *std::exchange(drafts_[node], std::nullopt);
@@ -105,7 +142,7 @@ class Fuser {
     return draft;
   }
 
-  std::vector<int> readers_;
+  std::vector<Demand> demands_;
   std::vector<std::optional<Draft>> drafts_;
 };
 
@@ -114,22 +151,17 @@ std::optional<Tensor> upload(const std::vector<double>& values, Device device) {
   return Tensor::from_vector(values, {std::ssize(values)}).astype(DType::float32).to(device);
 }
 
-Tensor identity(std::int64_t channels) {
-  Tensor matrix = zeros({channels, channels});
-  for (std::int64_t i = 0; i < channels; ++i) matrix.data<float>()[i * channels + i] = 1;
-  return matrix;
-}
-
-Step upload(const Draft& draft, std::int64_t channels, Device device, DType dtype) {
+Step upload(const Draft& draft, Device device, DType dtype) {
   Step step = draft.step;
   step.scale = upload(draft.scale, device);
   step.bias = upload(draft.bias, device);
-  const Tensor weight = draft.layer != nullptr ? *draft.layer->weight : identity(channels);
+  if (draft.layer == nullptr) return step;
+  const Tensor& weight = *draft.layer->weight;
   if (dtype == DType::float16 && !is_within(weight, largest_float16)) {
     fail(ErrorKind::value, "layer ", in_quotes(draft.layer->name),
          " has a weight that float16 cannot hold; use bfloat16 or float32");
   }
-  step.filter.emplace(weight.to(device).astype(dtype));
+  step.filter.emplace(weight.to(device).astype(dtype), draft.layer->groups);
   return step;
 }
 
@@ -144,8 +176,8 @@ void place_operands(const Graph& graph, int concatenation, const std::vector<int
       steps[step_of[operand]].placement = placement;
     } else {
       Step& copy = steps.emplace_back();
+      copy.kind = Step::Kind::copy;
       copy.source = operand;
-      copy.result = -1;
       copy.placement = placement;
     }
   }
@@ -153,10 +185,10 @@ void place_operands(const Graph& graph, int concatenation, const std::vector<int
 
 void mark_last_uses(const Graph& graph, std::vector<Step>& steps) {
   std::vector<bool> is_read_later(graph.nodes.size());
-  is_read_later[graph.output] = true;
+  for (const GraphOutput& output : graph.outputs) is_read_later[output.node] = true;
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
     // A result that only a concatenation reads is dropped as soon as it is written.
-    for (const int value : {step->result, step->source, step->residual}) {
+    for (const int value : {step->result, step->source, step->other}) {
       if (value < 0 || is_read_later[value]) continue;
       is_read_later[value] = true;
       step->last_uses.push_back(value);
@@ -171,19 +203,20 @@ DType dtype_for(Precision precision) {
 
 }  // namespace
 
-Plan::Plan(const Graph& graph, Device device, Precision precision)
-    : graph_(graph), dtype_(dtype_for(precision)), allow_tf32_(precision == Precision::tf32) {
-  Fuser fuser(graph);
+Plan::Plan(const Graph& source, Device device, Precision precision)
+    : graph(source), dtype(dtype_for(precision)), allow_tf32(precision == Precision::tf32) {
+  const Fuser fuser(graph);
+  // For each value, the step that could write it into a concatenation.
   std::vector<int> step_of(graph.nodes.size(), -1);
-  for (int index = 1; index <= graph.output; ++index) {
+  for (int index = 1; index < std::ssize(graph.nodes); ++index) {
     if (const std::optional<Draft>& draft = fuser.draft(index)) {
-      step_of[index] = static_cast<int>(steps_.size());
-      steps_.push_back(upload(*draft, graph.nodes[index].channels, device, dtype_));
+      if (draft->step.kind != Step::Kind::node) step_of[index] = static_cast<int>(steps.size());
+      steps.push_back(upload(*draft, device, dtype));
     } else if (graph.nodes[index].op == NodeOp::concatenate && fuser.is_needed(index)) {
-      place_operands(graph, index, step_of, steps_);
+      place_operands(graph, index, step_of, steps);
     }
   }
-  mark_last_uses(graph, steps_);
+  mark_last_uses(graph, steps);
 }
 
 }  // namespace pumice::detail

@@ -20,46 +20,47 @@ struct Placement {
   std::int64_t end_column = 0;
 };
 
-/// Computes `relu(f(source) * scale + bias + residual)`, where each part is optional and f is a
-/// convolution, a linear layer or nothing. Values are numbered as the graph's nodes are.
+/// Computes `activation(f(source) * scale + bias + other)`, where each part is optional. Values are
+/// numbered as the graph's nodes are.
 struct Step {
+  enum class Kind : std::uint8_t {
+    conv,      ///< f is a convolution or a linear layer, and the activation ReLU at most.
+    channels,  ///< f is a row norm or nothing. `other` may be a factor instead.
+    copy,      ///< Puts `source` in its placement, and has no result.
+    node,      ///< Runs the node `result` as it stands.
+  };
+
+  Kind kind = Kind::channels;
   int source = 0;
   std::optional<sparse::Filter> filter;
   /// -1 for a linear layer.
   int map = -1;
+  RowNorm norm = RowNorm::none;
+  float epsilon = 0;
   /// float32 [channels].
   std::optional<Tensor> scale;
   std::optional<Tensor> bias;
-  int residual = -1;
-  bool relu = false;
+  int other = -1;
+  bool multiplies = false;
+  Activation activation;
 
-  int result = 0;
+  int result = -1;
   /// If set, the result is written here, and its value is a view of these columns.
   std::optional<Placement> placement;
   /// Values that no later step reads.
   std::vector<int> last_uses;
 };
 
-/// Refers to a graph, which must outlive it. A concatenation has no step of its own: its operands
-/// are written into it, or else copied there by steps whose result is -1.
-class Plan {
- public:
-  /// Copies the weights to `device`, on its current stream.
-  Plan(const Graph& graph, Device device, Precision precision);
+/// A concatenation has no step of its own: its operands are written into it, or else copied there.
+struct Plan {
+  /// Copies the weights to `device`, on its current stream. The graph must outlive the plan.
+  Plan(const Graph& source, Device device, Precision precision);
 
+  const Graph& graph;
   /// The type of the weights and activations.
-  DType dtype() const { return dtype_; }
-
-  /// One for each of the graph's maps. Waits for each strided map that is not cached.
-  std::vector<sparse::KernelMap> build_maps(const sparse::Coordinates& coordinates) const;
-  /// Returns the output in float32, in storage of its own. Does not wait.
-  Tensor run(const Tensor& features, const std::vector<sparse::KernelMap>& maps) const;
-
- private:
-  const Graph& graph_;
-  DType dtype_;
-  bool allow_tf32_;
-  std::vector<Step> steps_;
+  DType dtype;
+  bool allow_tf32;
+  std::vector<Step> steps;
 };
 
 }  // namespace pumice::detail

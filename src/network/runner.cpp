@@ -5,10 +5,11 @@
 
 #include <pumice/model.hpp>
 #include <pumice/sparse/voxelize.hpp>
+#include <pumice/views.hpp>
 
 #include "io/text.hpp"
+#include "network/execute.hpp"
 #include "network/model_file.hpp"
-#include "network/plan.hpp"
 
 namespace pumice {
 namespace detail {
@@ -74,13 +75,52 @@ class StageClock {
   std::vector<StageTime> stages_;
 };
 
-Tensor score_voxels(const detail::Plan& plan, const sparse::Coordinates& coordinates,
-                    const Tensor& features, StageClock& clock) {
-  const std::vector<sparse::KernelMap> maps = plan.build_maps(coordinates);
+Prediction score_voxels(const detail::Plan& plan, const sparse::Coordinates& coordinates,
+                        const Tensor& features, std::optional<std::int64_t> batches,
+                        StageClock& clock) {
+  detail::Geometry geometry(plan.graph, coordinates, batches);
   clock.end("maps");
-  Tensor scores = plan.run(features, maps);
+  Prediction prediction = execute(plan, geometry, features);
   clock.end("layers");
-  return scores;
+  return prediction;
+}
+
+void check_takes_points(const detail::ModelFile& file) {
+  if (file.voxel_size == 0) {
+    fail(ErrorKind::value,
+         "the model takes only ready voxels; export it with a voxel size and its features to run "
+         "it on points");
+  }
+  if (file.graph.score_channels == 0) {
+    fail(ErrorKind::value,
+         "the model has no output on its input's voxels, so it gives no value for each point; run "
+         "it on ready voxels");
+  }
+}
+
+/// The voxelizer's coordinates, as the network wants them.
+sparse::Coordinates arrange(const sparse::Coordinates& voxels, const std::array<int, 3>& axes,
+                            Device device) {
+  if (std::ranges::is_sorted(axes)) {
+    return voxels.device() == device ? voxels : sparse::Coordinates(voxels.indices().to(device));
+  }
+  const Tensor indices = voxels.indices().copy();
+  for (int column = 0; column < 3; ++column) {
+    select(indices, 1, 1 + column).assign(select(voxels.indices(), 1, 1 + axes[column]));
+  }
+  return sparse::Coordinates(indices.to(device));
+}
+
+/// Puts `scores` in the place of a prediction's, in its outputs too.
+void replace_scores(Prediction& prediction, const detail::Graph& graph, const Tensor& scores) {
+  prediction.scores = scores;
+  std::int64_t column = 0;
+  for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+    const detail::Node& node = graph.nodes[graph.outputs[i].node];
+    if (node.grid != 0) continue;
+    prediction.outputs[i].values = slice(scores, 1, column, column + node.channels);
+    column += node.channels;
+  }
 }
 
 void check_voxels(const detail::RunnerState& state, const sparse::Coordinates& coordinates,
@@ -89,9 +129,9 @@ void check_voxels(const detail::RunnerState& state, const sparse::Coordinates& c
     fail(ErrorKind::value, "run: got coordinates on ", coordinates.device(), " and features on ",
          features.device(), ", but the model is on ", state.device);
   }
-  if (coordinates.dims() != 3) {
+  if (const int dims = state.file.graph.dims; coordinates.dims() != dims) {
     fail(ErrorKind::value, "run: got coordinates of shape ", coordinates.indices().shape(),
-         "; expected [voxels, 4]: batch, x, y, z");
+         "; expected [voxels, ", 1 + dims, "], batch first");
   }
   if (!is_floating(features.dtype())) {
     fail(ErrorKind::type, "run: got ", features.dtype(), " features; expected floats");
@@ -121,19 +161,19 @@ Precision parse_precision(std::string_view name) {
 }
 
 Tensor Prediction::classes() const {
-  if (scores.ndim() != 2) {
+  if (scores.ndim() != 2 || class_channels < 1 || class_channels > scores.shape(1)) {
     fail(ErrorKind::value, "classes: the scores have shape ", scores.shape(),
-         "; expected [rows, classes]");
+         "; expected [rows, channels], the first ", class_channels, " of them classes");
   }
   const Tensor host = scores.to(Device()).contiguous();
   const std::int64_t columns = host.shape(1);
   Tensor classes = empty({host.shape(0)}, DType::int32);
   const float* row = host.data<float>();
   for (std::int32_t& best : std::span(classes.data<std::int32_t>(), classes.size())) {
-    const float* end = row + columns;
+    const float* end = row + class_channels;
     const bool has_nan = std::any_of(row, end, [](float score) { return std::isnan(score); });
     best = has_nan ? -1 : static_cast<std::int32_t>(std::max_element(row, end) - row);
-    row = end;
+    row += columns;
   }
   return classes;
 }
@@ -150,28 +190,31 @@ Precision Runner::precision() const { return state_->precision; }
 bool Runner::voxelizes_on_host() const { return state_->voxelizes_on_host; }
 
 Prediction Runner::run(const PointCloud& cloud, const RunOptions& options) const {
+  check_takes_points(state_->file);
   const detail::InputFeatures& wanted = state_->file.features;
   const Device device = state_->device;
   StageClock clock(device, options);
 
-  const detail::PointInputs points = read_points(wanted, cloud, state_->plan.dtype());
+  const detail::PointInputs points = read_points(wanted, cloud, state_->plan.dtype);
   const Device voxelizer = state_->voxelizes_on_host ? Device() : device;
   const sparse::Voxels voxels =
       sparse::voxelize(points.positions.to(voxelizer), points.features.to(voxelizer),
                        state_->file.voxel_size, {.prepend_offsets = wanted.first_offset >= 0});
-  const sparse::Coordinates coordinates =
-      voxelizer == device ? voxels.coordinates
-                          : sparse::Coordinates(voxels.coordinates.indices().to(device));
+  const sparse::Coordinates coordinates = arrange(voxels.coordinates, state_->file.axes, device);
   const Tensor features = place_offsets(wanted, voxels.features).to(device);
   clock.end("voxelize");
 
-  const Tensor voxel_scores = score_voxels(state_->plan, coordinates, features, clock);
-  Tensor scores = sparse::devoxelize(voxel_scores.to(voxelizer), voxels.point_rows).to(Device());
+  Prediction prediction = score_voxels(state_->plan, coordinates, features, 1, clock);
+  const Tensor scores = sparse::devoxelize(prediction.scores.to(voxelizer), voxels.point_rows);
+  replace_scores(prediction, state_->file.graph, scores.to(Device()));
   clock.end("devoxelize");
-  return {std::move(scores), coordinates.rows(), points.skipped, clock.take()};
+  prediction.skipped_points = points.skipped;
+  prediction.stages = clock.take();
+  return prediction;
 }
 
 Prediction Runner::run(const Tensor& points, const RunOptions& options) const {
+  check_takes_points(state_->file);
   return run(name_columns(state_->file.features, points), options);
 }
 
@@ -179,8 +222,9 @@ Prediction Runner::run(const sparse::Coordinates& coordinates, const Tensor& fea
                        const RunOptions& options) const {
   check_voxels(*state_, coordinates, features);
   StageClock clock(state_->device, options);
-  Tensor scores = score_voxels(state_->plan, coordinates, features, clock);
-  return {std::move(scores), coordinates.rows(), 0, clock.take()};
+  Prediction prediction = score_voxels(state_->plan, coordinates, features, options.batches, clock);
+  prediction.stages = clock.take();
+  return prediction;
 }
 
 }  // namespace pumice

@@ -39,7 +39,7 @@ def random_network(seed):
     for _ in range(14):
         x = values[-min(random.geometric(0.6), len(values))]
         width = int(random.choice([3, 4, 8]))
-        match random.integers(8):
+        match random.integers(11):
             case 0:
                 size, dilation = random.integers(1, 4, (2, 3)).tolist()
                 x = net.conv(x, width, size=size, dilation=dilation, bias=random.random() < 0.5)
@@ -60,11 +60,20 @@ def random_network(seed):
                 rule = str(random.choice(["reached", "cells"]))
                 down = net.layer("strided_conv", x, width, **window, rule=rule)
                 x = net.layer("inverse_conv", net.conv(down, 5), width, size=size, of=down)
+            case 8:
+                x = net.node(str(random.choice(["tanh", "softmax", "layer_norm"])), x)
+            case 9:
+                alike = [value for value in values if net.channels[value] in (1, net.channels[x])]
+                x = net.node("multiply", x, str(random.choice(alike)))
+            case 10:
+                start = int(random.integers(net.channels[x]))
+                stop = int(random.integers(start, net.channels[x])) + 1
+                x = net.node("columns", x, channels=stop - start, start=start, stop=stop)
         values.append(x)
     return net
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(40))
 def test_random_graphs_match_float64(device, seed):
     contents, points = random_network(seed).to_bytes(), scene(600)
     scores = pumice.load(contents, device)(points)
@@ -123,7 +132,7 @@ def test_eight_threads_share_a_model(device):
 
 def test_ready_voxels(model):
     voxels = reference.voxelize(scene(), model.voxel_size)
-    scores = model.run_voxels(voxels.indices, voxels.features)
+    scores = model.run_voxels(voxels.indices, voxels.features)["linear10"].values
     assert scores.device == model.device
     np.testing.assert_allclose(scores.numpy()[voxels.point_rows], model(scene()), atol=1e-5)
     with pytest.raises(ValueError, match=r"features of shape \[\d+, 3\]"):
