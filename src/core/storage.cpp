@@ -3,9 +3,24 @@
 #include <algorithm>
 #include <list>
 
-#include <pumice/error.hpp>
-
+#include "core/fail.hpp"
 #include "core/stream_state.hpp"
+
+namespace pumice {
+namespace {
+
+thread_local const AllocatorScope* innermost_allocator = nullptr;
+
+}  // namespace
+
+AllocatorScope::AllocatorScope(Device device, Allocator allocator)
+    : device_(device), allocator_(std::move(allocator)), outer_(innermost_allocator) {
+  innermost_allocator = this;
+}
+
+AllocatorScope::~AllocatorScope() { innermost_allocator = outer_; }
+
+}  // namespace pumice
 
 namespace pumice::detail {
 namespace {
@@ -34,6 +49,16 @@ void release_after(std::vector<Event> uses, std::shared_ptr<void> owner) {
 }  // namespace
 
 Storage::Storage(const Stream& stream, std::size_t bytes) : home_(stream) {
+  for (const auto* scope = innermost_allocator; scope != nullptr; scope = scope->outer_) {
+    if (scope->device_ != stream.device()) continue;
+    owner_ = scope->allocator_(stream, bytes);
+    if (owner_ == nullptr) {
+      fail(ErrorKind::out_of_memory, "the caller's allocator gave no block of ", bytes,
+           " bytes on ", stream.device());
+    }
+    is_allocated_by_caller_ = true;
+    return;
+  }
   StreamState& state = StreamState::of(stream);
   block_ = state.device.pool.take(state.cache, bytes);
 }
@@ -47,8 +72,8 @@ Storage::~Storage() {
     try {
       for (const Stream& stream : other_streams_) uses.push_back(stream.record());
       if (owner_ != nullptr) {
-        uses.push_back(home_.record());
-        release_after(std::move(uses), std::move(owner_));
+        if (!is_allocated_by_caller_) uses.push_back(home_.record());
+        if (!uses.empty()) release_after(std::move(uses), std::move(owner_));
         return;
       }
     } catch (const Error&) {

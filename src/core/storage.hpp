@@ -20,7 +20,7 @@ class Storage {
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
 
-  void* block() const { return block_.data; }
+  void* block() const { return is_allocated_by_caller_ ? owner_.get() : block_.data; }
 
   void record_use(const Stream& stream) {
     if (stream != home_) record_other_use(stream);
@@ -32,6 +32,7 @@ class Storage {
   Stream home_;
   Pool::Block block_;
   std::shared_ptr<void> owner_;
+  bool is_allocated_by_caller_ = false;
   std::mutex mutex_;
   std::vector<Stream> other_streams_;
 };

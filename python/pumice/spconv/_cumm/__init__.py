@@ -1,0 +1,1 @@
+"""Stands in for cumm, whose arrays spconv's CPU voxelizers take."""

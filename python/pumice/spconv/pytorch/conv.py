@@ -1,0 +1,296 @@
+"""Convolutions."""
+
+import math
+from typing import Any
+
+import torch
+from torch import nn
+
+from pumice.spconv import constants
+from pumice.spconv.core import ConvAlgo
+from pumice.spconv.pytorch._windowed import WindowedModule
+from pumice.spconv.pytorch.core import SparseConvTensor, expand_nd
+from pumice.torch import _ops
+from pumice.torch._dispatch import uncompiled
+from pumice.torch._sites import Link, PerAxis
+
+
+class SparseConvolution(WindowedModule):
+    """`weight` is [out, *kernel_size, in / groups]. As in spconv, a pointwise layer reads its
+    elements as a row-major [in, out] matrix instead, which trained checkpoints rely on."""
+
+    def __init__(
+        self,
+        ndim: int,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis = 3,
+        stride: PerAxis = 1,
+        padding: PerAxis = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        bias: bool = True,
+        subm: bool = False,
+        output_padding: PerAxis = 0,
+        transposed: bool = False,
+        inverse: bool = False,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        record_voxel_count: bool = False,
+        *,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        records = record_voxel_count and not subm and not inverse
+        super().__init__(
+            ndim, kernel_size, stride, padding, dilation, indice_key, algo, records, name
+        )
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self.subm, self.transposed, self.inverse = subm, transposed, inverse
+        self.output_padding = expand_nd(ndim, output_padding)
+        self.fp32_accum = fp32_accum
+        self.conv1x1 = math.prod(self.kernel_size) == 1 and (subm or math.prod(self.stride) == 1)
+        self._check_arguments()
+        self.weight_shape = [out_channels, *self.kernel_size, in_channels // groups]
+        self.weight = nn.Parameter(torch.empty(self.weight_shape, device=device, dtype=dtype))
+        self.bias: nn.Parameter | None
+        biases = nn.Parameter(torch.empty(out_channels, device=device, dtype=dtype))
+        self.register_parameter("bias", biases if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        bound = 1 / math.sqrt(math.prod(self.weight_shape[1:]))
+        for parameter in self.parameters(recurse=False):
+            nn.init.uniform_(parameter, -bound, bound)
+
+    def is_inverseable(self) -> bool:
+        return self.indice_key is not None and not self.subm
+
+    def extra_repr(self) -> str:
+        text = f"{self.in_channels}, {self.out_channels}, {super().extra_repr()}"
+        return text + (", bias=False" if self.bias is None else "")
+
+    @uncompiled
+    def forward(
+        self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
+    ) -> SparseConvTensor:
+        if not isinstance(input, SparseConvTensor):
+            raise TypeError(
+                f"{type(self).__name__}: got a {type(input).__name__}; expected a SparseConvTensor"
+            )
+        link = None if self.conv1x1 else self._link(input)
+        settings = _ops.Settings(
+            self.out_channels, self.groups, not self.conv1x1, constants.SPCONV_ALLOW_TF32
+        )
+        features = _ops.convolve(input._features, link, self.weight, self.bias, settings)
+        if add_input is not None:
+            features = features + add_input.features
+        if link is None:
+            return input.replace_feature(features)
+        if self.record_voxel_count:
+            self._record_rows(link.outputs.rows)
+        if self.inverse:
+            return input._moved(features, link.outputs)
+        return input._after(link, features, self.indice_key)
+
+    def _link(self, x: SparseConvTensor) -> Link:
+        if not self.inverse:
+            kind = "submanifold" if self.subm else "transposed" if self.transposed else "strided"
+            return x._find_sites().link(self._window(kind))
+        data = x.find_indice_pair(self.indice_key)
+        if data is None or data.is_subm:
+            raise ValueError(
+                f"{type(self).__name__}: no earlier strided convolution or pool has the "
+                f"indice_key {self.indice_key!r}"
+            )
+        return x._find_sites().link_back(data._origin, tuple(self.kernel_size))
+
+    def _check_arguments(self) -> None:
+        problem = None
+        if self.groups < 1 or self.in_channels % self.groups or self.out_channels % self.groups:
+            problem = f"{self.groups} groups do not divide both counts of channels"
+        elif self.subm and not all(size % 2 for size in self.kernel_size):
+            problem = f"the kernel size is {self.kernel_size}; a submanifold layer's must be odd"
+        elif self.conv1x1 and not self.subm and any(self.padding):
+            problem = f"the padding is {self.padding}; a pointwise layer's must be 0"
+        elif any(self.output_padding):
+            problem = f"the output padding is {self.output_padding}; only 0 is supported"
+        if problem is not None:
+            raise ValueError(f"{type(self).__name__}: {problem}")
+
+    def _upgrade_state(self, state: dict[str, Any], prefix: str) -> None:
+        super()._upgrade_state(state, prefix)
+        layout, key = constants.SAVED_WEIGHT_LAYOUT, prefix + "weight"
+        if layout not in ("", "KRSC", "RSKC", "RSCK"):
+            raise ValueError(f"the saved weight layout is {layout!r}; expected KRSC, RSKC or RSCK")
+        if layout in ("", "KRSC") or key not in state:
+            return
+        if self.conv1x1:
+            # Every release has read these elements in the same order.
+            state[key] = state[key].reshape(self.weight_shape)
+        else:
+            state[key] = state[key].movedim(-1 if layout == "RSCK" else -2, 0)
+
+
+class _RegularConv(SparseConvolution):
+    _dims: int
+    _is_transposed = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        bias: bool = True,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        record_voxel_count: bool = False,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            *(self._dims, in_channels, out_channels, kernel_size, stride, padding, dilation),
+            groups=groups,
+            bias=bias,
+            transposed=self._is_transposed,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            record_voxel_count=record_voxel_count,
+            name=name,
+        )
+
+
+class _TransposedConv(_RegularConv):
+    _is_transposed = True
+
+
+class _SubmanifoldConv(SparseConvolution):
+    """The stride and the padding are ignored."""
+
+    _dims: int
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        bias: bool = True,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            *(self._dims, in_channels, out_channels, kernel_size, stride, padding, dilation),
+            groups=groups,
+            bias=bias,
+            subm=True,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            name=name,
+        )
+
+
+class _InverseConv(SparseConvolution):
+    _dims: int
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        indice_key: str,
+        bias: bool = True,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            *(self._dims, in_channels, out_channels, kernel_size),
+            bias=bias,
+            inverse=True,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            name=name,
+        )
+
+
+class SparseConv1d(_RegularConv):
+    _dims = 1
+
+
+class SparseConv2d(_RegularConv):
+    _dims = 2
+
+
+class SparseConv3d(_RegularConv):
+    _dims = 3
+
+
+class SparseConv4d(_RegularConv):
+    _dims = 4
+
+
+class SparseConvTranspose1d(_TransposedConv):
+    _dims = 1
+
+
+class SparseConvTranspose2d(_TransposedConv):
+    _dims = 2
+
+
+class SparseConvTranspose3d(_TransposedConv):
+    _dims = 3
+
+
+class SparseConvTranspose4d(_TransposedConv):
+    _dims = 4
+
+
+class SubMConv1d(_SubmanifoldConv):
+    _dims = 1
+
+
+class SubMConv2d(_SubmanifoldConv):
+    _dims = 2
+
+
+class SubMConv3d(_SubmanifoldConv):
+    _dims = 3
+
+
+class SubMConv4d(_SubmanifoldConv):
+    _dims = 4
+
+
+class SparseInverseConv1d(_InverseConv):
+    _dims = 1
+
+
+class SparseInverseConv2d(_InverseConv):
+    _dims = 2
+
+
+class SparseInverseConv3d(_InverseConv):
+    _dims = 3
+
+
+class SparseInverseConv4d(_InverseConv):
+    _dims = 4

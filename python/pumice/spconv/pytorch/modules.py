@@ -1,0 +1,104 @@
+"""Containers, and ordinary modules that take sparse tensors."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Any
+
+from torch import nn
+
+from pumice.spconv.pytorch.core import SparseConvTensor
+
+
+class SparseModule(nn.Module):
+    """Derive from this for a module that takes a whole sparse tensor inside a SparseSequential."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__()
+        self.name = name
+        self._sparse_unique_name = ""
+
+
+class SparseSequential(SparseModule):
+    """Gives any other module the features, and skips it where there are no rows."""
+
+    def __init__(self, *args: Any, **kwargs: nn.Module) -> None:
+        super().__init__()
+        is_named = len(args) == 1 and isinstance(args[0], OrderedDict)
+        for name, module in [*(args[0].items() if is_named else enumerate(args)), *kwargs.items()]:
+            self.add(module, str(name))
+
+    def add(self, module: nn.Module, name: str | None = None) -> None:
+        name = str(len(self)) if name is None else name
+        if name in self._modules:
+            raise KeyError(f"SparseSequential already has a module named {name!r}")
+        self.add_module(name, module)
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._modules.values())
+
+    def __getitem__(self, index: int) -> Any:
+        return list(self)[index]
+
+    def forward(self, input: Any) -> Any:
+        for module in self:
+            if is_spconv_module(module) or not isinstance(input, SparseConvTensor):
+                input = module(input)
+            elif input.features.shape[0] > 0:
+                input = input.replace_feature(module(input.features))
+        return input
+
+
+class _OnFeatures(nn.Module):
+    """Lets the module that follows this among a class's bases take a sparse tensor too."""
+
+    def forward(self, input: Any) -> Any:
+        forward = super().forward
+        if isinstance(input, SparseConvTensor):
+            return input.replace_feature(forward(input.features))
+        return forward(input)
+
+
+class SparseBatchNorm(_OnFeatures, nn.BatchNorm1d):
+    pass
+
+
+class SparseSyncBatchNorm(_OnFeatures, nn.SyncBatchNorm):
+    pass
+
+
+class SparseReLU(_OnFeatures, nn.ReLU):
+    pass
+
+
+class SparseIdentity(_OnFeatures, nn.Identity):
+    pass
+
+
+class ToDense(SparseModule):
+    def forward(self, x: SparseConvTensor) -> Any:
+        return x.dense()
+
+
+class RemoveGrid(SparseModule):
+    def forward(self, x: SparseConvTensor) -> SparseConvTensor:
+        x.grid = None
+        return x
+
+
+def is_spconv_module(module: object) -> bool:
+    return isinstance(module, SparseModule | SparseBatchNorm | SparseReLU)
+
+
+def is_sparse_conv(module: object) -> bool:
+    from pumice.spconv.pytorch.conv import SparseConvolution  # It derives from SparseModule.
+
+    return isinstance(module, SparseConvolution)
+
+
+def assign_name_for_sparse_modules(module: nn.Module) -> None:
+    for name, child in module.named_modules():
+        if isinstance(child, SparseModule):
+            child._sparse_unique_name = name

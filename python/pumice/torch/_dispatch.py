@@ -1,0 +1,35 @@
+"""How PyTorch's compiler and its function modes see the layers."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, cast
+
+import torch
+from torch.compiler import is_compiling
+from torch.overrides import handle_torch_function, has_torch_function_unary
+
+
+def uncompiled[F: Callable[..., Any]](function: F) -> F:
+    """Keeps `torch.compile` out of a function. Unlike `torch.compiler.disable`, this does not load
+    the compiler, and costs almost nothing without it."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if is_compiling():
+            disable: Any = torch.compiler.disable
+            return disable(function)(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return cast(F, call)
+
+
+def traceable[F: Callable[..., Any]](function: F) -> F:
+    """Shows a function of positional arguments, the first a tensor, to `export` as one op."""
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        if has_torch_function_unary(args[0]):
+            return handle_torch_function(call, args[:1], *args)
+        return function(*args)
+
+    return cast(F, call)

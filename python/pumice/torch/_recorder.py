@@ -1,0 +1,121 @@
+"""The graph that `export` builds, and what it knows of each tensor that it follows."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+from pumice.torch._sites import Link, Sites
+
+
+class ExportError(RuntimeError):
+    """A model does something that a model file cannot express."""
+
+
+class Unsupported(Exception):
+    """The reason why one call cannot be exported."""
+
+
+@dataclass(frozen=True)
+class Value:
+    """A node's result."""
+
+    node: str
+    channels: int
+    # None for a row for each batch, and for a dense grid.
+    sites: Sites | None
+    is_dense: bool = False
+    channels_first: bool = False
+    # Set for a mask, which is whether the node's result is greater than this.
+    threshold: float | None = None
+
+
+class Recorder:
+    def __init__(self, features: Tensor, sites: Sites) -> None:
+        self.nodes: list[dict[str, Any]] = []
+        self.tensors: dict[str, dict[str, Tensor]] = {}
+        # Those that PyTorch computed in.
+        self.dtypes: set[torch.dtype] = set()
+        # The path of the module that is running.
+        self.scope = ""
+        self._values: Any = WeakIdKeyDictionary()
+        self._name_counts = Counter(["input"])
+        self._voxel_nodes = [("input", sites)]
+        self._forward_links: list[tuple[str, Link]] = []
+        self.bind(features, Value("input", features.shape[1], sites))
+
+    def bind(self, tensor: Tensor, value: Value) -> None:
+        self._values[tensor] = value
+        if tensor.is_floating_point():
+            self.dtypes.add(tensor.dtype)
+
+    def follows(self, argument: object) -> bool:
+        return isinstance(argument, Tensor) and argument in self._values
+
+    def value_or_mask(self, argument: object) -> Value:
+        if not self.follows(argument):
+            raise Unsupported("an operand does not come from the model's input features")
+        value: Value = self._values[argument]
+        return value
+
+    def value(self, argument: object, sites: Sites | None = None) -> Value:
+        """`sites` are those that a layer took the tensor to be on."""
+        value = self.value_or_mask(argument)
+        if value.threshold is not None:
+            raise Unsupported("a comparison can be used only to prune")
+        if sites is not None and (value.sites is None or not value.sites.has_same_rows(sites)):
+            raise Unsupported("its voxels were changed outside any layer")
+        return value
+
+    def constant(self, argument: Tensor | None) -> Tensor | None:
+        if self.follows(argument):
+            raise Unsupported("a weight depends on the model's input")
+        return argument
+
+    def add(
+        self,
+        op: str,
+        inputs: list[Value],
+        tensors: dict[str, Tensor | None] | None = None,
+        attributes: dict[str, Any] | None = None,
+        **changes: Any,
+    ) -> Value:
+        """Adds a node, whose value is like that of its first input but for `changes`."""
+        stem = f"{self.scope}/{op}" if self.scope else op
+        self._name_counts[stem] += 1
+        name = stem if self._name_counts[stem] == 1 else f"{stem}#{self._name_counts[stem]}"
+        sources = [value.node for value in inputs]
+        self.nodes.append({"name": name, "op": op, "inputs": sources, **(attributes or {})})
+        self.tensors[name] = {
+            role: tensor.detach().to("cpu", copy=True)
+            for role, given in (tensors or {}).items()
+            if (tensor := self.constant(given)) is not None
+        }
+        value = replace(inputs[0], node=name, **changes)
+        if value.sites is not None and value.sites is not inputs[0].sites:
+            self._voxel_nodes.append((name, value.sites))
+        return value
+
+    def remember_link(self, value: Value, link: Link) -> None:
+        self._forward_links.append((value.node, link))
+
+    def node_on(self, sites: Sites) -> str:
+        return _find(sites, self._voxel_nodes)
+
+    def node_undone_by(self, inverse: Link) -> str:
+        alike = [
+            (node, link) for node, link in self._forward_links if link.window == inverse.window
+        ]
+        return _find(inverse.outputs, [(node, link.inputs) for node, link in alike])
+
+
+def _find(sites: Sites, candidates: list[tuple[str, Sites]]) -> str:
+    """Equal rows may be a coincidence of the example, so the very same list is preferred."""
+    for matches in (sites.is_same, sites.has_same_rows):
+        for node, other in candidates:
+            if matches(other):
+                return node
+    raise Unsupported("its output voxels do not come from a layer of the model")

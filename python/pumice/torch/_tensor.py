@@ -1,0 +1,178 @@
+"""The sparse tensor, and the functions that make or combine one."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from pumice.torch import _autograd, _ops
+from pumice.torch._dispatch import uncompiled
+from pumice.torch._sites import Sites, make_sites
+
+
+class SparseBase:
+    """What `export` needs of a sparse tensor, ours or the one for spconv."""
+
+    _features: Tensor
+
+    def _find_sites(self) -> Sites:
+        raise NotImplementedError
+
+    def _count_batches(self) -> int:
+        raise NotImplementedError
+
+    def _with_features(self, features: Tensor) -> Self:
+        raise NotImplementedError
+
+
+class SparseTensor(SparseBase):
+    """Features [rows, channels] on a list of voxels, which never changes.
+
+    `indices` is integers [rows, 1 + dims], batch first, and is copied. With an `extent` the grid
+    holds the cells from 0 up to it; without, it is unbounded. `batch_size` is by default one more
+    than the highest batch.
+    """
+
+    @uncompiled
+    def __init__(
+        self,
+        features: Tensor,
+        indices: Tensor,
+        extent: Sequence[int] | None = None,
+        batch_size: int | None = None,
+    ) -> None:
+        sizes = [] if extent is None else [operator.index(size) for size in extent]
+        self._sites = make_sites(indices.to(features.device), sizes)
+        self._features = _checked(features, self._sites)
+        # The count, or else the network's input, from which to find it if ever it is needed.
+        self._batches: int | Sites = self._sites if batch_size is None else batch_size
+
+    @property
+    def features(self) -> Tensor:
+        return self._features
+
+    @property
+    @uncompiled
+    def indices(self) -> Tensor:
+        """A copy, as int32."""
+        return self._sites.copy_indices()
+
+    @property
+    def extent(self) -> tuple[int, ...] | None:
+        return tuple(self._sites.extent) or None
+
+    @property
+    @uncompiled
+    def batch_size(self) -> int:
+        return self._count_batches()
+
+    def with_features(self, features: Tensor) -> "SparseTensor":
+        """Other features on the same voxels, which keep their kernel maps."""
+        return assemble(_checked(features, self._sites), self._sites, self._batches)
+
+    @uncompiled
+    def to(self, *args: Any, **kwargs: Any) -> "SparseTensor":
+        """As `torch.Tensor.to` on the features. The voxels follow them to another device."""
+        features = self._features.to(*args, **kwargs)
+        sites = self._sites.to(features.device)
+        return assemble(features, sites, self._batches if sites is self._sites else self.batch_size)
+
+    @uncompiled
+    def dense(self, channels_first: bool = True) -> Tensor:
+        """[batch, channels, *extent], or with the channels last. The grid must be bounded."""
+        return _ops.to_dense(self._features, self._sites, self.batch_size, channels_first)
+
+    @staticmethod
+    @uncompiled
+    def from_dense(dense: Tensor, channels_first: bool = True) -> "SparseTensor":
+        """The cells with a channel that is not zero."""
+        return assemble(*_ops.from_dense(dense, channels_first), dense.shape[0])
+
+    @uncompiled
+    def __add__(self, other: "SparseTensor") -> "SparseTensor":
+        """Row by row on the same voxels, and otherwise on the union of both, sorted."""
+        if not isinstance(other, SparseTensor):
+            return NotImplemented
+        if self._sites.has_same_rows(other._sites):
+            return self.with_features(self._features + other._features)
+        total, union = _ops.merge(self._features, self._sites, other._features, other._sites)
+        same_batches = self._batches == other._batches
+        batches = self._batches if same_batches else max(self.batch_size, other.batch_size)
+        return assemble(total, union, batches)
+
+    def __repr__(self) -> str:
+        rows, channels = self._features.shape
+        grid = "unbounded" if self.extent is None else f"extent {self.extent}"
+        return (
+            f"<pumice.torch.SparseTensor: {rows} voxels, {channels} channels, {grid}, "
+            f"{self._features.dtype} on {self._features.device}>"
+        )
+
+    def _find_sites(self) -> Sites:
+        return self._sites
+
+    def _count_batches(self) -> int:
+        if isinstance(self._batches, Sites):
+            self._batches = self._batches.count_batches()
+        return self._batches
+
+    def _with_features(self, features: Tensor) -> Any:
+        return self.with_features(features)
+
+
+def assemble(features: Tensor, sites: Sites, batches: int | Sites) -> SparseTensor:
+    tensor = object.__new__(SparseTensor)
+    tensor._features, tensor._sites, tensor._batches = features, sites, batches
+    return tensor
+
+
+def _checked(features: Tensor, sites: Sites) -> Tensor:
+    if features.ndim != 2 or features.shape[0] != sites.rows:
+        raise ValueError(
+            f"SparseTensor: got features of shape {list(features.shape)} for {sites.rows} voxels; "
+            f"expected [{sites.rows}, channels]"
+        )
+    return features
+
+
+@uncompiled
+def cat(tensors: Sequence[SparseTensor]) -> SparseTensor:
+    """Joins the channels of tensors on the same voxels."""
+    features = [tensor.features for tensor in tensors]
+    for tensor in tensors[1:]:
+        if not tensor._sites.has_same_rows(tensors[0]._sites):
+            raise ValueError(
+                f"cat: got tensors on different voxels ({tensors[0]._sites.rows} and "
+                f"{tensor._sites.rows} of them); expected the same voxels in the same order"
+            )
+    joined = torch.cat(features, 1)
+    return tensors[0].with_features(joined)
+
+
+@uncompiled
+def prune(x: SparseTensor, keep: Tensor) -> SparseTensor:
+    """The rows where `keep` (bool [rows]) is true, in order."""
+    return assemble(*_ops.prune(x.features, x._sites, keep), x._batches)
+
+
+@uncompiled
+def voxelize(
+    positions: Tensor,
+    features: Tensor,
+    voxel_size: float,
+    *,
+    batch: Tensor | None = None,
+    offsets: bool = False,
+) -> tuple[SparseTensor, Tensor]:
+    """Groups points by `floor(position / voxel_size)`, as the runner of a model file does.
+
+    Returns the voxels with the float32 means of their points' features, and each point's row, which
+    is -1 if its position is not finite. `offsets` puts the model file's "offset" feature first.
+    """
+    means, coordinates, rows = _autograd.apply(
+        _autograd.Voxelize, features, positions.detach(), batch, voxel_size, offsets
+    )
+    sites = Sites(coordinates)
+    return assemble(means, sites, 1 if batch is None else sites), rows

@@ -1,0 +1,36 @@
+import pytest
+import reference
+import torch
+
+from pumice._core import torch_layers
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def torch_device(device):
+    if device.startswith("sycl"):
+        pytest.skip("PyTorch's tensors are on the CPU or CUDA")
+    if device.startswith("cuda") and not torch.cuda.is_available():
+        pytest.skip("this build of PyTorch has no CUDA")
+    return torch.device(device)
+
+
+@pytest.fixture(params=["pool", "torch_allocator"])
+def each_allocator(request, torch_device):
+    """The CPU can also allocate as CUDA does, which tests that path on any machine."""
+    if request.param == "pool" and torch_device.type == "cuda":
+        pytest.skip("CUDA always uses PyTorch's allocator")
+    torch_layers.use_torch_allocator_on_cpu(request.param == "torch_allocator")
+    yield
+    torch_layers.use_torch_allocator_on_cpu(False)
+
+
+@pytest.fixture
+def real_spconv():
+    pytest.importorskip("spconv")
+    with reference.serial_spconv() as module:
+        yield module
