@@ -21,6 +21,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-
 get_filename_component(PUMICE_ROOT ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
 
 # Every back end compiles the portable kernels; those without a vendor's primitives add the chunked
-# ones.
+# ones, and all but the CPU add those that are shaped for a device.
 file(GLOB PUMICE_PORTABLE_KERNELS CONFIGURE_DEPENDS ${PUMICE_ROOT}/src/kernels/*.cpp)
 file(GLOB PUMICE_CHUNKED_KERNELS CONFIGURE_DEPENDS ${PUMICE_ROOT}/src/kernels/chunked/*.cpp)
+file(GLOB PUMICE_DEVICE_KERNELS CONFIGURE_DEPENDS ${PUMICE_ROOT}/src/kernels/device/*.cpp)

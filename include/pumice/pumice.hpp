@@ -6,6 +6,7 @@
 #include <pumice/io.hpp>
 #include <pumice/memory.hpp>
 #include <pumice/model.hpp>
+#include <pumice/ops.hpp>
 #include <pumice/sparse.hpp>
 #include <pumice/stream.hpp>
 #include <pumice/tensor.hpp>

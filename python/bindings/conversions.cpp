@@ -34,7 +34,16 @@ DType dtype_from_python(nb::handle object) {
   for (int i = 0; i < dtype_count; ++i) {
     if (object.is(numpy_dtypes[i])) return static_cast<DType>(i);
   }
-  if (nb::isinstance<nb::str>(object)) return parse_dtype(nb::str(object).c_str());
+  if (nb::isinstance<nb::str>(object)) {
+    try {
+      return parse_dtype(nb::str(object).c_str());
+    } catch (const Error&) {
+      // NumPy has more spellings, such as "f4" and "<i8".
+      const nb::object spellings = nb::module_::import_("numpy").attr("sctypeDict");
+      const nb::object code = object.attr("lstrip")("<>=|");
+      if (nb::len(code) > 2 && !nb::cast<nb::dict>(spellings).contains(code)) throw;
+    }
+  }
   const nb::object name = nb::module_::import_("numpy").attr("dtype")(object).attr("name");
   return parse_dtype(nb::str(name).c_str());
 }

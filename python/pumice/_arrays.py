@@ -1,6 +1,6 @@
 """Exchange with NumPy."""
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -11,11 +11,31 @@ from pumice._dlpack import from_dlpack
 
 def asarray(x: object, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """Makes a tensor of `x`, sharing its memory unless the dtype or the device must change."""
-    has_dlpack = hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray)
-    tensor = from_dlpack(x) if has_dlpack else _from_numpy(x, dtype)
+    if isinstance(x, Tensor):
+        tensor = x
+    elif hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray):
+        tensor = from_dlpack(x)
+    else:
+        tensor = _from_numpy(x, dtype)
     if dtype is not None:
         tensor = tensor.astype(dtype)
     return tensor if device is None else tensor.to(device)
+
+
+def as_index(x: object) -> int | Tensor:
+    """What stands for `x` in a subscript."""
+    if isinstance(x, int | np.integer) and not isinstance(x, bool):
+        return int(x)
+    if isinstance(x, list | tuple | range):
+        array = np.asarray(x)
+        return asarray(array if array.size else array.astype(np.int64))
+    if isinstance(x, bool) or hasattr(x, "__dlpack__") or isinstance(x, np.bool_):
+        return asarray(x)
+    if isinstance(x, SupportsIndex):
+        return x.__index__()
+    raise IndexError(
+        f"index: got a {type(x).__name__}; expected integers, slices, None, ... or a mask"
+    )
 
 
 def _from_numpy(x: object, dtype: DTypeLike | None) -> Tensor:

@@ -1,13 +1,46 @@
 """Gives Tensor those of its methods that are written in Python."""
 
-from pumice import _arrays, _dlpack
-from pumice._core import Tensor
+from typing import Any
+
+from pumice import _arrays, _dlpack, _protocols, _reductions, _views
+from pumice._core import Tensor, tensor_ops
+
+
+def _spread(sizes: tuple[Any, ...]) -> Any:
+    """Takes `a.reshape(2, 3)` for `a.reshape((2, 3))`."""
+    return sizes[0] if len(sizes) == 1 else sizes
+
+
+_REDUCTIONS = ("sum", "prod", "mean", "min", "max", "any", "all", "argmin", "argmax", "cumsum")
 
 _METHODS = {
     "numpy": _arrays.to_numpy,
     "__array__": _arrays.array_protocol,
+    # Makes `array + tensor` call the tensor's operator.
+    "__array_priority__": 100,
     "__dlpack__": _dlpack.dlpack_capsule,
     "__dlpack_device__": _dlpack.dlpack_device,
+    "T": property(_views.transpose),
+    "mT": property(lambda a: _views.swapaxes(a, -1, -2)),
+    "reshape": lambda a, *shape: tensor_ops.reshape(a, _spread(shape)),
+    "transpose": lambda a, *axes: _views.transpose(a, _spread(axes) if axes else None),
+    "item": _protocols.item,
+    "tolist": lambda a: a.numpy().tolist(),
+    "__pos__": Tensor.copy,
+    "__bool__": lambda a: bool(a.item()),
+    "__int__": lambda a: int(a.item()),
+    "__float__": lambda a: float(a.item()),
+    "__index__": _protocols.index,
+    "__len__": _protocols.length,
+    "__iter__": _protocols.rows,
+    "__contains__": _protocols.contains,
+    "__hash__": None,
+    "__str__": lambda a: tensor_ops.format(a),
+    "__repr__": _protocols.describe,
+    "__format__": _protocols.formatted,
+    "__reduce__": _protocols.pickled,
+    "__copy__": Tensor.copy,
+    **{name: getattr(_reductions, name) for name in _REDUCTIONS},
 }
 
 for _name, _method in _METHODS.items():

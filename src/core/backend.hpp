@@ -16,7 +16,10 @@ namespace pumice::detail {
 // A job is a plain description of checked work, one type for each family of kernels. Its pointers
 // are on the stream's device. Running it enqueues the work and does not wait.
 struct CopyJob;
+struct FillJob;
+struct TriangleJob;
 struct ElementwiseJob;
+struct WhereJob;
 struct ReduceJob;
 struct ScanJob;
 struct IndexingJob;
@@ -35,10 +38,11 @@ template <class Job>
 using Kernel = void (*)(const Stream&, const Job&);
 
 using KernelTable =
-    std::tuple<Kernel<CopyJob>, Kernel<ElementwiseJob>, Kernel<ReduceJob>, Kernel<ScanJob>,
-               Kernel<IndexingJob>, Kernel<HashJob>, Kernel<MatmulJob>, Kernel<LinalgJob>,
-               Kernel<SortPairsJob>, Kernel<PrefixSumJob>, Kernel<GeometryJob>, Kernel<RowJob>,
-               Kernel<ChannelsJob>, Kernel<ConvJob>, Kernel<FilterGradientJob>>;
+    std::tuple<Kernel<CopyJob>, Kernel<FillJob>, Kernel<TriangleJob>, Kernel<ElementwiseJob>,
+               Kernel<WhereJob>, Kernel<ReduceJob>, Kernel<ScanJob>, Kernel<IndexingJob>,
+               Kernel<HashJob>, Kernel<MatmulJob>, Kernel<LinalgJob>, Kernel<SortPairsJob>,
+               Kernel<PrefixSumJob>, Kernel<GeometryJob>, Kernel<RowJob>, Kernel<ChannelsJob>,
+               Kernel<ConvJob>, Kernel<FilterGradientJob>>;
 
 struct ConvProblem;
 struct ConvVariant;

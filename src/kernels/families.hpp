@@ -11,10 +11,13 @@
 namespace pumice::detail::PUMICE_TARGET {
 
 void run(const Stream& stream, const CopyJob& job);
-[[gnu::weak]] void run(const Stream& stream, const ElementwiseJob& job);
-[[gnu::weak]] void run(const Stream& stream, const ReduceJob& job);
-[[gnu::weak]] void run(const Stream& stream, const ScanJob& job);
-[[gnu::weak]] void run(const Stream& stream, const IndexingJob& job);
+void run(const Stream& stream, const FillJob& job);
+void run(const Stream& stream, const TriangleJob& job);
+void run(const Stream& stream, const ElementwiseJob& job);
+void run(const Stream& stream, const WhereJob& job);
+void run(const Stream& stream, const ReduceJob& job);
+void run(const Stream& stream, const ScanJob& job);
+void run(const Stream& stream, const IndexingJob& job);
 [[gnu::weak]] void run(const Stream& stream, const HashJob& job);
 void run(const Stream& stream, const MatmulJob& job);
 [[gnu::weak]] void run(const Stream& stream, const LinalgJob& job);

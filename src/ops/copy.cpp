@@ -7,6 +7,7 @@
 #include "core/layout.hpp"
 #include "core/op_stream.hpp"
 #include "core/stream_words.hpp"
+#include "ops/broadcasting.hpp"
 
 namespace pumice {
 namespace {
@@ -58,7 +59,8 @@ Tensor Tensor::contiguous() const { return contiguous_ ? *this : copy(); }
 Tensor Tensor::copy() const { return converted(*this, dtype_); }
 
 void Tensor::assign(const Tensor& source) const {
-  if (!writable_) detail::fail(ErrorKind::value, "assign: the target is read-only");
+  detail::check_writable("assign", *this);
+  if (source.dtype_ == dtype_ && detail::is_same_view(source, *this)) return;
   Tensor local = source.to(device_);
   if (detail::may_overlap(*this, local)) local = local.copy();
   local = broadcast_to(local, shape_);

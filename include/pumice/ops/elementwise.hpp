@@ -71,6 +71,7 @@ struct OpSignature {
   Op op;
   const char* name;
   int inputs;
+  bool gives_bool;
 };
 
 PUMICE_API std::span<const OpSignature> elementwise_ops();

@@ -6,8 +6,8 @@
 
 #include <pumice/tensor.hpp>
 
-// Reductions work in blocks that the layout alone fixes, so their results depend on neither the
-// thread count nor the device.
+// Reductions work in blocks that the layout alone fixes, so on one device their results have the
+// same bits on every run and at any thread count.
 namespace pumice {
 
 /// The axes to reduce: one, a list, or by default all.

@@ -1,0 +1,73 @@
+"""Functions that pick out, limit or order elements."""
+
+from typing import Any
+
+import numpy as np
+
+from pumice._arrays import as_index, asarray
+from pumice._core import Tensor, elementwise, tensor_ops
+from pumice._types import TensorLike
+
+
+def take(a: TensorLike, /, indices: TensorLike, axis: int | None = None) -> Tensor:
+    """The slices of `a` at integer positions along `axis`, or its elements if that is None."""
+    a, axis = _along(a, axis)
+    return tensor_ops.take(a, asarray(as_index(indices)), axis)
+
+
+def nonzero(a: TensorLike, /) -> tuple[Tensor, ...]:
+    """The coordinates of the elements that are not zero, one tensor for each axis."""
+    return tuple(tensor_ops.nonzero(asarray(a)))
+
+
+def clip(
+    a: TensorLike,
+    /,
+    min: TensorLike | None = None,
+    max: TensorLike | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`minimum(maximum(a, min), max)`. A bound of None is no bound."""
+    a = asarray(a)
+    if max is None:
+        return elementwise.maximum(a, a if min is None or _is_below(min, a) else min, out)
+    return elementwise.clip(a, a if min is None else min, max, out)
+
+
+def sort(a: TensorLike, /, axis: int | None = -1) -> Tensor:
+    """A stable, ascending sort that puts NaN last."""
+    return tensor_ops.sort(*_along(a, axis))
+
+
+def argsort(a: TensorLike, /, axis: int | None = -1) -> Tensor:
+    """The positions along `axis` that `sort` takes its elements from."""
+    return tensor_ops.argsort(*_along(a, axis))
+
+
+def unique(
+    a: TensorLike,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+) -> Any:
+    """The distinct elements, or slices along `axis`, sorted. All NaNs count as one value.
+
+    If any flag is set, returns a tuple that also has, in this order: where each value first occurs,
+    which value each element is, and how often each occurs.
+    """
+    wanted = (True, return_index, return_inverse, return_counts)
+    if not any(wanted[1:]):
+        return tensor_ops.unique(asarray(a), axis)
+    parts = tensor_ops.unique_all(asarray(a), axis)
+    return tuple(part for part, keep in zip(parts, wanted, strict=True) if keep)
+
+
+def _is_below(bound: TensorLike, a: Tensor) -> bool:
+    return type(bound) is int and a.dtype.kind in "iu" and bound < np.iinfo(a.dtype).min
+
+
+def _along(x: TensorLike, axis: int | None) -> tuple[Tensor, int]:
+    a = asarray(x)
+    return (a.reshape(a.size), 0) if axis is None else (a, axis)

@@ -1,0 +1,205 @@
+#pragma once
+
+#include "core/elements.hpp"
+#include "core/formulas/formula.hpp"
+
+namespace pumice::detail {
+
+template <>
+struct Formula<Op::add> {
+  static constexpr Rule rule{"add", Domain::all};
+  template <class T>
+  PUMICE_HD static T apply(T a, T b) {
+    return static_cast<T>(wrapping(a) + wrapping(b));
+  }
+};
+
+template <>
+struct Formula<Op::subtract> {
+  static constexpr Rule rule{"subtract", Domain::numbers};
+  template <class T>
+  PUMICE_HD static T apply(T a, T b) {
+    return static_cast<T>(wrapping(a) - wrapping(b));
+  }
+};
+
+template <>
+struct Formula<Op::multiply> {
+  static constexpr Rule rule{"multiply", Domain::all};
+  template <class T>
+  PUMICE_HD static T apply(T a, T b) {
+    return static_cast<T>(wrapping(a) * wrapping(b));
+  }
+};
+
+template <>
+struct Formula<Op::divide> {
+  static constexpr Rule rule{"divide", Domain::quotients};
+  template <class T>
+  PUMICE_HD static T apply(T a, T b) {
+    return a / b;
+  }
+};
+
+template <class T>
+struct Division {
+  T quotient;
+  T remainder;
+};
+
+/// C's integer division, but defined where that would trap.
+template <class T>
+PUMICE_HD Division<T> divide_towards_zero(T a, T b) {
+  const bool negates = std::is_signed_v<T> && b == static_cast<T>(-1);
+  const T divisor = negates || b == 0 ? T{1} : b;
+#if defined(__CUDA_ARCH__) || defined(__SYCL_DEVICE_ONLY__)
+  using Exact = T;
+#else
+  // CPUs have no vector instruction that divides integers.
+  using Exact =
+      std::conditional_t<sizeof(T) < 4, float, std::conditional_t<sizeof(T) == 4, double, T>>;
+#endif
+  const auto quotient = static_cast<T>(static_cast<Exact>(a) / static_cast<Exact>(divisor));
+  const auto remainder = static_cast<T>(wrapping(a) - wrapping(quotient) * wrapping(divisor));
+  return {b == 0 ? T{0} : negates ? static_cast<T>(0 - wrapping(a)) : quotient, remainder};
+}
+
+/// Python's divmod.
+template <class T>
+PUMICE_HD Division<T> divide_downwards(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    const Division<T> near = divide_towards_zero(a, b);
+    const bool overshot = (near.remainder != 0) & (is_negative(near.remainder) != is_negative(b));
+    return {static_cast<T>(near.quotient - (overshot ? 1 : 0)),
+            static_cast<T>(near.remainder + (overshot ? b : 0))};
+  } else {
+    const T rest = math::fmod(a, b);
+    if (b == 0) return {a / b, rest};
+    const bool overshot = rest != 0 && (rest < 0) != (b < 0);
+    // This is an integer, but for the division's rounding.
+    const T nearly = (a - rest) / b - static_cast<T>(overshot);
+    const T below = math::floor(nearly);
+    const T whole = nearly - below > static_cast<T>(0.5F) ? below + 1 : below;
+    return {nearly == 0 ? math::copysign(T{0}, a / b) : whole, rest == 0  ? math::copysign(T{0}, b)
+                                                               : overshot ? rest + b
+                                                                          : rest};
+  }
+}
+
+template <>
+struct Formula<Op::floor_divide> {
+  static constexpr Rule rule{"floor_divide", Domain::numbers_from_bool, Cost::costly};
+  template <class T>
+  PUMICE_HD static T apply(T a, T b) {
+    return divide_downwards(a, b).quotient;
+  }
+};
+
+template <>
+struct Formula<Op::trunc_divide> {
+  static constexpr Rule rule{"trunc_divide", Domain::numbers_from_bool, Cost::costly};
+  template <class T>
+  PUMICE_HD static T apply(T a, T b) {
+    if constexpr (std::is_integral_v<T>) {
+      return divide_towards_zero(a, b).quotient;
+    } else {
+      return math::trunc(a / b);
+    }
+  }
+};
+
+template <>
+struct Formula<Op::remainder> {
+  static constexpr Rule rule{"remainder", Domain::numbers_from_bool, Cost::costly};
+  template <class T>
+  PUMICE_HD static T apply(T a, T b) {
+    return divide_downwards(a, b).remainder;
+  }
+};
+
+template <>
+struct Formula<Op::power> {
+  static constexpr Rule rule{"power", Domain::numbers_from_bool, Cost::costly};
+  template <class T>
+  PUMICE_HD static T apply(T a, T b) {
+    if constexpr (std::is_integral_v<T>) {
+      if (is_negative(b) && a != 1 && a != static_cast<T>(-1)) return 0;
+      auto product = wrapping(T{1});
+      auto factor = wrapping(a);
+      for (auto rest = wrapping(b); rest != 0; rest >>= 1) {
+        if ((rest & 1) != 0) product *= factor;
+        factor *= factor;
+      }
+      return static_cast<T>(product);
+    } else {
+      return math::pow(a, b);
+    }
+  }
+};
+
+/// Sets every bit of a float, which makes it a NaN. A choice here would keep reductions scalar.
+template <class T>
+PUMICE_HD T nan_if(bool condition, T value) {
+  return from_bits<T>(to_bits(value) |
+                      (Word<sizeof(T)>{0} - static_cast<Word<sizeof(T)>>(condition)));
+}
+
+template <>
+struct Formula<Op::maximum> {
+  static constexpr Rule rule{"maximum", Domain::all};
+  template <class T>
+  PUMICE_HD static T apply(T a, T b) {
+    return nan_if(is_nan(a), a > b ? a : b);
+  }
+};
+
+template <>
+struct Formula<Op::minimum> {
+  static constexpr Rule rule{"minimum", Domain::all};
+  template <class T>
+  PUMICE_HD static T apply(T a, T b) {
+    return nan_if(is_nan(a), a < b ? a : b);
+  }
+};
+
+template <>
+struct Formula<Op::negative> {
+  static constexpr Rule rule{"negative", Domain::numbers};
+  template <class T>
+  PUMICE_HD static T apply(T a) {
+    return static_cast<T>(-wrapping(a));
+  }
+};
+
+template <>
+struct Formula<Op::abs> {
+  static constexpr Rule rule{"abs", Domain::all};
+  template <class T>
+  PUMICE_HD static T apply(T a) {
+    if constexpr (std::is_integral_v<T>) {
+      return is_negative(a) ? static_cast<T>(-wrapping(a)) : a;
+    } else {
+      return math::fabs(a);
+    }
+  }
+};
+
+template <>
+struct Formula<Op::sign> {
+  static constexpr Rule rule{"sign", Domain::numbers};
+  template <class T>
+  PUMICE_HD static T apply(T a) {
+    return is_nan(a) ? a : a > 0 ? T{1} : is_negative(a) ? static_cast<T>(-1) : T{0};
+  }
+};
+
+template <>
+struct Formula<Op::square> {
+  static constexpr Rule rule{"square", Domain::numbers_from_bool};
+  template <class T>
+  PUMICE_HD static T apply(T a) {
+    return static_cast<T>(wrapping(a) * wrapping(a));
+  }
+};
+
+}  // namespace pumice::detail

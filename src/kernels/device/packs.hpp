@@ -1,0 +1,164 @@
+#pragma once
+
+// Element-wise work on a device. A work-item handles a pack of consecutive elements, which it moves
+// with one instruction wherever an operand's layout allows.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <utility>
+
+#include <pumice/kernel/walk.hpp>
+
+#include "core/elements.hpp"
+#include "core/integer_math.hpp"
+#include "core/jobs/elementwise.hpp"
+#include "kernels/device/unroll.hpp"
+#include "kernels/launch.hpp"
+
+namespace pumice::detail::PUMICE_TARGET {
+
+/// The elements in a pack whose widest operand has `bytes` bytes. SYCL's compilers vectorise across
+/// work-items, which packs would prevent.
+constexpr int pack_lanes([[maybe_unused]] std::size_t bytes, [[maybe_unused]] int most = 8) {
+#ifdef PUMICE_TARGET_CUDA
+  return std::min(most, static_cast<int>(16 / bytes));
+#else
+  return 1;
+#endif
+}
+
+template <class T, int Lanes>
+struct alignas(sizeof(T) * Lanes) Pack {
+  T lane[Lanes];
+};
+
+enum class Access : std::uint8_t {
+  constant,
+  dense,       ///< The whole operand is one aligned array.
+  dense_rows,  ///< Each pack is, though they lie apart.
+  strided,
+};
+
+template <int N, int Lanes>
+class PackedOperands {
+ public:
+  PackedOperands(const Tensor& target, const std::array<Input, N - 1>& inputs,
+                 const std::array<int, N>& bytes)
+      : locator_(walk_of(target, inputs)) {
+    for (int k = 0; k < N; ++k) {
+      access_[k] = choose_access(k, bytes[k]);
+      constants_[k] = k > 0 ? inputs[k - 1].bits : 0;
+    }
+  }
+
+  template <class T, int k>
+  PUMICE_HD Pack<T, Lanes> load(std::int64_t first) const {
+    Pack<T, Lanes> pack;
+    if (const char* whole = whole_pack<T, k>(first)) {
+      pack = *reinterpret_cast<const Pack<T, Lanes>*>(whole);
+      return pack;
+    }
+    PUMICE_UNROLL
+    for (int i = 0; i < Lanes; ++i) pack.lane[i] = from_bits<T>(constants_[k]);
+    if (access_[k] == Access::constant) return pack;
+    each_lane<k>(first, [&](int i, char* at) { pack.lane[i] = *reinterpret_cast<const T*>(at); });
+    return pack;
+  }
+
+  template <class T>
+  PUMICE_HD void store(std::int64_t first, const Pack<T, Lanes>& pack) const {
+    if (char* whole = whole_pack<T, 0>(first)) {
+      *reinterpret_cast<Pack<T, Lanes>*>(whole) = pack;
+    } else {
+      each_lane<0>(first, [&](int i, char* at) { *reinterpret_cast<T*>(at) = pack.lane[i]; });
+    }
+  }
+
+ private:
+  static Walk<N> walk_of(const Tensor& target, const std::array<Input, N - 1>& inputs) {
+    std::array<const Tensor*, N> tensors{&target};
+    for (int k = 1; k < N; ++k) tensors[k] = inputs[k - 1].tensor;
+    return make_walk<N>(tensors);
+  }
+
+  Access choose_access(int k, std::int64_t bytes) const {
+    const Walk<N>& walk = locator_.walk;
+    if (walk.data[k] == nullptr) return Access::constant;
+    const std::int64_t pack_bytes = bytes * Lanes;
+    if (reinterpret_cast<std::intptr_t>(walk.data[k]) % pack_bytes != 0) return Access::strided;
+    bool dense = true;
+    bool dense_rows = walk.strides[k][0] == bytes && walk.shape[0] % Lanes == 0;
+    for (int axis = 0; axis < walk.ndim; bytes *= walk.shape[axis++]) {
+      dense = dense && walk.strides[k][axis] == bytes;
+      dense_rows = dense_rows && (axis == 0 || walk.strides[k][axis] % pack_bytes == 0);
+    }
+    if (dense) return Access::dense;
+    return dense_rows && Lanes > 1 ? Access::dense_rows : Access::strided;
+  }
+
+  /// The address of a pack that can be moved at once, or null.
+  template <class T, int k>
+  PUMICE_HD char* whole_pack(std::int64_t first) const {
+    char* data = locator_.walk.data[k];
+    if (access_[k] == Access::dense && (Lanes == 1 || first + Lanes <= locator_.walk.count)) {
+      return data + first * static_cast<std::int64_t>(sizeof(T));
+    }
+    if (Lanes > 1 && access_[k] == Access::dense_rows) return data + locator_.offset(k, first);
+    return nullptr;
+  }
+
+  /// Steps along a row, and locates an element afresh only where a row begins.
+  template <int k, class Visit>
+  PUMICE_HD void each_lane(std::int64_t first, const Visit& visit) const {
+    const Walk<N>& walk = locator_.walk;
+    char* at = nullptr;
+    int left_in_row = 0;
+    PUMICE_UNROLL
+    for (int i = 0; i < Lanes; ++i) {
+      if (left_in_row == 0) {
+        if (Lanes > 1 && first + i >= walk.count) return;
+        at = walk.data[k];
+        locator_.unravel(first + i, [&](int axis, std::int64_t position) {
+          at += position * walk.strides[k][axis];
+          if (axis > 0) return;
+          left_in_row = static_cast<int>(lesser<std::int64_t>(walk.shape[0] - position, Lanes));
+        });
+      }
+      visit(i, at);
+      at += walk.strides[k][0];
+      --left_in_row;
+    }
+  }
+
+  Locator<N> locator_;
+  Access access_[N];
+  std::uint64_t constants_[N];
+};
+
+template <class Body, int Lanes, class Out, class... In>
+struct MapPacks {
+  PackedOperands<1 + sizeof...(In), Lanes> operands;
+  Body body;
+
+  PUMICE_HD void operator()(std::int64_t pack) const {
+    map(pack * Lanes, std::make_integer_sequence<int, sizeof...(In)>());
+  }
+
+  template <int... k>
+  PUMICE_HD void map(std::int64_t first, std::integer_sequence<int, k...> /*inputs*/) const {
+    Pack<Out, Lanes> out{};
+    body(out, operands.template load<In, k + 1>(first)...);
+    operands.store(first, out);
+  }
+};
+
+/// Calls `body(out, inputs...)` on packs. Lanes past the end hold zeros, and are not stored.
+template <int Lanes, class Out, class... In, class Body>
+void map_packs(const Stream& stream, const Body& body, const Tensor& target,
+               const std::array<Input, sizeof...(In)>& inputs) {
+  launch(stream, ceil_div(target.size(), Lanes),
+         MapPacks<Body, Lanes, Out, In...>{{target, inputs, {sizeof(Out), sizeof(In)...}}, body});
+}
+
+}  // namespace pumice::detail::PUMICE_TARGET

@@ -1,0 +1,196 @@
+#include <pumice/ops/reductions.hpp>
+
+#include <algorithm>
+
+#include <pumice/ops/creation.hpp>
+#include <pumice/ops/elementwise.hpp>
+#include <pumice/views.hpp>
+
+#include "core/jobs/reduce.hpp"
+#include "core/layout.hpp"
+#include "core/op_stream.hpp"
+
+namespace pumice {
+namespace {
+
+using detail::fail;
+using detail::Reduction;
+using detail::TensorAccess;
+
+/// A bit for each axis.
+using AxisSet = unsigned;
+
+bool contains(AxisSet set, std::int64_t axis) { return (set >> axis & 1U) != 0; }
+
+AxisSet axis_set(std::string_view op, const Axes& axes, int ndim) {
+  if (!axes.list()) return (1U << ndim) - 1;
+  AxisSet set = 0;
+  for (const std::int64_t given : *axes.list()) {
+    const int axis = detail::normalize_axis(op, given, ndim);
+    if (contains(set, axis)) fail(ErrorKind::value, op, ": ", *axes.list(), " names an axis twice");
+    set |= 1U << axis;
+  }
+  return set;
+}
+
+/// The axes from `first` to before `last`, as one.
+detail::Lines lines_along(const Shape& shape, int first, int last) {
+  detail::Lines lines{1, 1, 1};
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    (axis < first ? lines.outer : axis < last ? lines.length : lines.inner) *= shape[axis];
+  }
+  return lines;
+}
+
+bool gives_position(Reduction reduction) { return reduction >= Reduction::argmin; }
+
+/// Reduces adjacent axes of a contiguous tensor to size 1.
+Tensor reduce_run(Reduction reduction, const Tensor& dense, int first, int last) {
+  Shape shape = dense.shape();
+  std::fill(shape.begin() + first, shape.begin() + last, 1);
+  const DType dtype =
+      gives_position(reduction) ? DType::int64 : accumulator_of(reduction, dense.dtype());
+  const Stream& stream = detail::op_stream("reduce", dense);
+  Tensor result = TensorAccess::allocate(shape, dtype, stream);
+  detail::submit(
+      stream, detail::ReduceJob{reduction, dense.dtype(), lines_along(dense.shape(), first, last),
+                                dense.data(), result.data()});
+  return result;
+}
+
+/// The axes from the longest stride to the shortest, in which a transposed tensor is dense again.
+Shape memory_order(const Tensor& a) {
+  Shape order;
+  for (int axis = 0; axis < a.ndim(); ++axis) {
+    int place = axis;
+    while (place > 0 && a.strides()[static_cast<int>(order[place - 1])] < a.strides()[axis])
+      --place;
+    order.insert(place, axis);
+  }
+  return order;
+}
+
+/// Keeps the reduced axes. The tensor has elements.
+Tensor reduce_axes(Reduction reduction, const Tensor& a, AxisSet set) {
+  const bool order_matters = gives_position(reduction) && (set & (set - 1)) != 0;
+  if (!a.is_contiguous()) {
+    const Shape order = memory_order(a);
+    const Tensor permuted = transpose(a, order);
+    if (order_matters || !permuted.is_contiguous()) return reduce_axes(reduction, a.copy(), set);
+    AxisSet permuted_set = 0;
+    Shape back = order;
+    for (int axis = 0; axis < a.ndim(); ++axis) {
+      permuted_set |= (contains(set, order[axis]) ? 1U : 0U) << axis;
+      back[static_cast<int>(order[axis])] = axis;
+    }
+    return transpose(reduce_axes(reduction, permuted, permuted_set), back).contiguous();
+  }
+  const auto joins_run = [&](int axis) { return contains(set, axis) || a.shape()[axis] == 1; };
+  std::optional<Tensor> result;
+  for (int last = a.ndim(); last > 0;) {
+    int first = last;
+    while (first > 0 && joins_run(first - 1)) --first;
+    if (lines_along(a.shape(), first, last).length > 1) {
+      result = reduce_run(reduction, result.value_or(a), first, last);
+    }
+    last = first - 1;
+  }
+  return result ? *result : reduce_run(reduction, a, a.ndim(), a.ndim());
+}
+
+struct Reduced {
+  /// In the accumulator's dtype, or positions.
+  Tensor values;
+  std::int64_t terms;
+};
+
+Reduced reduce(std::string_view op, Reduction reduction, const Tensor& a, const Axes& axes,
+               bool keepdims) {
+  const AxisSet set = axis_set(op, axes, a.ndim());
+  Shape shape;
+  std::int64_t terms = 1;
+  for (int axis = 0; axis < a.ndim(); ++axis) {
+    if (contains(set, axis)) terms *= a.shape()[axis];
+    if (keepdims || !contains(set, axis))
+      shape.push_back(contains(set, axis) ? 1 : a.shape()[axis]);
+  }
+  if (a.size() > 0) return {reshape(reduce_axes(reduction, a, set), shape), terms};
+  if (terms == 0 && reduction != Reduction::sum && reduction != Reduction::prod) {
+    fail(ErrorKind::value, op, ": an axis of ", a.shape(),
+         " is empty; expected at least one element");
+  }
+  const DType dtype =
+      gives_position(reduction) ? DType::int64 : accumulator_of(reduction, a.dtype());
+  return {full(shape, reduction == Reduction::prod, dtype, a.device()), terms};
+}
+
+/// Rounds an accumulator back to a 16-bit float.
+Tensor narrowed(const Tensor& values, const Tensor& a) {
+  return is_floating(a.dtype()) ? values.astype(a.dtype()) : values;
+}
+
+Tensor any_or_all(std::string_view op, Reduction reduction, const Tensor& a, const Axes& axes,
+                  bool keepdims) {
+  if (a.size() == 0) reduction = reduction == Reduction::max ? Reduction::sum : Reduction::prod;
+  return reduce(op, reduction, a.astype(DType::bool_), axes, keepdims).values.astype(DType::bool_);
+}
+
+Axes one_or_all(std::optional<int> axis) { return axis ? Axes(*axis) : Axes(); }
+
+}  // namespace
+
+Tensor sum(const Tensor& a, const Axes& axes, bool keepdims) {
+  return narrowed(reduce("sum", Reduction::sum, a, axes, keepdims).values, a);
+}
+
+Tensor prod(const Tensor& a, const Axes& axes, bool keepdims) {
+  return narrowed(reduce("prod", Reduction::prod, a, axes, keepdims).values, a);
+}
+
+Tensor mean(const Tensor& a, const Axes& axes, bool keepdims) {
+  const int bits = 8 * itemsize(a.dtype());
+  const bool could_overflow =
+      !is_floating(a.dtype()) && (bits == 64 || a.size() >> (63 - bits) != 0);
+  const auto [total, terms] =
+      reduce("mean", Reduction::sum, could_overflow ? a.astype(DType::float64) : a, axes, keepdims);
+  return narrowed(divide(total, terms), a);
+}
+
+Tensor min(const Tensor& a, const Axes& axes, bool keepdims) {
+  return narrowed(reduce("min", Reduction::min, a, axes, keepdims).values, a);
+}
+
+Tensor max(const Tensor& a, const Axes& axes, bool keepdims) {
+  return narrowed(reduce("max", Reduction::max, a, axes, keepdims).values, a);
+}
+
+Tensor any(const Tensor& a, const Axes& axes, bool keepdims) {
+  return any_or_all("any", Reduction::max, a, axes, keepdims);
+}
+
+Tensor all(const Tensor& a, const Axes& axes, bool keepdims) {
+  return any_or_all("all", Reduction::min, a, axes, keepdims);
+}
+
+Tensor argmin(const Tensor& a, std::optional<int> axis, bool keepdims) {
+  return reduce("argmin", Reduction::argmin, a, one_or_all(axis), keepdims).values;
+}
+
+Tensor argmax(const Tensor& a, std::optional<int> axis, bool keepdims) {
+  return reduce("argmax", Reduction::argmax, a, one_or_all(axis), keepdims).values;
+}
+
+Tensor cumsum(const Tensor& a, std::optional<int> axis) {
+  if (!axis) return cumsum(reshape(a, {a.size()}), 0);
+  const int along = detail::normalize_axis("cumsum", *axis, a.ndim());
+  const DType dtype = accumulator_of(Reduction::sum, a.dtype());
+  const Tensor terms = a.astype(dtype).contiguous();
+  const Stream& stream = detail::op_stream("cumsum", terms);
+  if (a.size() == 0) return narrowed(terms.copy(), a);
+  const Tensor sums = terms.data() == a.data() ? empty(a.shape(), dtype, a.device()) : terms;
+  detail::submit(stream, detail::ScanJob{dtype, lines_along(a.shape(), along, along + 1),
+                                         terms.data(), sums.data()});
+  return narrowed(sums, a);
+}
+
+}  // namespace pumice
