@@ -43,7 +43,7 @@ class Unpacker {
         char* target = values + first;
         for (std::int64_t i = 0; i < count; ++i) target[i] = source[i * stride] >> shift & mask;
       } else {
-        unpack(source.data(), count, stride, {dimension.dtype},
+        unpack(records.data() + bit / 8, count, stride, {dimension.dtype},
                values + first * itemsize(dimension.dtype));
       }
     }
@@ -123,12 +123,10 @@ PointCloud parse_las(std::string_view bytes) {
   LasHeader& header = file.header;
   PointCloud cloud;
   if (header.is_compressed) {
-    const std::int64_t chunk_points = check_laz(bytes, file);
-    const std::optional<std::string> corrected = correct_wave_packet_version(bytes, header);
-    if (corrected) bytes = *corrected;
+    const LazStream laz = make_laz_stream(bytes, file);
     const Unpacker unpacker(header, cloud);
-    read_in_parallel(header.points, chunk_points, [&](std::int64_t begin, std::int64_t end) {
-      decompress_laz(bytes, header, begin, end, std::cref(unpacker));
+    read_in_parallel(header.points, laz.chunk_points, [&](std::int64_t begin, std::int64_t end) {
+      decompress_laz(laz, header, begin, end, std::cref(unpacker));
     });
   } else {
     read_plain_points(file, cloud);

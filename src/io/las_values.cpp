@@ -117,8 +117,8 @@ StoredAxis stored_axis(const Field& axis, std::optional<Scaling> given, Losses& 
   const double low = values.empty() ? 0 : std::ranges::min(values);
   const double high = values.empty() ? 0 : std::ranges::max(values);
   const bool keeps_given = given && (values.empty() || reaches(*given, low, high));
-  const StoredAxis result{empty({std::ssize(values)}, DType::int32),
-                          keeps_given ? *given : choose_scaling(values, dtype, low, high)};
+  StoredAxis result{empty({std::ssize(values)}, DType::int32),
+                    keeps_given ? *given : choose_scaling(values, dtype, low, high)};
   if (given && !keeps_given) {
     losses.push_back("changed the scale and offset of " + in_quotes(axis.name) +
                      ", which did not reach the points");
@@ -139,7 +139,7 @@ StoredAxis stored_axis(const Field& axis, std::optional<Scaling> given, Losses& 
 std::optional<Tensor> stretched_values(const Tensor& values) {
   const bool is_byte = values.dtype() == DType::uint8;
   if (!is_byte && !is_floating(values.dtype())) return std::nullopt;
-  const Tensor result = empty({values.size()}, DType::uint16);
+  Tensor result = empty({values.size()}, DType::uint16);
   auto* target = result.data<std::uint16_t>();
   const Doubles doubles(values);
   for (const double value : doubles.values()) {

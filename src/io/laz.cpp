@@ -6,7 +6,6 @@
 #include <laszip/laszip_api.h>
 
 #include "core/fail.hpp"
-#include "core/integer_math.hpp"
 #include "io/las_layout.hpp"
 #include "io/records.hpp"
 #include "io/text.hpp"
@@ -15,8 +14,6 @@ namespace pumice::detail {
 namespace {
 
 constexpr std::int64_t batch_points = 2048;
-/// In LASzip's record, where the list of a point's parts starts. Each has a type, size and version.
-constexpr std::size_t items_offset = 34;
 
 class Laszip {
  public:
@@ -49,26 +46,6 @@ class Laszip {
  private:
   laszip_POINTER handle_ = nullptr;
   const char* failure_;
-};
-
-/// Lets an istream read bytes where they lie.
-class MemoryBuffer : public std::streambuf {
- public:
-  explicit MemoryBuffer(std::string_view bytes) {
-    char* first = const_cast<char*>(bytes.data());
-    setg(first, first, first + bytes.size());
-  }
-
- protected:
-  pos_type seekoff(off_type offset, std::ios::seekdir from, std::ios::openmode mode) override {
-    const char* base = from == std::ios::beg ? eback() : from == std::ios::cur ? gptr() : egptr();
-    return seekpos(base - eback() + offset, mode);
-  }
-  pos_type seekpos(pos_type position, std::ios::openmode /*mode*/) override {
-    if (position < 0 || position > egptr() - eback()) return -1;
-    setg(eback(), eback() + position, egptr());
-    return position;
-  }
 };
 
 /// Converts between a file's record and LASzip's structure, whose first bytes are those of format
@@ -114,8 +91,6 @@ class RecordCodec {
     point.classification = point.extended_classification < 32 ? point.extended_classification : 0;
   }
 
-  int extra_bytes() const { return extra_bytes_; }
-
  private:
   using Flags = std::array<std::uint8_t, 2>;
 
@@ -143,71 +118,17 @@ class RecordCodec {
   int extra_bytes_;
 };
 
-[[noreturn]] void fail_too_many(const LasHeader& header) {
-  fail(ErrorKind::file, "it is truncated: the header declares ", header.points,
-       " points, but the file holds fewer");
-}
-
 }  // namespace
 
-std::int64_t check_laz(std::string_view bytes, const LasFile& file) {
-  // Even equal points compress no further.
-  constexpr std::int64_t most_points_per_byte = 2048;
-  const LasHeader& header = file.header;
-  const std::string_view data = file.point_data;
-  const auto record = std::ranges::find_if(header.records, &LasRecord::is_laszip);
-  if (record == header.records.end() || record->payload.size() < items_offset) {
-    fail(ErrorKind::file, "it is damaged: its points are compressed, but it has no LASzip record");
-  }
-  if (header.points == 0) return 1;
-  if (data.size() < 16 || header.points / most_points_per_byte > std::ssize(data)) {
-    fail_too_many(header);
-  }
-  const bool has_chunks = load<std::uint16_t>(record->payload, 0) >= 2;
-  if (!has_chunks) return header.points;
-
-  // A writer that could not seek puts the chunk table's position at the end.
-  auto table = load<std::uint64_t>(data, 0);
-  if (table == UINT64_MAX) table = load<std::uint64_t>(bytes, bytes.size() - 8);
-  const std::uint64_t start = data.data() - bytes.data();
-  if (table < start + 8 || table > start + data.size() - 8) {
-    fail(ErrorKind::file, "it is truncated: its table of compressed chunks is missing");
-  }
-  const std::int64_t chunks = load<std::uint32_t>(bytes, table + 4);
-  const std::int64_t chunk_points = load<std::uint32_t>(record->payload, 12);
-  if (chunks > std::ssize(data) || chunk_points == 0) {
-    fail(ErrorKind::file, "it is damaged: it declares ", chunks, " chunks of ", chunk_points);
-  }
-  if (chunk_points == UINT32_MAX) return 1;
-  if (ceil_div(header.points, chunk_points) > chunks) fail_too_many(header);
-  return chunk_points;
-}
-
-std::optional<std::string> correct_wave_packet_version(std::string_view bytes,
-                                                       const LasHeader& header) {
-  using Item = std::array<std::uint16_t, 3>;
-  const std::string& payload = std::ranges::find_if(header.records, &LasRecord::is_laszip)->payload;
-  for (std::size_t at = items_offset; at + sizeof(Item) <= payload.size(); at += sizeof(Item)) {
-    if (load<Item>(payload, at) != Item{9, 29, 2}) continue;
-    std::string corrected(bytes);
-    store(corrected, bytes.find(payload) + at, Item{9, 29, 1});
-    return corrected;
-  }
-  return std::nullopt;
-}
-
-void decompress_laz(std::string_view bytes, const LasHeader& header, std::int64_t begin,
+void decompress_laz(const LazStream& laz, const LasHeader& header, std::int64_t begin,
                     std::int64_t end, const RecordSink& sink) {
-  MemoryBuffer buffer(bytes);
+  LazBuffer buffer(laz);
   std::istream stream(&buffer);
   const Laszip laszip("it is truncated or damaged");
   laszip_BOOL is_compressed = 0;
   laszip.call(laszip_open_reader_stream, stream, &is_compressed);
   laszip_point& point = laszip.point();
   const RecordCodec codec(header);
-  if (point.num_extra_bytes != codec.extra_bytes()) {
-    fail(ErrorKind::file, "it is damaged: its LASzip record does not match its point format");
-  }
   if (begin > 0) laszip.call(laszip_seek_point, begin);
 
   std::string records;

@@ -14,10 +14,9 @@ namespace {
 
 template <class T>
 bool parse_float(std::string_view word, T& value) {
-  const char* end = word.data() + word.size();
-  const auto [stop, error] = fast_float::from_chars(word.data(), end, value);
+  const auto [stop, error] = fast_float::from_chars(word.data(), word.data() + word.size(), value);
   const bool is_underflow = error == std::errc::result_out_of_range && std::isfinite(value);
-  return stop == end && (error == std::errc() || is_underflow);
+  return stop == word.data() + word.size() && (error == std::errc() || is_underflow);
 }
 
 /// Reads an integer into a type that holds those of every dtype.

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <lzf.h>
+#include <liblzf/lzf.h>
 
 #include "io/codecs.hpp"
 #include "io/fields.hpp"
@@ -192,7 +192,8 @@ Columns read_binary(const PcdHeader& header, std::string_view data) {
       parts.push_back({offset, {field.dtype}, columns.back().data()});
     }
   }
-  unpack_records(data.data(), header.points, stride, parts);
+  const char* records = data.data();
+  unpack_records(records, header.points, stride, parts);
   return columns;
 }
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <lzf.h>
+#include <liblzf/lzf.h>
 
 #include "io/codecs.hpp"
 #include "io/file.hpp"

@@ -77,7 +77,8 @@ PointCloud parse_raw_scan(std::string_view bytes, CloudFormat named, const ReadO
   constexpr std::int64_t most_sampled = 1 << 15;
   const std::int64_t size = std::ssize(bytes);
   std::vector<float> sample(std::min(size / 4, most_sampled));
-  unpack(bytes.data(), std::ssize(sample), 4, {}, sample.data());
+  const char* first = bytes.data();
+  unpack(first, std::ssize(sample), 4, {}, sample.data());
   if (!are_plausible(sample)) {
     fail(ErrorKind::file, "it does not hold float32 points, as a KITTI or nuScenes .bin does; ",
          "save other data as .npy or PLY");
@@ -100,7 +101,7 @@ PointCloud parse_raw_scan(std::string_view bytes, CloudFormat named, const ReadO
   PointCloud cloud;
   for (int column = 0; column < columns; ++column) {
     cloud.add(is_nuscenes ? std::string(field_names[column]) : column_name(column),
-              unpack_column(bytes.data() + 4 * column, size / row_bytes, row_bytes, {}));
+              unpack_column(first + 4 * column, size / row_bytes, row_bytes, {}));
   }
   cloud.metadata().format = columns == kitti_columns ? "KITTI .bin"
                             : is_nuscenes            ? "nuScenes .bin"

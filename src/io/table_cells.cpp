@@ -47,15 +47,16 @@ std::size_t closing_quote(std::string_view line, std::size_t at) {
 
 CellValue parse_plain(std::string_view cell, char decimal) {
   CellValue value;
-  const char* end = cell.data() + cell.size();
+  const char* first = cell.data();
+  const char* end = first + cell.size();
   const fast_float::parse_options format(fast_float::chars_format::general, decimal);
-  const auto [stop, error] = fast_float::from_chars_advanced(cell.data(), end, value.real, format);
+  const auto [stop, error] = fast_float::from_chars_advanced(first, end, value.real, format);
   const bool is_underflow = error == std::errc::result_out_of_range && std::isfinite(value.real);
   if (stop != end || (error != std::errc() && !is_underflow)) return {};
   value.kind = Kind::real;
   if (value.real != std::rint(value.real)) return value;
   const bool is_negative = cell.starts_with('-');
-  const auto whole = std::from_chars(cell.data() + (is_negative ? 1 : 0), end, value.whole);
+  const auto whole = std::from_chars(first + (is_negative ? 1 : 0), end, value.whole);
   if (whole.ptr != end || whole.ec != std::errc()) return value;
   if (is_negative && value.whole > std::uint64_t{1} << 63) return value;
   if (is_negative) value.whole = -value.whole;

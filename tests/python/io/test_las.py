@@ -8,7 +8,7 @@ from clouds import read_bytes, survey
 import pumice
 
 laspy = pytest.importorskip("laspy")
-pytest.importorskip("lazrs")
+lazrs = pytest.importorskip("lazrs")
 
 
 def random_las(point_format, count=300, version=None, extras=True):
@@ -91,6 +91,27 @@ def test_chunks_are_read_in_parallel(tmp_path, point_format, count):
     assert laspy.read(tmp_path / "out.laz").points.array.tobytes() == las.points.array.tobytes()
 
 
+def test_chunks_of_varying_size_with_their_table_named_last(tmp_path):
+    las = random_las(1, 40_000, extras=False)
+    las.write(tmp_path / "fixed.laz")
+    fixed = (tmp_path / "fixed.laz").read_bytes()
+    start, record = (
+        int.from_bytes(fixed[96:100], "little"),
+        lazrs.LazVlr.new_for_compression(1, 0, True),
+    )
+    with (tmp_path / "in.laz").open("w+b") as file:
+        file.write(fixed[: start - len(record.record_data())] + record.record_data())
+        compressor = lazrs.LasZipCompressor(file, record)
+        compressor.compress_chunks(
+            [a.tobytes() for a in np.split(las.points.array, [7, 15_000, 33_333])]
+        )
+        compressor.done()
+    whole = (tmp_path / "in.laz").read_bytes()
+    streamed = whole[:start] + b"\xff" * 8 + whole[start + 8 :] + whole[start : start + 8]
+    for contents in [whole, streamed]:
+        assert_fields_match(read_bytes(tmp_path, contents), las)
+
+
 def test_real_files_keep_every_bit(test_data, tmp_path):
     warnings.filterwarnings("ignore", ".*COPC index")
     paths = sorted((test_data / "formats/las").glob("*.la?"))
@@ -143,6 +164,17 @@ def test_an_edited_cloud(tmp_path):
     las = laspy.read(tmp_path / "out.laz")
     assert_fields_match(cloud, las)
     assert (las.point_format.id, las.vlrs[0].record_data) == (3, b"payload")
+
+
+def test_no_byte_before_the_compressed_points_causes_a_crash(tmp_path):
+    random_las(7, count=3, extras=False).write(tmp_path / "in.laz")
+    whole, messages = (tmp_path / "in.laz").read_bytes(), set()
+    for position in range(94, int.from_bytes(whole[96:100], "little") + 8):
+        try:
+            read_bytes(tmp_path, whole[:position] + b"\x09" + whole[position + 1 :])
+        except OSError as error:
+            messages.add(str(error).split(": ", 1)[1])
+    assert "it is damaged: its LASzip record does not match its point format" in messages
 
 
 def geo_keys(*pairs):

@@ -1,0 +1,150 @@
+#include "io/laz_stream.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "core/integer_math.hpp"
+#include "io/las_layout.hpp"
+#include "io/records.hpp"
+
+namespace pumice::detail {
+namespace {
+
+/// Byte offsets in LASzip's record.
+namespace at {
+constexpr std::size_t compressor = 0;
+constexpr std::size_t chunk_points = 12;
+constexpr std::size_t item_count = 32;
+constexpr std::size_t items = 34;
+}  // namespace at
+
+enum Compressor : std::uint16_t { unchunked = 1, chunked = 2, layered = 3 };
+
+/// LASzip's code for a part of a point, and its size. In the record, a version follows them.
+using Item = std::array<std::uint16_t, 2>;
+constexpr std::size_t item_bytes = 6;
+constexpr Item older_wave_packet{9, 29};
+
+std::vector<Item> expected_items(const LasHeader& header) {
+  const LasParts parts = las_parts(header.point_format);
+  const auto extra =
+      static_cast<std::uint16_t>(header.record_bytes - standard_bytes(header.point_format));
+  const bool is_older = header.point_format < 6;
+  std::vector<Item> items{is_older ? Item{6, 20} : Item{10, 30}};
+  if (is_older && parts.has_time) items.push_back({7, 8});
+  if (parts.has_infrared) {
+    items.push_back({12, 8});
+  } else if (parts.has_color) {
+    items.push_back(is_older ? Item{8, 6} : Item{11, 6});
+  }
+  if (parts.has_waveform) items.push_back(is_older ? older_wave_packet : Item{13, 29});
+  if (extra > 0) items.push_back(is_older ? Item{0, extra} : Item{14, extra});
+  return items;
+}
+
+std::string checked_laszip_record(const LasHeader& header) {
+  const auto record = std::ranges::find_if(header.records, &LasRecord::is_laszip);
+  if (record == header.records.end()) {
+    fail(ErrorKind::file, "it is damaged: its points are compressed, but it has no LASzip record");
+  }
+  const auto expect = [](bool condition) {
+    if (condition) return;
+    fail(ErrorKind::file, "it is damaged: its LASzip record does not match its point format");
+  };
+  const std::vector<Item> items = expected_items(header);
+  const std::size_t size = at::items + items.size() * item_bytes;
+  std::string payload = record->payload.substr(0, size);
+  expect(payload.size() == size && load<std::uint16_t>(payload, at::item_count) == items.size());
+  const auto compressor = load<std::uint16_t>(payload, at::compressor);
+  expect(header.point_format < 6 ? compressor == unchunked || compressor == chunked
+                                 : compressor == layered);
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    const std::size_t item = at::items + i * item_bytes;
+    expect(load<Item>(payload, item) == items[i]);
+    // This part has one version, but the library lazrs calls it 2, which LASzip refuses.
+    if (items[i] == older_wave_packet) store<std::uint16_t>(payload, item + sizeof(Item), 1);
+  }
+  return payload;
+}
+
+std::string fresh_front(const LasHeader& header, const std::string& laszip_record) {
+  LasHeader fresh = new_las_header();
+  fresh.records.push_back(LasRecord::make("laszip encoded", 22204, laszip_record));
+  fresh.point_format = header.point_format;
+  fresh.record_bytes = header.record_bytes;
+  fresh.is_compressed = true;
+  fresh.points = header.points;
+  fresh.scale = header.scale;
+  return las_front(fresh, {}, 0);
+}
+
+[[noreturn]] void fail_too_many(const LasHeader& header) {
+  fail(ErrorKind::file, "it is truncated: the header declares ", header.points,
+       " points, but the file holds fewer");
+}
+
+}  // namespace
+
+LazStream make_laz_stream(std::string_view bytes, const LasFile& file) {
+  // Even equal points compress no further.
+  constexpr std::int64_t most_points_per_byte = 2048;
+  const LasHeader& header = file.header;
+  const std::string_view data = file.point_data;
+  const std::string record = checked_laszip_record(header);
+  if (header.points == 0) return {};
+  if (data.size() < 16 || header.points / most_points_per_byte > std::ssize(data)) {
+    fail_too_many(header);
+  }
+  std::string front = fresh_front(header, record);
+  if (load<std::uint16_t>(record, at::compressor) == unchunked) return {front, data, header.points};
+
+  // The points start with the chunk table's position, unless their writer had to put it last.
+  auto table = load<std::uint64_t>(data, 0);
+  if (table == UINT64_MAX) table = load<std::uint64_t>(bytes, bytes.size() - 8);
+  table -= data.data() - bytes.data();
+  if (table < 8 || table > data.size() - 8) {
+    fail(ErrorKind::file, "it is truncated: its table of compressed chunks is missing");
+  }
+  const std::int64_t chunks = load<std::uint32_t>(data, table + 4);
+  const std::int64_t chunk_points = load<std::uint32_t>(record, at::chunk_points);
+  if (load<std::uint32_t>(data, table) != 0 || chunks == 0 || chunks > std::ssize(data) ||
+      chunk_points == 0) {
+    fail(ErrorKind::file, "it is damaged: its table of compressed chunks is not valid");
+  }
+  const bool varies = chunk_points == UINT32_MAX;
+  if (!varies && ceil_div(header.points, chunk_points) > chunks) fail_too_many(header);
+  const std::size_t first_point = front.size();
+  front.resize(first_point + 8);
+  store<std::uint64_t>(front, first_point, first_point + table);
+  return {front, data.substr(8), varies ? 1 : chunk_points};
+}
+
+void LazBuffer::move_to(off_type position) {
+  const bool is_in_front = position < std::ssize(laz_.front);
+  const std::string_view piece = is_in_front ? laz_.front : laz_.rest;
+  piece_start_ = is_in_front ? 0 : std::ssize(laz_.front);
+  char* first = const_cast<char*>(piece.data());
+  setg(first, first + (position - piece_start_), first + piece.size());
+}
+
+LazBuffer::int_type LazBuffer::underflow() {
+  if (position() == size()) return traits_type::eof();
+  move_to(position());
+  return traits_type::to_int_type(*gptr());
+}
+
+LazBuffer::pos_type LazBuffer::seekoff(off_type offset, std::ios_base::seekdir from,
+                                       std::ios_base::openmode mode) {
+  const off_type base = from == std::ios_base::beg   ? 0
+                        : from == std::ios_base::cur ? position()
+                                                     : size();
+  return seekpos(base + offset, mode);
+}
+
+LazBuffer::pos_type LazBuffer::seekpos(pos_type position, std::ios_base::openmode /*mode*/) {
+  if (position < 0 || position > size()) return -1;
+  move_to(position);
+  return position;
+}
+
+}  // namespace pumice::detail
