@@ -29,6 +29,7 @@ dependencies:
   # Tests and their independent references
   - gtest=1.18.0
   - hypothesis=6.170.1
+  - libusb=1.0.30  # For Open3D
   - pillow=12.3.0
   - pytest=9.1.1
   - pytorch-cpu=2.13.0
@@ -41,5 +42,6 @@ dependencies:
       - laspy==2.7.0
       - lazrs==0.8.2
       - ml_dtypes==0.7.0
+      - open3d-cpu==0.20.0
       - plyfile==1.1.5
       - spconv==2.3.8
