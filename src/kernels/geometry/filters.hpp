@@ -4,6 +4,17 @@
 
 namespace pumice::detail {
 
+template <class T>
+PUMICE_HD T for_tensor_cores(T value) {
+  return value;
+}
+
+/// A float32's bits, with half of tf32's last place added, since tensor cores drop the rest.
+PUMICE_HD inline std::uint32_t for_tensor_cores(std::uint32_t bits) {
+  constexpr std::uint32_t exponent = 0x7f800000U;
+  return (bits & exponent) == exponent ? bits : bits + 0x1000U;
+}
+
 /// Item: `run()` neighbouring elements of the packed filter.
 template <class From, class To = From>
 struct PackFilter {
@@ -36,10 +47,11 @@ struct PackFilter {
            swizzled_vector(row, inside % vectors, vectors) * run();
     }
     for (int i = 0; i < run(); ++i, ++(runs_along_out() ? out : in)) {
-      packed[item * run() + i] =
+      const To value =
           in < in_channels && out < out_channels
               ? static_cast<To>(weights[tap * tap_stride + in * in_stride + out * out_stride])
               : To{};
+      packed[item * run() + i] = layout.stage_channels > 0 ? for_tensor_cores(value) : value;
     }
   }
 };

@@ -187,8 +187,17 @@ struct AddShares {
     const auto in = static_cast<int>(row - std::int64_t{tap} * in_channels);
     auto total = span.filled(Sum{0});
     const int end = pairs.first_share(tap + 1);
-    for (std::int64_t share = pairs.first_share(tap); share < end; ++share) {
-      span.read(sums[share * rows_per_share + in], [&](int c, Sum part) { total.at[c] += part; });
+    // Loads come in batches, since there are too few work items to hide a GPU's latency.
+    constexpr int batch = 8;
+    for (std::int64_t first = pairs.first_share(tap); first < end; first += batch) {
+      decltype(total) parts[batch];
+      for (int i = 0; i < batch; ++i) {
+        if (first + i >= end) continue;
+        span.read(sums[(first + i) * rows_per_share + in], [&](int c, Sum part) { parts[i].at[c] = part; });
+      }
+      for (int i = 0; i < batch; ++i) {
+        if (first + i < end) span.each([&](int c) { total.at[c] += parts[i].at[c]; });
+      }
     }
     T* target = filter + tap * tap_stride + in * in_stride;
     if (out_stride == 1) return span.write(target, [&](int c) { return total.at[c]; });

@@ -27,18 +27,18 @@ class Epilogue {
   using Sum = SumOf<T>;
 
  public:
-  __device__ explicit Epilogue(const ConvJob& job) : job_(job) {}
+  __device__ Epilogue(const ConvJob& job, int lane) : job_(job), lane_(lane) {}
 
   /// For the fragment that starts at this sorted position.
   __device__ __forceinline__ OutputRows rows_at(std::int64_t position) const {
-    position += threadIdx.x % warp_size / 4;
+    position += lane_ / 4;
     return {{output_row(position), output_row(position + 8)}};
   }
 
   template <int M, int N>
   __device__ __forceinline__ void store(const Sum (&sums)[M][N][4], const OutputRows (&rows)[M],
                                         int first_column) const {
-    const int column = first_column + threadIdx.x % 4 * run_columns;
+    const int column = first_column + lane_ % 4 * run_columns;
     const bool whole = is_aligned(job_.out, job_.out_stride) &&
                        is_aligned(job_.residual, job_.residual ? job_.residual_stride : 0) &&
                        is_aligned(job_.scale, 0) && is_aligned(job_.bias, 0) &&
@@ -139,6 +139,7 @@ class Epilogue {
   }
 
   const ConvJob& job_;
+  int lane_;
 };
 
 }  // namespace pumice::detail::cuda_target

@@ -76,8 +76,14 @@ __device__ __forceinline__ void begin_products() {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
-__device__ __forceinline__ void finish_products() {
-  asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
+__device__ __forceinline__ void close_product_group() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+/// Waits until at most `Pending` of this warpgroup's product groups are unfinished.
+template <int Pending>
+__device__ __forceinline__ void wait_for_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
 /// Keeps the compiler from moving a use of the sums across this point.
@@ -144,6 +150,21 @@ __device__ __forceinline__ void start_product(float (&sums)[N][4], std::uint64_t
   PUMICE_WGMMA(96, PUMICE_BANDS(0), PUMICE_BAND(8))
   PUMICE_WGMMA(128, PUMICE_BANDS(0), PUMICE_BANDS(8))
   PUMICE_WGMMA(256, PUMICE_BANDS(0), PUMICE_BANDS(8), PUMICE_BANDS(16), PUMICE_BANDS(24))
+}
+
+#define PUMICE_WGMMA_TF32(columns, input_operands, ...) \
+  if constexpr (N * 8 == (columns)) { \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k8.f32.tf32.tf32 {" PUMICE_SUMS_##columns "}, " input_operands ", %1, 1, 1, 1;" : "+l"(unused), "+l"(weights), __VA_ARGS__ : "r"(inputs[0]), "r"(inputs[1]), "r"(inputs[2]), "r"(inputs[3])); \
+  }
+
+/// The same in tf32, with each warp's inputs in a fragment.
+template <int N>
+__device__ __forceinline__ void start_tf32_product(float (&sums)[N][4], const std::uint32_t (&inputs)[4],
+                                                   std::uint64_t weights) {
+  static_assert(N == 8 || N == 16);
+  std::uint64_t unused = 0;  // Keeps the sums' operand numbers.
+  PUMICE_WGMMA_TF32(64, "{%34, %35, %36, %37}", PUMICE_BANDS(0))
+  PUMICE_WGMMA_TF32(128, "{%66, %67, %68, %69}", PUMICE_BANDS(0), PUMICE_BANDS(8))
 }
 
 }  // namespace pumice::detail::cuda_target

@@ -72,10 +72,10 @@ struct FusedProducts {
   static constexpr int padding = 0;
 
   __device__ static int row_of(int m, int i) {
-    return m / 2 * 32 + threadIdx.x % warp_size / 4 * 4 + m % 2 * 2 + i / 2;
+    return m / 2 * 32 + paired_lane() / 4 * 4 + m % 2 * 2 + i / 2;
   }
   __device__ static int column_of(int n, int i) {
-    return n / 2 * 16 + threadIdx.x % 4 * 4 + n % 2 * 2 + i % 2;
+    return n / 2 * 16 + paired_lane() % 4 * 4 + n % 2 * 2 + i % 2;
   }
 
   template <int Pairs, int Pitch, int M, int N>

@@ -66,7 +66,7 @@ class StagedTile {
   __device__ __forceinline__ void run() {
     Sum sums[M][N][4] = {};
     for (int word = 0; word * taps_per_mask < job_.problem.taps; ++word) add_taps(sums, word);
-    const Epilogue<T> epilogue(job_);
+    const Epilogue<T> epilogue(job_, Math::lane());
     OutputRows rows[M];
 #pragma unroll
     for (int m = 0; m < M; ++m) {

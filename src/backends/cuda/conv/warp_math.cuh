@@ -18,10 +18,19 @@ __device__ __forceinline__ std::uint32_t swizzled(int row, int vector) {
   return row * RowBytes + swizzled_vector(row, vector, RowBytes / vector_bytes) * vector_bytes;
 }
 
+/// The lane with its bits 1 and 2 swapped. Neighbouring lanes then share both their row's and their
+/// column's loads, which shared memory serves in half the time.
+__device__ __forceinline__ int paired_lane() {
+  const int lane = threadIdx.x % warp_size;
+  return (lane & ~6) | (lane & 2) << 1 | (lane >> 1 & 2);
+}
+
 template <class T>
 struct TensorCores {
   using Element = T;
   using Sum = float;
+
+  __device__ static int lane() { return threadIdx.x % warp_size; }
 
   /// `inputs` and `weights` are the warp's first rows of the stage. Bit m of `active` is set if row
   /// fragment m has this tap.
@@ -72,10 +81,12 @@ struct FusedMultiplyAdd {
   using Element = T;
   using Sum = T;
 
+  __device__ static int lane() { return paired_lane(); }
+
   template <int RowBytes, int M, int N>
   __device__ __forceinline__ static void multiply(Sum (&sums)[M][N][4], const char* inputs,
                                                   const char* weights, std::uint32_t active) {
-    const int lane = threadIdx.x % warp_size;
+    const int lane = paired_lane();
 #pragma unroll 1
     for (int vector = 0; vector < RowBytes / vector_bytes; ++vector) {
       Vector b[N][2];

@@ -14,12 +14,13 @@
 
 namespace pumice::detail::cuda_target {
 
-template <int Rows, int Columns, int RowBytes, int GatherWarps>
+template <int Rows, int Columns, int RowBytes, int GatherWarps, bool Lag = true>
 struct WarpgroupShape {
   static constexpr int rows = Rows;
   static constexpr int columns = Columns;
   static constexpr int row_bytes = RowBytes;
   static constexpr int gather_warps = GatherWarps;
+  static constexpr bool lag = Lag;
   static constexpr int multiply_groups = 2;
   static constexpr int threads = (multiply_groups + gather_warps / 4 + 1) * warpgroup_size;
   /// For each thread. The other warps give up what those that multiply need.
@@ -28,7 +29,7 @@ struct WarpgroupShape {
   static constexpr int stage_bytes = (rows + columns) * row_bytes;
   static constexpr int stages = lesser(8, (216 << 10) / stage_bytes);
   static constexpr int stage_alignment = 1024;
-  static constexpr int queued_taps = 4;
+  static constexpr int queued_taps = 6;
 };
 
 /// One tap of a tile, or one stage of that.
@@ -199,7 +200,6 @@ class WarpgroupPipeline {
                         : position < job_.problem.rows ? position
                                                        : -1;
       }
-      queue.give_back();
 
       const int end = step.active != 0 ? depth_bytes : 1;
       for (int byte = 0; byte < end; byte += Tile::row_bytes, ring.advance()) {
@@ -221,6 +221,8 @@ class WarpgroupPipeline {
         }
         ring.filled().arrive_after_copies();
       }
+      // Only now that the copies have used them: an arrival can overtake the entries' loads.
+      queue.give_back();
     }
     close_copy_group();
     wait_for_copies<0>();
@@ -243,7 +245,7 @@ class WarpgroupPipeline {
   }
 
   __device__ __forceinline__ void multiply(int group) {
-    const Epilogue<T> epilogue(job_);
+    const Epilogue<T> epilogue(job_, threadIdx.x % warp_size);
     const int warp_row = threadIdx.x % warpgroup_size / warp_size * fragment_rows;
     RingCursor<Tile::stages> ring{shared_.stages};
     for (Step step = ring.wait_for_step(); step.row_tile != Step::no_tile;
@@ -255,12 +257,18 @@ class WarpgroupPipeline {
                                    part_of(group, m) * warpgroup_rows + warp_row);
       }
       float sums[M][N][4] = {};
-      for (;; step = ring.wait_for_step()) {
-        add_stage(sums, group, __shfl_sync(~0U, std::uint32_t{step.active}, 0),
-                  stages_ + ring.slot * Tile::stage_bytes);
-        ring.give_back();
+      pin(sums);
+      RingCursor<Tile::stages> in_use = ring;
+      for (bool is_first = true;; is_first = false, step = ring.wait_for_step()) {
+        start_stage(sums, group, __shfl_sync(~0U, std::uint32_t{step.active}, 0),
+                    stages_ + ring.slot * Tile::stage_bytes);
+        ring.advance();
+        if (Tile::lag ? !is_first : step.ends_tile == 0) in_use.give_back();
         if (step.ends_tile != 0) break;
       }
+      wait_for_products<0>();
+      pin(sums);
+      in_use.give_back();
       epilogue.store(sums, rows, step.column_tile * Tile::columns);
     }
   }
@@ -268,24 +276,56 @@ class WarpgroupPipeline {
   /// Interleaved, since neighbouring parts have nearly the same taps.
   __device__ static int part_of(int group, int m) { return m * Tile::multiply_groups + group; }
 
-  __device__ __forceinline__ static void add_stage(float (&sums)[M][N][4], int group,
-                                                   std::uint32_t active, std::uint32_t stage) {
-    const auto weights = matrix_descriptor<Tile::row_bytes>(stage + Tile::rows * Tile::row_bytes);
+  /// On return the stage before is finished with. Each case is straight code of its own, since the
+  /// assembler splits a group of products at every branch.
+  __device__ __forceinline__ static void start_stage(float (&sums)[M][N][4], int group,
+                                                     std::uint32_t active, std::uint32_t stage) {
+    const bool first = (active >> part_of(group, 0) & 1) != 0;
+    const bool last = (active >> part_of(group, M - 1) & 1) != 0;
     publish_shared_memory();
-#pragma unroll
-    for (int m = 0; m < M; ++m) {
-      if ((active >> part_of(group, m) & 1) == 0) continue;
-      const auto inputs = matrix_descriptor<Tile::row_bytes>(
-          stage + part_of(group, m) * warpgroup_rows * Tile::row_bytes);
-      pin(sums);
-      begin_products();
-#pragma unroll
-      for (int vector = 0; vector < Tile::row_bytes / vector_bytes; vector += 2) {
-        start_product<T>(sums[m], inputs + vector, weights + vector);
-      }
-      finish_products();
-      pin(sums);
+    if (first && last) {
+      start_parts<0, M>(sums, group, stage);
+    } else if (M > 1 && first) {
+      start_parts<0, 1>(sums, group, stage);
+    } else if (M > 1 && last) {
+      start_parts<M - 1, M>(sums, group, stage);
+    } else {
+      wait_for_products<0>();
     }
+  }
+
+  template <int Begin, int End>
+  __device__ __forceinline__ static void start_parts(float (&sums)[M][N][4], int group,
+                                                     std::uint32_t stage) {
+    constexpr int steps = Tile::row_bytes / (2 * vector_bytes);
+    constexpr bool is_tf32 = std::is_same_v<T, float>;
+    const auto weights = matrix_descriptor<Tile::row_bytes>(stage + Tile::rows * Tile::row_bytes);
+    const auto part = [&](int m) {
+      return stage + part_of(group, m) * warpgroup_rows * Tile::row_bytes;
+    };
+    // tf32 goes through registers, to be rounded. Tensor cores truncate, which shrinks every layer.
+    std::uint32_t inputs[M][steps][4];
+#pragma unroll
+    for (int i = Begin * steps; is_tf32 && i < End * steps; ++i) {
+      const int row = threadIdx.x % warpgroup_size / warp_size * fragment_rows + threadIdx.x % 16;
+      const int vector = i % steps * 2 + threadIdx.x / 16 % 2;
+      auto& fragment = inputs[i / steps][i % steps];
+      load_matrices(fragment, part(i / steps) + swizzled<Tile::row_bytes>(row, vector));
+      for (std::uint32_t& value : fragment) value = round_to_tf32(value);
+    }
+    begin_products();
+#pragma unroll
+    for (int i = Begin * steps; i < End * steps; ++i) {
+      const int m = i / steps;
+      const int vector = i % steps * 2;
+      if constexpr (is_tf32) {
+        start_tf32_product(sums[m], inputs[m][i % steps], weights + vector);
+      } else {
+        start_product<T>(sums[m], matrix_descriptor<Tile::row_bytes>(part(m)) + vector, weights + vector);
+      }
+    }
+    close_product_group();
+    wait_for_products<is_tf32 || !Tile::lag ? 0 : 1>();
   }
 
   const ConvJob& job_;
