@@ -6,14 +6,12 @@ or beside spconv-triton on CUDA.
 
 import argparse
 import importlib
-import statistics
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import reference
 import torch
+from timing import Call, heading, row, wall_times
 
 import pumice
 
@@ -39,61 +37,41 @@ def read_voxels(scan: Path, voxel_size: float) -> reference.Voxels:
     return reference.voxelize(np.hstack([scaled, points[:, 3:]]), 1)
 
 
-def median_times(
-    contenders: dict[str, Callable[[], object]], wait: Callable[[], None], runs: int
-) -> dict[str, float]:
-    """Wall milliseconds, interleaved, after a warm-up."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(1 + runs):
-        for name, run in contenders.items():
-            wait()
-            start = time.perf_counter()
-            run()
-            wait()
-            times[name].append(1000 * (time.perf_counter() - start))
-    return {name: statistics.median(values[1:]) for name, values in times.items()}
+def compare(scan: Path, device: str, dtype: str, peers: list[str], runs: int) -> None:
+    """`peers` names modules with spconv's API."""
+    contents = reference.minkunet()
+    file, model = reference.ModelFile(contents), pumice.load(contents, device, dtype)
+    voxels = read_voxels(scan, file.voxel_size)
+    indices = pumice.asarray(voxels.indices, device=model.device)
+    features = pumice.asarray(voxels.features, device=model.device)
+    expected = reference.run_plain(file, voxels.indices, voxels.features, torch.float32)
+    scores = model.run_voxels(indices, features)["head"].values
+    errors = [reference.relative_error(scores.numpy(), expected)]
+    if not errors[0] < TOLERANCES[dtype]:
+        raise SystemExit(f"Pumice differs from the reference by {errors[0]:.1e}")
+
+    contenders: dict[str, Call] = {"Pumice's runner": lambda: model.run_voxels(indices, features)}
+    peer_device = model.device if model.device.startswith("cuda") else "cpu"
+    for name in peers:
+        module = importlib.import_module(name)
+        peer = reference.SpconvNetwork(file, module, peer_device, getattr(torch, dtype))
+        run = contenders[name] = peer.prepare(voxels.indices, voxels.features)
+        errors.append(reference.relative_error(run().float().cpu().numpy(), expected))
+
+    times = wall_times(contenders, model.device, runs)
+    title = f"MinkUNet, {len(voxels.indices):,} voxels, {dtype} on {model.device}, maps rebuilt"
+    heading(title, "Library", "Wall, ms", "Ratio", "Error")
+    for name, time, error in zip(contenders, times, errors, strict=True):
+        row(name, time / 1000, time / times[0], f"{error:.0e}")
 
 
 def main() -> None:
     arguments = parse_arguments()
     on_cuda = arguments.device.lower().startswith("cuda")
     dtype = arguments.dtype or ("float16" if on_cuda else "float32")
-    peer_name = arguments.peer or ("spconv_triton.pytorch" if on_cuda else "spconv.pytorch")
-
-    contents = reference.minkunet()
-    file, model = reference.ModelFile(contents), pumice.load(contents, arguments.device, dtype)
-    voxels = read_voxels(arguments.scan, file.voxel_size)
-    indices = pumice.asarray(voxels.indices, device=model.device)
-    features = pumice.asarray(voxels.features, device=model.device)
-    expected = reference.run_plain(file, voxels.indices, voxels.features, torch.float32)
-    scores = model.run_voxels(indices, features)["head"].values
-    errors = {"pumice": reference.relative_error(scores.numpy(), expected)}
-    if not errors["pumice"] < TOLERANCES[dtype]:
-        raise SystemExit(f"Pumice differs from the reference by {errors['pumice']:.1e}")
-
-    contenders: dict[str, Callable[[], object]] = {
-        "pumice": lambda: model.run_voxels(indices, features)
-    }
-    if peer_name != "none":
-        peer = reference.SpconvNetwork(
-            file,
-            importlib.import_module(peer_name),
-            model.device if on_cuda else "cpu",
-            getattr(torch, dtype),
-        )
-        run_peer = contenders[peer_name] = peer.prepare(voxels.indices, voxels.features)
-        errors[peer_name] = reference.relative_error(run_peer().float().cpu().numpy(), expected)
-
-    def wait() -> None:
-        pumice.synchronize(model.device)
-        if on_cuda:
-            torch.cuda.synchronize(model.device)
-
-    times = median_times(contenders, wait, arguments.runs or (50 if on_cuda else 5))
-    print(f"MinkUNet, {len(voxels.indices):,} voxels, {dtype} on {model.device}, maps rebuilt")
-    for name, milliseconds in times.items():
-        ratio = milliseconds / times["pumice"]
-        print(f"{name:24}{milliseconds:10.2f} ms{ratio:8.2f}x   error {errors[name]:.1e}")
+    peer = arguments.peer or ("spconv_triton.pytorch" if on_cuda else "spconv.pytorch")
+    runs = arguments.runs or (50 if on_cuda else 5)
+    compare(arguments.scan, arguments.device, dtype, [] if peer == "none" else [peer], runs)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
     python bench/workloads.py SCANS OUT
 
-SCANS is a folder that holds KITTI's frames 0 to 3 as kitti_00000N.bin.
+SCANS is a folder that holds KITTI's frames 0 to 3 as kitti_00000N.bin. The GPU's comparison also
+reads a nuScenes sweep and a 3DMatch fragment there, under the names in `others`.
 """
 
 import sys
@@ -10,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+
+import pumice
 
 type Voxels = NDArray[np.int32]
 
@@ -37,6 +40,16 @@ def sphere() -> Voxels:
 
 def standard(scans: Path) -> dict[str, Voxels]:
     return {"L1": kitti(scans, 1), "L4": kitti(scans, 4), "S": sphere()}
+
+
+def others(scans: Path) -> dict[str, Voxels]:
+    sweep = np.fromfile(scans / "nuscenes_lidar_top.pcd.bin", np.float32).reshape(-1, 5)
+    room = pumice.read_cloud(scans / "indoor_3dmatch_cloud_bin_0.ply")
+    return {
+        "coarse": np.unique(kitti(scans, 1) // 16, axis=0),
+        "nuScenes": batched([sweep[:, :3]], 0.05),
+        "indoor": batched([np.stack([np.asarray(room[axis]) for axis in "xyz"], 1)], 0.02),
+    }
 
 
 if __name__ == "__main__":

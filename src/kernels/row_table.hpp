@@ -62,14 +62,18 @@ struct RowTable {
     std::uint32_t tag;
   };
 
-  // Mixes the hash, so a plain weighted sum of a key's columns is good enough.
+  // Mixes the hash, so a plain weighted sum of a key's columns is good enough. Hashes that differ
+  // in their last three bits alone start in one run of 8 slots, and so in one cache line.
   PUMICE_HD Probe start(std::uint64_t hash) const {
-    hash = (hash ^ (hash >> 32)) * 0x9e3779b97f4a7c15ULL;
-    return {static_cast<std::uint32_t>(hash >> (64 - slot_bits)),
-            static_cast<std::uint32_t>(hash >> 16) << row_bits};
+    const std::uint64_t mixed = (hash >> 3 ^ hash >> 35) * 0x9e3779b97f4a7c15ULL;
+    const std::uint32_t low = hash & 7;
+    return {wrapped(static_cast<std::uint32_t>(mixed >> (64 - slot_bits)) ^ low),
+            (static_cast<std::uint32_t>(mixed >> 16) ^ low) << row_bits};
   }
-  PUMICE_HD std::uint32_t next(std::uint32_t slot) const {
-    return (slot + 1) & (vacant >> (32 - slot_bits));
+  // Into the next run, which a crowded one does not fill. Odd, so that it reaches every slot.
+  PUMICE_HD std::uint32_t next(std::uint32_t slot) const { return wrapped(slot + 9); }
+  PUMICE_HD std::uint32_t wrapped(std::uint32_t slot) const {
+    return slot & (vacant >> (32 - slot_bits));
   }
   PUMICE_HD bool has_tag(std::uint32_t entry, const Probe& probe) const {
     return (entry ^ probe.tag) >> row_bits == 0;

@@ -13,8 +13,8 @@
 namespace pumice::detail {
 namespace {
 
-/// Three passes of a radix sort. The bits left out are those of taps that nearly every row has.
-constexpr int most_key_bits = 24;
+/// Three passes of a radix sort. Any bits left out are those of the most common taps.
+constexpr int most_key_bits = 27;
 /// Rows are sorted within blocks, so that the inputs of a block's tiles stay in a GPU's cache.
 constexpr std::int64_t most_block_rows = 96 << 10;
 constexpr std::int64_t most_blocks = 256;
@@ -54,7 +54,7 @@ void sort_into_tiles(const Stream& stream, const GridWindow& window, const MapTa
   const auto block_rows =
       static_cast<std::uint32_t>(round_up(ceil_div(rows, blocks), SortedTiles::row_multiple));
   const int rank_bits = std::min(taps, taps_per_mask);
-  const int kept_bits = std::min(rank_bits, most_key_bits);
+  const int kept_bits = std::min(rank_bits, most_key_bits - std::min(block_bits, 5));
   MakeTapMasks make_masks{table, taps, {}, masks, keys, rank_bits, kept_bits, block_rows, unsorted};
   assign_key_bits(window, rank_bits, make_masks.key_bit);
   for_each_item(stream, rows, make_masks);

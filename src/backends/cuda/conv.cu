@@ -88,14 +88,13 @@ std::int64_t tile_count(const Contractor<FilterGradientJob>& kernel, const ConvP
          ceil_div(problem.out_channels, kernel.columns);
 }
 
-/// Only its order matters: the bytes that all blocks stage, as if idle multiprocessors had work
-/// too.
+/// Only its order matters: waves of tiles, times a tile's cost as fitted on an H100.
 double estimated_time(const Contractor<ConvJob>& kernel, const ConvProblem& problem,
                       int multiprocessors) {
-  const int depth = round_up(problem.in_channels, kernel.depth);
-  const auto blocks = static_cast<double>(tile_count(kernel, problem) + 2 * multiprocessors);
-  const double products = kernel.rows * kernel.columns / (kernel.uses_warpgroups ? 256.0 : 64.0);
-  return blocks * depth * (kernel.rows + kernel.columns + products);
+  const double waves = static_cast<double>(ceil_div(tile_count(kernel, problem), multiprocessors));
+  const double tile = kernel.rows * (kernel.columns + 80) + 90 * kernel.columns + 3000;
+  return (waves + 0.5) * tile * round_up(problem.in_channels, kernel.depth) *
+         (kernel.uses_warpgroups ? 1 : 3);
 }
 
 double estimated_time(const Contractor<FilterGradientJob>& kernel, const ConvProblem& problem,

@@ -3,7 +3,7 @@
 
 #include <pumice/tensor.hpp>
 
-#include "core/jobs/primitives.hpp"
+#include "backends/cuda/grid_sort.cuh"
 #include "kernels/launch.hpp"
 
 namespace pumice::detail::cuda_target {
@@ -28,10 +28,39 @@ void sort(const Stream& stream, const SortPairsJob& job) {
   });
 }
 
+__global__ void __launch_bounds__(GridSort::threads)
+    sort_in_grid(const __grid_constant__ GridSort sort) {
+  sort.run();
+}
+
+/// False if the job does not suit it.
+bool try_grid_sort(const Stream& stream, const SortPairsJob& job) {
+  // Each block reads every other's counts, so beyond this many it is better to fill them.
+  constexpr int few_blocks = 32;
+  const int items = lesser(int{GridSort::most_items}, ceil_div(job.count / few_blocks + 1, GridSort::threads));
+  const auto blocks = ceil_div(std::int64_t{job.count}, items * GridSort::threads);
+  if (job.key_bytes != 4 || job.bits == 0 || blocks > device_info(stream.device()).compute_units) {
+    return false;
+  }
+  const Tensor counts = empty({blocks, GridSort::threads}, DType::uint16, stream.device());
+  GridSort sort{job, items, counts.data<std::uint16_t>()};
+  void* arguments[] = {&sort};
+  const CudaDeviceScope scope(stream);
+  const cudaError_t status = cudaLaunchCooperativeKernel(
+      sort_in_grid, static_cast<unsigned>(blocks), GridSort::threads, arguments, 0, cuda_stream(stream));
+  // A GPU that is shared out may have fewer multiprocessors than it reports.
+  if (status == cudaErrorCooperativeLaunchTooLarge || status == cudaErrorNotSupported) {
+    cudaGetLastError();
+    return false;
+  }
+  check_cuda(status, "sort");
+  return true;
+}
+
 }  // namespace
 
 void run(const Stream& stream, const SortPairsJob& job) {
-  if (job.count == 0) return;
+  if (job.count == 0 || try_grid_sort(stream, job)) return;
   if (job.key_bytes == 4) {
     sort<std::uint32_t>(stream, job);
   } else {

@@ -27,9 +27,6 @@ std::vector<Contractor<ConvJob>> staged_kernels(Arithmetic arithmetic) {
     case float32:
       return {staged_kernel<Single, TileShape<128, 32, 32, 32, 128, 2>>("fma-128x32"),
               staged_kernel<Single, TileShape<64, 64, 32, 32, 128, 2>>("fma-64x64"),
-              staged_kernel<Single, TileShape<128, 64, 64, 32, 64, 3>>("fma-128x64a"),
-              staged_kernel<Single, TileShape<128, 64, 32, 64, 64, 3>>("fma-128x64b"),
-              staged_kernel<Single, TileShape<64, 64, 32, 64, 128, 2>>("fma-64x64c"),
               staged_kernel<Single, TileShape<64, 128, 64, 32, 128, 2>>("fma-64x128")};
     default: return {staged_kernel<Double, TileShape<64, 64, 32, 32, 128, 2>>("fma-64x64")};
   }

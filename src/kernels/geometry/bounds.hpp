@@ -28,7 +28,7 @@ struct CellSummary {
   PUMICE_HD void reject(std::int64_t row) { raise(bad_row, static_cast<std::uint32_t>(row) + 1); }
 };
 
-/// Item: `rows_per_item` rows.
+/// Item: `rows_per_item` rows, spread over the array, so that few items raise a bound.
 struct FindBounds {
   static constexpr int rows_per_item = 16;
   static constexpr int cost = 20 * rows_per_item;
@@ -37,9 +37,10 @@ struct FindBounds {
   CellSummary* summary;
 
   PUMICE_HD void operator()(std::int64_t item) const {
+    const std::int64_t items = ceil_div(rows, rows_per_item);
     CellSummary seen{};
     for (int step = 0; step < rows_per_item; ++step) {
-      const Cell cell = cells.load(lesser(item * rows_per_item + step, rows - 1));
+      const Cell cell = cells.load(lesser(item + step * items, rows - 1));
       for (int c = 0; c < max_columns; ++c) {
         const std::uint32_t form = CellSummary::high_form(cell.column[c]);
         const bool counts = cell.column[0] != no_batch;

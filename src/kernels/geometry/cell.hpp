@@ -14,12 +14,13 @@ inline constexpr int max_columns = max_grid_dims + 1;
 struct Cell {
   std::int32_t column[max_columns];
 
+  /// Neighbours along z get neighbouring values, which RowTable keeps close in memory.
   PUMICE_HD std::uint64_t hash() const {
     const auto weigh = [this](int index, std::uint32_t weight) {
       return static_cast<std::uint32_t>(column[index]) * weight;
     };
     return weigh(0, 0x27d4eb2fU) + weigh(1, 0x9e3779b1U) + weigh(2, 0x85ebca77U) +
-           weigh(3, 0xc2b2ae3dU) + weigh(4, 0x165667b1U);
+           weigh(3, 1) + weigh(4, 0x165667b1U);
   }
 };
 

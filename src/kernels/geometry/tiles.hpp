@@ -26,8 +26,8 @@ struct MakeTapMasks {
     std::uint32_t key = 0;
     for (int first = 0; first < taps; first += taps_per_mask) {
       std::uint32_t mask = 0;
-      for (int bit = 0; bit < lesser(taps_per_mask, taps - first); ++bit) {
-        const std::uint32_t present = table.at(first + bit, row) >= 0 ? 1 : 0;
+      for (int bit = 0; bit < taps_per_mask; ++bit) {
+        const std::uint32_t present = first + bit < taps && table.at(first + bit, row) >= 0 ? 1 : 0;
         mask |= present << bit;
         key |= present << key_bit[bit];
       }
@@ -54,21 +54,30 @@ struct ArrangeTiles {
     const bool is_padding = i >= table.rows;
     const std::int32_t row = is_padding ? -1 : tiles.order[i];
     if (is_padding) tiles.order[i] = -1;
-    for (int word = 0; word * taps_per_mask < taps; ++word) {
+    for (int first = 0; first < taps; first += taps_per_mask) {
+      const int word = first / taps_per_mask;
       const std::uint32_t* word_masks = masks + word * table.rows;
       const std::uint32_t mask = is_padding ? 0 : word_masks[row];
-      for (int bit = 0; bit < lesser(taps_per_mask, taps - word * taps_per_mask); ++bit) {
-        const int tap = word * taps_per_mask + bit;
-        tiles.inputs[tap * tiles.padded_rows + i] =
-            (mask >> bit & 1) != 0 ? table.at(tap, row) : -1;
+      // Every load before any store, which a GPU would otherwise wait on one by one.
+      std::int32_t entries[taps_per_mask];
+      for (int bit = 0; bit < taps_per_mask; ++bit) {
+        entries[bit] = (mask >> bit & 1) != 0 ? table.at(first + bit, row) : -1;
       }
-      if (i % SortedTiles::group_rows != 0) continue;
-      std::uint32_t group_mask = 0;
-      for (std::int64_t member = i; member < i + SortedTiles::group_rows; ++member) {
-        if (member < table.rows) group_mask |= word_masks[tiles.order[member]];
+      if (i % SortedTiles::group_rows == 0) {
+        tiles.masks_of_word(word)[i / SortedTiles::group_rows] = group_mask(word_masks, i);
       }
-      tiles.masks_of_word(word)[i / SortedTiles::group_rows] = group_mask;
+      for (int bit = 0; bit < taps_per_mask; ++bit) {
+        if (first + bit < taps) tiles.inputs[(first + bit) * tiles.padded_rows + i] = entries[bit];
+      }
     }
+  }
+
+  PUMICE_HD std::uint32_t group_mask(const std::uint32_t* word_masks, std::int64_t first) const {
+    std::uint32_t mask = 0;
+    for (int member = 0; first < table.rows && member < SortedTiles::group_rows; ++member) {
+      mask |= word_masks[tiles.order[lesser(first + member, table.rows - 1)]];
+    }
+    return mask;
   }
 };
 

@@ -14,18 +14,18 @@
 
 namespace pumice::detail::cuda_target {
 
-template <int Rows, int Columns, int RowBytes, int GatherWarps, bool Lag = true>
+template <int Rows, int Columns, int RowBytes, int GatherWarps = 4>
 struct WarpgroupShape {
   static constexpr int rows = Rows;
   static constexpr int columns = Columns;
   static constexpr int row_bytes = RowBytes;
   static constexpr int gather_warps = GatherWarps;
-  static constexpr bool lag = Lag;
   static constexpr int multiply_groups = 2;
   static constexpr int threads = (multiply_groups + gather_warps / 4 + 1) * warpgroup_size;
+  static_assert(threads == 384 || threads == 512);
   /// For each thread. The other warps give up what those that multiply need.
-  static constexpr int multiply_registers = threads == 384 ? 216 : threads == 512 ? 200 : 176;
-  static constexpr int other_registers = threads == 384 ? 72 : threads == 512 ? 56 : 40;
+  static constexpr int multiply_registers = threads == 384 ? 216 : 200;
+  static constexpr int other_registers = threads == 384 ? 72 : 56;
   static constexpr int stage_bytes = (rows + columns) * row_bytes;
   static constexpr int stages = lesser(8, (216 << 10) / stage_bytes);
   static constexpr int stage_alignment = 1024;
@@ -263,7 +263,7 @@ class WarpgroupPipeline {
         start_stage(sums, group, __shfl_sync(~0U, std::uint32_t{step.active}, 0),
                     stages_ + ring.slot * Tile::stage_bytes);
         ring.advance();
-        if (Tile::lag ? !is_first : step.ends_tile == 0) in_use.give_back();
+        if (!is_first) in_use.give_back();
         if (step.ends_tile != 0) break;
       }
       wait_for_products<0>();
@@ -325,7 +325,7 @@ class WarpgroupPipeline {
       }
     }
     close_product_group();
-    wait_for_products<is_tf32 || !Tile::lag ? 0 : 1>();
+    wait_for_products<is_tf32 ? 0 : 1>();
   }
 
   const ConvJob& job_;
