@@ -51,6 +51,10 @@ Strides byte_strides(const Tensor& a) {
   return strides;
 }
 
+Tensor cast_elements(const Tensor& a, DType dtype, bool copy) {
+  return copy && dtype == a.dtype() ? a.copy() : a.astype(dtype);
+}
+
 nb::list device_names() {
   nb::list names;
   for (const BackendInfo& backend : backends()) {
@@ -74,7 +78,7 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro("_address",
                    [](const Tensor& a) { return reinterpret_cast<std::uintptr_t>(a.data()); })
       .def("to", &Tensor::to, "device"_a, ReleaseGil())
-      .def("astype", &Tensor::astype, "dtype"_a, ReleaseGil())
+      .def("astype", cast_elements, "dtype"_a, nb::kw_only(), "copy"_a = true, ReleaseGil())
       .def("contiguous", &Tensor::contiguous, ReleaseGil())
       .def("copy", &Tensor::copy, ReleaseGil());
 }

@@ -18,7 +18,7 @@ def asarray(x: object, dtype: DTypeLike | None = None, *, device: str | None = N
     else:
         tensor = _from_numpy(x, dtype)
     if dtype is not None:
-        tensor = tensor.astype(dtype)
+        tensor = tensor.astype(dtype, copy=False)
     return tensor if device is None else tensor.to(device)
 
 

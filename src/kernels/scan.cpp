@@ -21,7 +21,7 @@ constexpr int widest_strip = 1;
 
 template <class T>
 struct ScanChunk {
-  Lines lines;
+  AxisSplit lines;
   Divisor strips;
   Divisor chunks;
   const T* source;
@@ -59,7 +59,7 @@ struct ScanChunk {
 };
 
 template <class T>
-void scan(const Stream& stream, const Lines& lines, const void* source, void* target) {
+void scan(const Stream& stream, const AxisSplit& lines, const void* source, void* target) {
   const std::int64_t strips = ceil_div(lines.inner, widest_strip);
   const std::int64_t chunks = ceil_div(lines.length, chunk_length);
   const std::int64_t items = lines.outer * chunks * strips;

@@ -57,6 +57,11 @@ class PreparedInput {
 
   operator Input() const { return input_; }
 
+  /// The copy that was made, if a result of this shape and dtype can take its place.
+  const Tensor* spare(const Shape& shape, DType dtype) const {
+    return copy_ && copy_->shape() == shape && copy_->dtype() == dtype ? &*copy_ : nullptr;
+  }
+
  private:
   Input input_;
   std::optional<Tensor> copy_;
@@ -179,7 +184,9 @@ Tensor compute(Op op, int inputs, const Operand& a, const Operand& b, const Out&
   const Op chosen = kernel_op(op, b, dtype);
   const PreparedInput first(traits.name, a, dtype, direct);
   const PreparedInput second(traits.name, traits_of(chosen).inputs == 2 ? b : false, dtype, direct);
-  Tensor target = direct != nullptr ? *direct : TensorAccess::allocate(shape, result_dtype, stream);
+  const Tensor* ready = direct != nullptr ? direct : first.spare(shape, result_dtype);
+  if (ready == nullptr) ready = second.spare(shape, result_dtype);
+  Tensor target = ready != nullptr ? *ready : TensorAccess::allocate(shape, result_dtype, stream);
   if (target.size() > 0) submit(stream, ElementwiseJob{chosen, dtype, target, first, second});
   if (out && direct == nullptr) return deliver(target, out);
   return target;

@@ -34,8 +34,8 @@ AxisSet axis_set(std::string_view op, const Axes& axes, int ndim) {
 }
 
 /// The axes from `first` to before `last`, as one.
-detail::Lines lines_along(const Shape& shape, int first, int last) {
-  detail::Lines lines{1, 1, 1};
+detail::AxisSplit split_at(const Shape& shape, int first, int last) {
+  detail::AxisSplit lines{1, 1, 1};
   for (int axis = 0; axis < shape.size(); ++axis) {
     (axis < first ? lines.outer : axis < last ? lines.length : lines.inner) *= shape[axis];
   }
@@ -52,9 +52,9 @@ Tensor reduce_run(Reduction reduction, const Tensor& dense, int first, int last)
       gives_position(reduction) ? DType::int64 : accumulator_of(reduction, dense.dtype());
   const Stream& stream = detail::op_stream("reduce", dense);
   Tensor result = TensorAccess::allocate(shape, dtype, stream);
-  detail::submit(
-      stream, detail::ReduceJob{reduction, dense.dtype(), lines_along(dense.shape(), first, last),
-                                dense.data(), result.data()});
+  detail::submit(stream,
+                 detail::ReduceJob{reduction, dense.dtype(), split_at(dense.shape(), first, last),
+                                   dense.data(), result.data()});
   return result;
 }
 
@@ -90,7 +90,7 @@ Tensor reduce_axes(Reduction reduction, const Tensor& a, AxisSet set) {
   for (int last = a.ndim(); last > 0;) {
     int first = last;
     while (first > 0 && joins_run(first - 1)) --first;
-    if (lines_along(a.shape(), first, last).length > 1) {
+    if (split_at(a.shape(), first, last).length > 1) {
       result = reduce_run(reduction, result.value_or(a), first, last);
     }
     last = first - 1;
@@ -188,8 +188,8 @@ Tensor cumsum(const Tensor& a, std::optional<int> axis) {
   const Stream& stream = detail::op_stream("cumsum", terms);
   if (a.size() == 0) return narrowed(terms.copy(), a);
   const Tensor sums = terms.data() == a.data() ? empty(a.shape(), dtype, a.device()) : terms;
-  detail::submit(stream, detail::ScanJob{dtype, lines_along(a.shape(), along, along + 1),
-                                         terms.data(), sums.data()});
+  detail::submit(stream, detail::ScanJob{dtype, split_at(a.shape(), along, along + 1), terms.data(),
+                                         sums.data()});
   return narrowed(sums, a);
 }
 

@@ -34,7 +34,9 @@ struct Fold {
     Value lanes[row_lanes];
     for (int i = 0; i < row_lanes; ++i) lanes[i] = one(row + i);
     std::int64_t at = row_lanes;
-    for (; at + 4 * row_lanes <= length; at += 4 * row_lanes) {
+    // An extreme needs no tree, and GCC would not vectorise one of floats.
+    constexpr bool in_trees = op == Op::add || op == Op::multiply || std::is_integral_v<T>;
+    for (; in_trees && at + 4 * row_lanes <= length; at += 4 * row_lanes) {
 #pragma omp simd
       for (int i = 0; i < row_lanes; ++i) lanes[i] = join(lanes[i], four(row + at + i, row_lanes));
     }
@@ -226,7 +228,7 @@ void run(const Stream& stream, const ReduceJob& job) {
   const bool wants_position = job.reduction >= Reduction::argmin;
   if (pass.chunks() == 1 && !wants_position) return pass.run(job.target);
 
-  const Lines rest{job.lines.outer, pass.chunks(), job.lines.inner};
+  const AxisSplit rest{job.lines.outer, pass.chunks(), job.lines.inner};
   const Tensor partial = empty({rest.outer, rest.length, rest.inner}, pass.value_dtype());
   pass.run(partial.data());
   if (pass.chunks() > 1) {

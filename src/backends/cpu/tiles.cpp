@@ -37,13 +37,17 @@ class Tiling {
     tile_[1] = std::min(shape[1], room / tile_[0]);
     const bool whole_planes = tile_[0] == shape[0] && tile_[1] == shape[1];
     tile_[2] = whole_planes ? std::min(shape[2], room / (tile_[0] * tile_[1])) : 1;
-    by_rows_ = tile_[0] * widest >= long_row_bytes;
+    for (int k = 0; k < most_operands && tile_[0] * widest >= long_row_bytes; ++k) {
+      by_rows_ = by_rows_ || (bytes[k] > 0 && is_dense(k, 1) && !is_dense(k, tile_axes));
+    }
 
     for (int axis = 0; axis < walk_.ndim; ++axis) {
       tiles_[axis] = axis < tile_axes ? ceil_div(shape[axis], tile_[axis]) : shape[axis];
       tile_count_ *= tiles_[axis];
     }
-    for (int k = 0; k < most_operands; ++k) buffered_[k] = bytes[k] > 0 && !is_dense_in_tile(k);
+    for (int k = 0; k < most_operands; ++k) {
+      buffered_[k] = bytes[k] > 0 && !is_dense(k, by_rows_ ? 1 : tile_axes);
+    }
   }
 
   std::int64_t tile_count() const { return tile_count_; }
@@ -97,9 +101,10 @@ class Tiling {
     return false;
   }
 
-  bool is_dense_in_tile(int k) const {
+  /// Whether an operand has no gaps in the first `axes` axes of a tile.
+  bool is_dense(int k, int axes) const {
     std::int64_t step = bytes_[k];
-    for (int axis = 0; axis < (by_rows_ ? 1 : tile_axes); step *= tile_[axis++]) {
+    for (int axis = 0; axis < axes; step *= tile_[axis++]) {
       if (tile_[axis] > 1 && walk_.strides[k][axis] != step) return false;
     }
     return true;
@@ -142,6 +147,26 @@ class Tiling {
   bool buffered_[most_operands] = {};
 };
 
+/// For operands that are each a dense array or a single value.
+void run_flat(const TiledLoop& work, const Walk<most_operands>& walk, const ElementBytes& bytes,
+              std::int64_t begin, std::int64_t end) {
+  constexpr std::int64_t repeats = 1024;
+  alignas(cache_line) char repeated[most_operands][repeats * sizeof(std::uint64_t)];
+  std::int64_t piece = end - begin;
+  char* data[most_operands];
+  for (int k = 0; k < most_operands; ++k) {
+    data[k] = walk.data[k] + begin * walk.strides[k][0];
+    if (walk.strides[k][0] == bytes[k]) continue;
+    piece = std::min(piece, repeats);
+    copy_tile(bytes[k], {piece, 1, 1}, {repeated[k], {bytes[k], 0, 0}}, {data[k], {}});
+    data[k] = repeated[k];
+  }
+  for (; begin < end; begin += piece) {
+    work.loop(data, std::min(piece, end - begin), work.context);
+    for (int k = 0; k < most_operands; ++k) data[k] += piece * walk.strides[k][0];
+  }
+}
+
 }  // namespace
 
 void run_tiled(const TiledLoop& work, const Tensor& target,
@@ -151,22 +176,19 @@ void run_tiled(const TiledLoop& work, const Tensor& target,
   const ElementBytes bytes{itemsize(target.dtype()), inputs[0].bytes, inputs[1].bytes,
                            inputs[2].bytes};
   std::uint64_t scalars[most_operands];
-  bool dense = walk.ndim == 1;
+  bool is_flat = walk.ndim == 1;
   for (int k = 0; k < most_operands; ++k) {
     if (walk.data[k] == nullptr) {
       scalars[k] = inputs[k - 1].bits;
       walk.data[k] = reinterpret_cast<char*>(&scalars[k]);
     }
-    dense = dense && walk.strides[k][0] == bytes[k];
+    is_flat = is_flat && (walk.strides[k][0] == bytes[k] || walk.strides[k][0] == 0);
   }
 
-  if (dense) {
-    const std::int64_t grain = cost_per_thread / work.cost;
-    return for_each_range(walk.count, grain, [&](std::int64_t begin, std::int64_t end) {
-      char* data[most_operands];
-      for (int k = 0; k < most_operands; ++k) data[k] = walk.data[k] + begin * bytes[k];
-      work.loop(data, end - begin, work.context);
-    });
+  if (is_flat) {
+    return for_each_range(
+        walk.count, cost_per_thread / work.cost,
+        [&](std::int64_t begin, std::int64_t end) { run_flat(work, walk, bytes, begin, end); });
   }
   const Tiling tiling(walk, bytes);
   for_each_range(tiling.tile_count(), ceil_div(cost_per_thread, work.cost * tiling.tile_size()),

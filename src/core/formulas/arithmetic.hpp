@@ -64,6 +64,21 @@ PUMICE_HD Division<T> divide_towards_zero(T a, T b) {
   return {b == 0 ? T{0} : negates ? static_cast<T>(0 - wrapping(a)) : quotient, remainder};
 }
 
+/// C's fmod, which on a CPU takes a step for each bit of the quotient.
+template <class T>
+PUMICE_HD T remainder_towards_zero(T a, T b) {
+#if !defined(__CUDA_ARCH__) && !defined(__SYCL_DEVICE_ONLY__)
+  if constexpr (std::is_same_v<T, float>) {
+    // While the quotient fits in a float, each step here is exact.
+    const double quotient = std::trunc(double{a} / b);
+    if (quotient != 0 && std::fabs(quotient) < 0x1p24) {
+      return std::copysign(static_cast<float>(a - quotient * b), a);
+    }
+  }
+#endif
+  return math::fmod(a, b);
+}
+
 /// Python's divmod.
 template <class T>
 PUMICE_HD Division<T> divide_downwards(T a, T b) {
@@ -73,7 +88,7 @@ PUMICE_HD Division<T> divide_downwards(T a, T b) {
     return {static_cast<T>(near.quotient - (overshot ? 1 : 0)),
             static_cast<T>(near.remainder + (overshot ? b : 0))};
   } else {
-    const T rest = math::fmod(a, b);
+    const T rest = remainder_towards_zero(a, b);
     if (b == 0) return {a / b, rest};
     const bool overshot = rest != 0 && (rest < 0) != (b < 0);
     // This is an integer, but for the division's rounding.

@@ -8,8 +8,8 @@ namespace pumice::detail {
 
 enum class Reduction : std::uint8_t { sum, prod, min, max, argmin, argmax };
 
-/// A dense array seen from one axis, as [outer, length, inner]. No size is zero.
-struct Lines {
+/// A dense array as lines along one axis: [outer, length, inner]. No size is zero.
+struct AxisSplit {
   std::int64_t outer;
   std::int64_t length;
   std::int64_t inner;
@@ -27,7 +27,7 @@ constexpr DType accumulator_of(Reduction reduction, DType dtype) {
 struct ReduceJob {
   Reduction reduction;
   DType dtype;
-  Lines lines;
+  AxisSplit lines;
   const void* source;
   void* target;
 };
@@ -35,7 +35,7 @@ struct ReduceJob {
 /// Running sums along each line, of a dtype that is its own accumulator. The two arrays may be one.
 struct ScanJob {
   DType dtype;
-  Lines lines;
+  AxisSplit lines;
   const void* source;
   void* target;
 };

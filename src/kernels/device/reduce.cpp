@@ -71,7 +71,7 @@ struct Plan {
   std::int64_t values_per_line() const { return chunks.value() << (lanes_meet ? 0 : lane_bits); }
 };
 
-Plan plan_pass(const Lines& lines) {
+Plan plan_pass(const AxisSplit& lines) {
   const bool meet = lanes_can_meet && lines.inner == 1;
   int bits = 0;
   if (meet || lines.length > steps_per_lane) {
@@ -170,14 +170,14 @@ struct ReducePass {
 };
 
 template <class T, class Reducer>
-void reduce(const Stream& stream, const Reducer& reducer, const Lines& lines, const void* source,
-            const std::int64_t* source_positions, void* target) {
+void reduce(const Stream& stream, const Reducer& reducer, const AxisSplit& lines,
+            const void* source, const std::int64_t* source_positions, void* target) {
   using Value = typename Reducer::Value;
   const Plan plan = plan_pass(lines);
   const std::int64_t items = lines.outer * lines.inner * plan.chunks.value() << plan.lane_bits;
   ReducePass<T, Reducer> pass{plan,    reducer, static_cast<const T*>(source), source_positions,
                               nullptr, nullptr};
-  const Lines rest{lines.outer, plan.values_per_line(), lines.inner};
+  const AxisSplit rest{lines.outer, plan.values_per_line(), lines.inner};
   if (rest.length == 1) {
     if constexpr (Reducer::has_positions) {
       pass.positions = static_cast<std::int64_t*>(target);

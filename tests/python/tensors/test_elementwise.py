@@ -167,6 +167,27 @@ def test_casts(device, dtype):
         assert_same(on(device, values).astype(target), expected)
 
 
+def test_results_share_no_memory_with_inputs(device):
+    x = pumice.arange(1, 4, device=device)
+    results = [x.astype(x.dtype), +x, x**1, x.sum(()), x.cumsum(), pumice.clip(x), x[[0, 1, 2]]]
+    results += [pumice.floor(x), pumice.sort(x), pumice.unique(x), pumice.concatenate([x])]
+    for result in results:
+        result[...] = 0
+    assert x.tolist() == [1, 2, 3]
+    x.astype(x.dtype, copy=False)[0] = 7
+    assert x.tolist() == [7, 2, 3]
+
+
+def test_float_remainders_are_exact_at_every_quotient(device):
+    rng = np.random.default_rng(0)
+    b = (rng.normal(size=50_000) * 10 ** rng.uniform(-20, 20, 50_000)).astype(np.float32)
+    a = (b * np.round(2 ** rng.uniform(-1, 30, b.shape)) * rng.choice([-1, 1], b.shape)).astype(
+        "f4"
+    )
+    for name in ["remainder", "floor_divide"]:
+        check(name, device, a, b)
+
+
 def test_operators_call_their_ops(device):
     a, b = np.array([[7], [-3], [2]], np.int32), np.array([1, 2, 5], np.int32)
     arithmetic = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
