@@ -3,7 +3,9 @@
 #include <pumice/device.hpp>
 #include <pumice/dtype.hpp>
 #include <pumice/error.hpp>
+#include <pumice/hash_map.hpp>
 #include <pumice/io.hpp>
+#include <pumice/linalg.hpp>
 #include <pumice/memory.hpp>
 #include <pumice/model.hpp>
 #include <pumice/ops.hpp>

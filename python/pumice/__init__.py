@@ -1,6 +1,7 @@
 """Tensors and sparse 3D convolution on CPU, CUDA and SYCL."""
 
 from pumice import _methods as _methods
+from pumice import linalg as linalg
 from pumice import ops as ops
 from pumice._arrays import asarray as asarray
 from pumice._core import Tensor as Tensor
@@ -85,11 +86,14 @@ from pumice._creation import zeros as zeros
 from pumice._creation import zeros_like as zeros_like
 from pumice._dlpack import from_dlpack as from_dlpack
 from pumice._dtypes import result_type as result_type
+from pumice._hash_map import HashMap as HashMap
 from pumice._io import PointCloud as PointCloud
 from pumice._io import read_cloud as read_cloud
 from pumice._io import read_npy as read_npy
 from pumice._io import write_cloud as write_cloud
 from pumice._io import write_npy as write_npy
+from pumice._matmul import addmm as addmm
+from pumice._matmul import matmul as matmul
 from pumice._model import Model as Model
 from pumice._model import load as load
 from pumice._reductions import all as all

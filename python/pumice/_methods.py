@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pumice import _arrays, _dlpack, _protocols, _reductions, _views
+from pumice import _arrays, _dlpack, _matmul, _protocols, _reductions, _views
 from pumice._core import Tensor, tensor_ops
 
 
@@ -26,6 +26,9 @@ _METHODS = {
     "transpose": lambda a, *axes: _views.transpose(a, _spread(axes) if axes else None),
     "item": _protocols.item,
     "tolist": lambda a: a.numpy().tolist(),
+    "__matmul__": _matmul.matmul,
+    "__rmatmul__": _matmul.reflected_matmul,
+    "__imatmul__": _matmul.matmul_in_place,
     "__pos__": Tensor.copy,
     "__bool__": lambda a: bool(a.item()),
     "__int__": lambda a: int(a.item()),

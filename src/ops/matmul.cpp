@@ -181,11 +181,6 @@ class Factors {
   Shape shape_;
 };
 
-DType one_dtype(DType a, DType b) {
-  if (a != b) fail(ErrorKind::type, "matmul: got ", a, " and ", b, "; cast them to one dtype");
-  return a;
-}
-
 Tensor delivered(const Tensor& result, const Out& out) {
   if (out && out->data() != result.data()) out->assign(result);
   return out.value_or(result);
@@ -202,7 +197,7 @@ bool broadcasts_to(const Shape& from, const Shape& to) {
 Tensor matmul(const Tensor& a, const Tensor& b, const Out& out, const MatmulOptions& options) {
   detail::op_stream("matmul", a, b, out);
   const Factors factors("matmul", a, b);
-  const Tensor result = factors.target(out, one_dtype(a.dtype(), b.dtype()));
+  const Tensor result = factors.target(out, promote_types(a.dtype(), b.dtype()));
   factors.multiply_into(result, 1, 0, options);
   return delivered(result, out);
 }
@@ -215,7 +210,7 @@ Tensor addmm(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta,
     fail(ErrorKind::value, "addmm: cannot add ", input.shape(), " to a product of shape ",
          factors.shape(), "; it must broadcast to that");
   }
-  const DType dtype = one_dtype(input.dtype(), one_dtype(a.dtype(), b.dtype()));
+  const DType dtype = promote_types(input.dtype(), promote_types(a.dtype(), b.dtype()));
   if (!is_floating(dtype) && (is_floating(alpha.dtype()) || is_floating(beta.dtype()))) {
     fail(ErrorKind::type, "addmm: got a float for alpha or beta, but the tensors are ", dtype,
          "; pass integers, or cast the tensors");

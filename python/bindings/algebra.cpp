@@ -1,0 +1,79 @@
+// matmul, linalg and HashMap as C++ has them. The package's Python modules convert the arguments.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
+
+#include <pumice/hash_map.hpp>
+#include <pumice/linalg.hpp>
+#include <pumice/ops/matmul.hpp>
+
+#include "operands.hpp"
+
+namespace pumice::python {
+namespace {
+
+Tensor matmul_from_python(const Tensor& a, const Tensor& b, const Out& out, bool allow_tf32) {
+  return matmul(a, b, out, {.allow_tf32 = allow_tf32});
+}
+
+Tensor addmm_from_python(const Tensor& input, const Tensor& a, const Tensor& b, nb::handle beta,
+                         nb::handle alpha, const Out& out, bool allow_tf32) {
+  const Scalar input_factor = scalar_from_python(beta, HugeInt::to_float);
+  const Scalar product_factor = scalar_from_python(alpha, HugeInt::to_float);
+  const nb::gil_scoped_release released;
+  return addmm(input, a, b, input_factor, product_factor, out, {.allow_tf32 = allow_tf32});
+}
+
+auto lu_parts(const Tensor& a) {
+  const linalg::Lu result = linalg::lu(a);
+  return std::tuple(result.p, result.l, result.u);
+}
+
+auto svd_parts(const Tensor& a, bool full_matrices) {
+  const linalg::Svd result = linalg::svd(a, full_matrices);
+  return std::tuple(result.u, result.s, result.vh);
+}
+
+auto lstsq_parts(const Tensor& a, const Tensor& b, std::optional<double> rcond) {
+  const linalg::LeastSquares result = linalg::lstsq(a, b, rcond);
+  return std::tuple(result.solution, result.residuals, result.rank, result.singular_values);
+}
+
+auto insert_parts(HashMap& map, const Tensor& keys) {
+  const HashMap::Inserted result = map.insert(keys);
+  return std::tuple(result.rows, result.is_new);
+}
+
+auto item_parts(const HashMap& map) {
+  const HashMap::Items result = map.items();
+  return std::tuple(result.keys, result.rows);
+}
+
+void bind(nb::module_& module) {
+  module.def("matmul", matmul_from_python, "a"_a, "b"_a, "out"_a.none(), "tf32"_a, ReleaseGil())
+      .def("addmm", addmm_from_python, "input"_a, "a"_a, "b"_a, "beta"_a, "alpha"_a, "out"_a.none(),
+           "tf32"_a)
+      .def("lu", lu_parts, ReleaseGil())
+      .def("det", linalg::det, ReleaseGil())
+      .def("solve", linalg::solve, ReleaseGil())
+      .def("inv", linalg::inv, ReleaseGil())
+      .def("svd", svd_parts, ReleaseGil())
+      .def("svdvals", linalg::svdvals, ReleaseGil())
+      .def("lstsq", lstsq_parts, "a"_a, "b"_a, "rcond"_a.none(), ReleaseGil());
+  nb::class_<HashMap>(module, "HashMap")
+      .def(nb::init<int, DType, Device>())
+      .def_prop_ro("columns", &HashMap::columns)
+      .def_prop_ro("dtype", &HashMap::dtype)
+      .def_prop_ro("device", &HashMap::device)
+      .def("size", &HashMap::size, ReleaseGil())
+      .def("row_limit", &HashMap::row_limit, ReleaseGil())
+      .def("insert", insert_parts, ReleaseGil())
+      .def("find", &HashMap::find, ReleaseGil())
+      .def("erase", &HashMap::erase, ReleaseGil())
+      .def("items", item_parts, ReleaseGil());
+}
+
+const Submodule algebra("algebra", bind);
+
+}  // namespace
+}  // namespace pumice::python

@@ -1,0 +1,74 @@
+"""The device hash map."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pumice._core import Tensor, algebra
+from pumice._matmul import tensor_near
+from pumice._types import TensorLike
+
+
+class HashMap:
+    """Maps keys of 1 to 4 integers to int32 row numbers, on one device.
+
+    Keep the values in tensors of your own, indexed by row. A batch of keys is [N, columns], or [N]
+    for one column, in a dtype that the map's own holds without loss. The rows depend only on the
+    calls made, so they are the same on every run and device.
+    """
+
+    def __init__(self, columns: int, dtype: DTypeLike = np.int64, *, device: str = "cpu") -> None:
+        self._map = algebra.HashMap(columns, dtype, device)
+
+    @property
+    def columns(self) -> int:
+        return self._map.columns
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._map.dtype
+
+    @property
+    def device(self) -> str:
+        return self._map.device
+
+    @property
+    def row_limit(self) -> int:
+        """Every row is below this. It is the largest size so far."""
+        return self._map.row_limit()
+
+    def __len__(self) -> int:
+        return self._map.size()
+
+    def __repr__(self) -> str:
+        return f"<HashMap of {len(self)} keys of {self.columns} {self.dtype} on {self.device}>"
+
+    def insert(self, keys: TensorLike) -> tuple[Tensor, Tensor]:
+        """`(rows, is_new)`, where `is_new` marks the first appearance of each key that was added.
+
+        New keys take the erased rows, latest first, and then rows from `row_limit` up.
+        """
+        return self._map.insert(self._batch(keys))
+
+    def find(self, keys: TensorLike) -> Tensor:
+        """Each key's row, or -1."""
+        return self._map.find(self._batch(keys))
+
+    def erase(self, keys: TensorLike) -> Tensor:
+        """Removes the keys, and returns the row that each had, or -1."""
+        return self._map.erase(self._batch(keys))
+
+    def items(self) -> tuple[Tensor, Tensor]:
+        """`(keys, rows)` for all keys, by ascending row."""
+        return self._map.items()
+
+    def _batch(self, keys: TensorLike) -> Tensor:
+        if isinstance(keys, list | tuple):
+            values = np.array(keys, object)
+            if values.shape == (0,):
+                keys = np.empty((0, self.columns), self.dtype)
+            elif all(isinstance(value, int | np.integer) for value in values.flat):
+                # Through Python's integers, which NumPy refuses where they do not fit.
+                keys = np.array([int(x) for x in values.flat], self.dtype).reshape(values.shape)
+        return tensor_near(keys, self.device)

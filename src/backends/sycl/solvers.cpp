@@ -1,0 +1,180 @@
+// SYCL has no LAPACK of its own. LU goes block by block, with most of its work in matmul, and the
+// SVD gives each matrix a work-group.
+
+#include "kernels/algebra/solvers.hpp"
+
+#include <pumice/tensor.hpp>
+
+#include "core/jobs/matmul.hpp"
+#include "kernels/algebra/jacobi_svd.hpp"
+#include "kernels/algebra/lu.hpp"
+#include "kernels/launch.hpp"
+
+namespace pumice::detail::sycl_target {
+namespace {
+
+constexpr int block_size = 32;
+constexpr double most_portable_work = block_size * block_size * block_size;
+/// With more singular vectors, one work-group is far slower than a round trip to the host's LAPACK.
+constexpr int most_vectors_on_device = 64;
+
+struct WorkGroup {
+  static constexpr int size = 256;
+  sycl::group<1> group;
+
+  int rank() const { return static_cast<int>(group.get_local_id(0)); }
+  void meet() const { sycl::group_barrier(group); }
+  template <class T>
+  T sum(T value) const {
+    return sycl::reduce_over_group(group, value, sycl::plus<T>());
+  }
+  template <class T>
+  T max(T value) const {
+    return sycl::reduce_over_group(group, value, sycl::maximum<T>());
+  }
+};
+
+/// Calls `functor(team, i)` in each of `count` work-groups.
+template <class Functor>
+void launch_groups(const Stream& stream, std::int64_t count, const Functor& functor) {
+  const sycl::nd_range<1> range(static_cast<std::size_t>(count) * WorkGroup::size, WorkGroup::size);
+  check_sycl("launch a kernel", [&] {
+    sycl_queue(stream).parallel_for(range, [functor](sycl::nd_item<1> item) {
+      functor(WorkGroup{item.get_group()}, static_cast<std::int64_t>(item.get_group(0)));
+    });
+  });
+}
+
+struct Range {
+  int begin;
+  int end;
+  int size() const { return end - begin; }
+};
+
+Range block_at(int begin, int limit) { return {begin, begin + lesser(block_size, limit - begin)}; }
+
+/// For each of some columns of `target`: swaps rows, then solves with two diagonal blocks of the
+/// factors. A range may be empty.
+template <class T>
+struct Substitute {
+  FactorLu factors;
+  MatrixBatch target;
+  Range columns;
+  Range swaps = {};
+  Range lower = {};
+  Range upper = {};
+
+  void operator()(std::int64_t i) const {
+    const std::int64_t matrix = i / columns.size();
+    T* x = target.at<T>(matrix, columns.begin + i % columns.size());
+    const T* triangles = factors.matrices.at<T>(matrix);
+    swap_rows(x, factors.pivots_of(matrix), swaps.begin, swaps.end);
+    solve_lower(triangles, target.rows, x, lower.begin, lower.end);
+    solve_upper(triangles, target.rows, x, upper.begin, upper.end);
+  }
+
+  void submit_to(const Stream& stream) const {
+    launch(stream, target.count * columns.size(), *this);
+  }
+};
+
+/// `target[rows, columns] -= factors[rows, block] @ target[block, columns]`, given to matmul as its
+/// transpose, which is row-major.
+template <class T>
+void eliminate(const Stream& stream, const MatrixBatch& factors, const MatrixBatch& target,
+               Range rows, Range block, Range columns) {
+  if (rows.size() == 0 || columns.size() == 0) return;
+  const auto corner = [](const MatrixBatch& batch, int row, int column) {
+    return Matrices{batch.at<T>(0, column) + row, std::int64_t{batch.rows} * batch.columns,
+                    batch.rows, 1};
+  };
+  run(stream, MatmulJob{.dtype = dtype_of<T>(),
+                        .batch = target.count,
+                        .rows = columns.size(),
+                        .columns = rows.size(),
+                        .depth = block.size(),
+                        .a = corner(target, block.begin, columns.begin),
+                        .b = corner(factors, rows.begin, block.begin),
+                        .out = corner(target, rows.begin, columns.begin),
+                        .alpha = -1,
+                        .beta = 1});
+}
+
+template <class T>
+void factor_svd_on_host(const Stream& stream, const FactorSvd& step) {
+  const MatrixBatch& a = step.matrices;
+  const auto view = [&](void* data, std::int64_t per_matrix) {
+    return Tensor::wrap(data, {a.count * per_matrix}, {1}, dtype_of<T>(), stream.device());
+  };
+  const Tensor matrices = view(a.data, std::int64_t{a.rows} * a.columns).to(Device());
+  const Tensor outputs[] = {view(step.values, a.columns),
+                            view(step.left.data, std::int64_t{a.rows} * step.left.columns),
+                            view(step.right.data, std::int64_t{a.columns} * step.right.columns)};
+  Tensor results[3];
+  for (int i = 0; i < 3; ++i) results[i] = empty(outputs[i].shape(), dtype_of<T>());
+  FactorSvd on_host = step;
+  on_host.matrices.data = matrices.data();
+  on_host.values = results[0].data();
+  on_host.left.data = results[1].data();
+  on_host.right.data = results[2].data();
+  submit(current_stream(Device()), LinalgJob{dtype_of<T>(), on_host});
+  for (int i = 0; i < 3; ++i) outputs[i].assign(results[i]);
+}
+
+}  // namespace
+
+template <class T>
+bool try_solver(const Stream& stream, const FactorLu& step) {
+  if (serial_work(step) <= most_portable_work) return false;
+  const MatrixBatch& a = step.matrices;
+  for (Range block = block_at(0, a.diagonal()); block.size() > 0;
+       block = block_at(block.end, a.diagonal())) {
+    launch_groups(stream, a.count, [step, block](const WorkGroup& team, std::int64_t matrix) {
+      factor_columns(team, step.matrices.at<T>(matrix), step.matrices.rows, block.begin, block.end,
+                     step.pivots_of(matrix));
+    });
+    const Range later{block.end, a.columns};
+    Substitute<T>{step, a, {0, block.begin}, block}.submit_to(stream);
+    Substitute<T>{step, a, later, block, block}.submit_to(stream);
+    eliminate<T>(stream, a, a, {block.end, a.rows}, block, later);
+  }
+  return true;
+}
+
+template <class T>
+bool try_solver(const Stream& stream, const SolveLu& step) {
+  const MatrixBatch& b = step.sides;
+  if (b.rows <= block_size) return false;
+  const Range columns{0, b.columns};
+  Substitute<T>{step.factors, b, columns, {0, b.rows}}.submit_to(stream);
+  for (int begin = 0; begin < b.rows; begin += block_size) {
+    const Range block = block_at(begin, b.rows);
+    Substitute<T>{step.factors, b, columns, {}, block}.submit_to(stream);
+    eliminate<T>(stream, step.factors.matrices, b, {block.end, b.rows}, block, columns);
+  }
+  for (int begin = (b.rows - 1) / block_size * block_size; begin >= 0; begin -= block_size) {
+    const Range block = block_at(begin, b.rows);
+    Substitute<T>{step.factors, b, columns, {}, {}, block}.submit_to(stream);
+    eliminate<T>(stream, step.factors.matrices, b, {0, block.begin}, block, columns);
+  }
+  return true;
+}
+
+template <class T>
+bool try_solver(const Stream& stream, const FactorSvd& step) {
+  if (std::max(step.matrices.columns, step.left.columns) > most_vectors_on_device) {
+    factor_svd_on_host<T>(stream, step);
+    return true;
+  }
+  // A work-group needs a row for each of its items.
+  if (step.matrices.rows < WorkGroup::size) return false;
+  launch_groups(stream, step.matrices.count, [step](const WorkGroup& team, std::int64_t matrix) {
+    JacobiSvd<T, WorkGroup>(team, step, matrix).run();
+  });
+  return true;
+}
+
+PUMICE_INSTANTIATE_SOLVERS(float);
+PUMICE_INSTANTIATE_SOLVERS(double);
+
+}  // namespace pumice::detail::sycl_target

@@ -1,0 +1,129 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import pumice
+
+INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+
+
+class SerialMap:
+    """The documented behaviour, one key at a time."""
+
+    def __init__(self):
+        self.rows = {}
+        self.free = []
+
+    def insert(self, keys):
+        is_new = []
+        for key in keys:
+            is_new.append(key not in self.rows)
+            if is_new[-1]:
+                self.rows[key] = self.free.pop() if self.free else len(self.rows)
+        return self.find(keys), is_new
+
+    def find(self, keys):
+        return [self.rows.get(key, -1) for key in keys]
+
+    def erase(self, keys):
+        rows = self.find(keys)
+        self.free += [self.rows.pop(key) for key in keys if key in self.rows]
+        return rows
+
+
+def apply_to_both(table, serial, op, keys):
+    expected = getattr(serial, op)([tuple(key) for key in keys.tolist()])
+    result = getattr(table, op)(keys)
+    if op == "insert":
+        assert tuple(part.numpy().tolist() for part in result) == expected
+    else:
+        assert result.numpy().tolist() == expected
+    assert (len(table), table.row_limit) == (len(serial.rows), len(serial.rows) + len(serial.free))
+
+
+@settings(max_examples=60)
+@given(
+    columns=st.integers(1, 4),
+    dtype=st.sampled_from(INTEGERS),
+    calls=st.lists(
+        st.tuples(st.sampled_from(["insert", "insert", "find", "erase"]), st.integers(0, 200)),
+        max_size=12,
+    ),
+)
+def test_matches_a_dict(device, columns, dtype, calls):
+    rng = np.random.default_rng(len(calls))
+    limits = np.iinfo(dtype)
+    values = np.array([limits.min, limits.max, 0, 1, limits.max // 2 + 1], dtype)
+    table, serial = pumice.HashMap(columns, dtype, device=device), SerialMap()
+    for op, count in calls:
+        apply_to_both(table, serial, op, rng.choice(values, (count, columns)))
+    keys, rows = table.items()
+    assert (keys.dtype, rows.dtype) == (dtype, "int32")
+    listed = list(zip(map(tuple, keys.numpy().tolist()), rows.numpy().tolist(), strict=True))
+    assert listed == sorted(serial.rows.items(), key=lambda item: item[1])
+
+
+def test_a_sliding_window_stays_small(device):
+    table, serial = pumice.HashMap(1, device=device), SerialMap()
+    for start in range(0, 6000, 20):
+        apply_to_both(table, serial, "insert", np.arange(start, start + 40)[:, None] << 32)
+        apply_to_both(table, serial, "erase", np.arange(start, start + 20)[:, None] << 32)
+    assert table.row_limit == 40
+
+
+def test_grows_from_nothing(device):
+    cells = np.random.default_rng(0).integers(-60, 60, (600_000, 3), "int32")
+    table = pumice.HashMap(3, "int32", device=device)
+    rows = np.concatenate([table.insert(part)[0].numpy() for part in np.array_split(cells, 5)])
+
+    _, first, inverse = np.unique(cells @ [1, 200, 40_000], return_index=True, return_inverse=True)
+    assert_array_equal(rows, np.argsort(np.argsort(first))[inverse])
+    erased = table.erase(cells[cells[:, 0] < 0]).numpy()
+    assert_array_equal(erased, rows[cells[:, 0] < 0])
+    assert_array_equal(table.find(cells).numpy(), np.where(cells[:, 0] < 0, -1, rows))
+
+
+def test_keys_may_be_views_lists_or_narrower(device):
+    wide = pumice.asarray(np.arange(40).reshape(10, 4), device=device)
+    table = pumice.HashMap(3, device=device)
+    assert_array_equal(table.insert(wide[:, 1:])[0].numpy(), np.arange(10))
+    assert_array_equal(table.find(wide[::-1, 1:].astype("uint8")).numpy(), np.arange(10)[::-1])
+    assert_array_equal(table.find([[5, 6, 7], [4, 5, 6]]).numpy(), [1, -1])
+    assert table.find([]).shape == (0,)
+    single = pumice.HashMap(1, "uint64", device=device)
+    assert_array_equal(single.insert([2**64 - 1, 3, 2**64 - 1])[0].numpy(), [0, 1, 0])
+
+
+def test_threads_take_turns(device):
+    table = pumice.HashMap(1, device=device)
+    with ThreadPoolExecutor(4) as pool:
+        list(
+            pool.map(
+                lambda start: table.insert(np.arange(start, start + 2000)), range(0, 20000, 1000)
+            )
+        )
+    assert_array_equal(np.sort(table.find(np.arange(21000)).numpy()), np.arange(21000))
+
+
+def test_errors_change_nothing(device):
+    for columns in (0, 5):
+        with pytest.raises(ValueError, match="a key has 1 to 4"):
+            pumice.HashMap(columns, device=device)
+    with pytest.raises(TypeError, match="keys are integers"):
+        pumice.HashMap(1, "float32", device=device)
+    table = pumice.HashMap(2, "int32", device=device)
+    table.insert([[1, 2]])
+    for keys in (np.ones((1, 2), "int64"), np.ones((1, 2), "uint32"), [[1.5, 2]]):
+        with pytest.raises(TypeError, match="but the map holds int32"):
+            table.insert(keys)
+    with pytest.raises(OverflowError):
+        table.erase([[2**32 + 1, 2]])
+    with pytest.raises(ValueError, match=r"shape \[2\], but expected \[N, 2\]"):
+        table.erase([1, 2])
+    with pytest.raises(ValueError, match="but the limit is"):
+        table.insert(pumice.broadcast_to(table.items()[0], (1 << 30, 2)))
+    assert table.items()[0].numpy().tolist() == [[1, 2]]
