@@ -3,7 +3,7 @@
 #   make demo [CLOUD=path]   run a network on a generated scene, or on your own cloud
 #   make build               leave build/bin/pumice, and a .env/bin/python that imports pumice
 #   make test                the C++ and Python tests; test-large runs those that need gigabytes
-#   make lint [FILES=...]    or one part: lint-format, lint-python, lint-tidy
+#   make lint [FILES=...]    or one part: lint-format, lint-includes, lint-python, lint-tidy
 #   make format [FILES=...]
 #   make clean               remove the build, and keep .env
 
@@ -28,7 +28,8 @@ export PATH := $(ENV)/bin:$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: build env demo test test-large lint lint-format lint-python lint-tidy format clean
+.PHONY: build env demo test test-large format clean
+.PHONY: lint lint-format lint-includes lint-python lint-tidy
 
 build: env
 	@if [ ! -f $(BUILD)/build.ninja ] || [ -n "$(CMAKE_FLAGS)" ]; then \
@@ -60,11 +61,14 @@ test-large: build
 	fi
 	$(WITH_BUILD) $(PYTHON) -m pytest -m large
 
-lint: lint-format lint-python lint-tidy
+lint: lint-format lint-includes lint-python lint-tidy
 
 lint-format: env
 	@$(if $(CXX_FILES),"$(ENV)/bin/clang-format" --dry-run --Werror $(CXX_FILES))
 	@$(if $(PYTHON_FILES),$(PYTHON) -m ruff format --diff $(PYTHON_FILES))
+
+lint-includes: env
+	@$(PYTHON) tools/check_includes.py $(CXX_FILES)
 
 lint-python: env
 	@$(if $(PYTHON_FILES),$(PYTHON) -m ruff check $(PYTHON_FILES))

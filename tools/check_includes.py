@@ -1,0 +1,88 @@
+"""Checks that includes point one way, and that what is outside src/ uses public headers only."""
+
+import re
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# The first prefix that a path starts with gives its layer.
+LAYERS = {
+    "include/pumice/pumice.hpp": "application",
+    "include/pumice/model": "network",
+    "include/pumice/io": "io",
+    "include/pumice/sparse": "sparse",
+    "include/pumice/kernel": "core",
+    # Jobs are written in terms of these two: numbers, and the list of element-wise ops.
+    "include/pumice/ops/operand.hpp": "core",
+    "include/pumice/ops/elementwise.hpp": "core",
+    "include/pumice/ops": "ops",
+    "include/pumice/linalg.hpp": "ops",
+    "include/pumice/hash_map.hpp": "ops",
+    "include/": "core",
+    "src/core/": "core",
+    # The front end describes jobs for kernels, but only a back end launches them.
+    "src/kernels/launch.hpp": "launch",
+    "src/kernels/families.hpp": "launch",
+    "src/kernels/": "kernels",
+    "src/backends/cpu/": "cpu",
+    "src/backends/cuda/": "cuda",
+    "src/backends/sycl/": "sycl",
+    "src/ops/": "ops",
+    "src/sparse/": "sparse",
+    "src/io/": "io",
+    "src/network/": "network",
+    "": "application",
+}
+# What each layer may include, besides itself.
+BELOW = {
+    "core": set[str](),
+    "kernels": {"core", "launch"},
+    "launch": {"core"},
+    "cpu": {"core", "kernels", "launch"},
+    "cuda": {"core", "kernels", "launch"},
+    "sycl": {"core", "kernels", "launch"},
+    "ops": {"core", "kernels"},
+    "sparse": {"core", "kernels", "ops"},
+    "io": {"core", "ops", "sparse"},
+    "network": {"core", "ops", "sparse", "io"},
+    "application": {"core", "ops", "sparse", "io", "network"},
+}
+
+
+def layer_of(path: str) -> str:
+    return next(layer for prefix, layer in LAYERS.items() if path.startswith(prefix))
+
+
+def resolve(file: Path, name: str) -> str | None:
+    """The path of one of the project's headers from the root, or None for any other header."""
+    for folder in (file.parent, ROOT / "include", ROOT / "src"):
+        header = (folder / name).resolve()
+        if header.is_file() and header.is_relative_to(ROOT):
+            return header.relative_to(ROOT).as_posix()
+    return None
+
+
+def objection(source: str, header: str) -> str | None:
+    if header.startswith("src/") and not source.startswith(("src/", "tests/")):
+        return "is private"
+    own, other = layer_of(source), layer_of(header)
+    if other != own and other not in BELOW[own]:
+        return f"belongs to {other}, which {own} must not depend on"
+    return None
+
+
+def main() -> int:
+    findings = 0
+    for file in (Path(name).resolve() for name in sys.argv[1:]):
+        source = file.relative_to(ROOT).as_posix()
+        for name in re.findall(r'^\s*#\s*include\s*[<"](.+?)[>"]', file.read_text(), re.MULTILINE):
+            header = resolve(file, name)
+            if header and (reason := objection(source, header)):
+                print(f"{source}: {header} {reason}")
+                findings += 1
+    return 1 if findings else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
