@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -36,13 +37,13 @@ class TreeBuilder {
   bool end_array() { return close(); }
   bool start_object(std::size_t) { return open<Json::Object>(); }
   bool key(std::string& key) {
-    std::get<Json::Object>(open_.back()->value).emplace_back().first = std::move(key);
+    std::get<Json::Object>(open_.back()->value).emplace_back().key = std::move(key);
     return true;
   }
   bool end_object() {
     std::vector<std::string_view> keys;
     for (const auto& member : std::get<Json::Object>(open_.back()->value)) {
-      keys.emplace_back(member.first);
+      keys.emplace_back(member.key);
     }
     std::ranges::sort(keys);
     if (const auto repeated = std::ranges::adjacent_find(keys); repeated != keys.end()) {
@@ -62,7 +63,7 @@ class TreeBuilder {
     }
     if (open_.empty()) return root_;
     if (auto* array = std::get_if<Json::Array>(&open_.back()->value)) return array->emplace_back();
-    return std::get<Json::Object>(open_.back()->value).back().second;
+    return std::get<Json::Object>(open_.back()->value).back().json;
   }
 
   template <class T>
@@ -125,6 +126,11 @@ double number_or_nan(const Json& json) {
 bool is_control(unsigned char byte) { return byte < 0x20 || byte == 0x7f; }
 
 }  // namespace
+
+Json::Json() = default;
+Json::Json(Json&&) noexcept = default;
+Json& Json::operator=(Json&&) noexcept = default;
+Json::~Json() = default;
 
 bool Json::boolean(std::string_view what) const {
   return expect<bool>(*this, what, "true or false");
@@ -199,9 +205,9 @@ std::string json_string(std::string_view text) {
 
 const Json* Members::find(std::string_view key) {
   for (std::size_t i = 0; i < members_.size(); ++i) {
-    if (members_[i].first == key) {
+    if (members_[i].key == key) {
       taken_[i] = true;
-      return &members_[i].second;
+      return &members_[i].json;
     }
   }
   return nullptr;
@@ -215,8 +221,8 @@ const Json& Members::at(std::string_view key) {
 
 void Members::refuse_unknown(std::string_view prefix) const {
   for (std::size_t i = 0; i < members_.size(); ++i) {
-    if (!taken_[i] && members_[i].first.starts_with(prefix)) {
-      fail(ErrorKind::file, "unknown attribute ", in_quotes(members_[i].first), may_be_newer);
+    if (!taken_[i] && members_[i].key.starts_with(prefix)) {
+      fail(ErrorKind::file, "unknown attribute ", in_quotes(members_[i].key), may_be_newer);
     }
   }
 }

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <variant>
 #include <vector>
 
@@ -14,8 +13,15 @@
 namespace pumice::detail {
 
 struct Json {
+  struct Member;
   using Array = std::vector<Json>;
-  using Object = std::vector<std::pair<std::string, Json>>;
+  using Object = std::vector<Member>;
+
+  // Defined where Member is complete.
+  Json();
+  Json(Json&&) noexcept;
+  Json& operator=(Json&&) noexcept;
+  ~Json();
 
   std::variant<std::monostate, bool, std::int64_t, double, std::string, Array, Object> value;
 
@@ -29,6 +35,11 @@ struct Json {
   const std::string& name(std::string_view what) const;
   const Array& array(std::string_view what) const;
   const Object& object(std::string_view what) const;
+};
+
+struct Json::Member {
+  std::string key;
+  Json json;
 };
 
 /// Refuses repeated keys, deep nesting and more than a million values.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
+#include <utility>
 
 #include "io/text.hpp"
 #include "network/features.hpp"
@@ -112,9 +114,8 @@ class Fuser {
   }
 
   Draft fuse_sum(int first, int second) {
-    if (takes_sums(second) && !(takes_sums(first) && drafts_[first]->layer != nullptr)) {
-      std::swap(first, second);
-    }
+    const bool joins_first_layer = takes_sums(first) && drafts_[first]->layer != nullptr;
+    if (takes_sums(second) && !joins_first_layer) std::swap(first, second);
     Draft draft = continue_from(first, takes_sums(first));
     draft.step.other = second;
     return draft;
@@ -186,12 +187,12 @@ void place_operands(const Graph& graph, int concatenation, const std::vector<int
 void mark_last_uses(const Graph& graph, std::vector<Step>& steps) {
   std::vector<bool> is_read_later(graph.nodes.size());
   for (const GraphOutput& output : graph.outputs) is_read_later[output.node] = true;
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+  for (Step& step : steps | std::views::reverse) {
     // A result that only a concatenation reads is dropped as soon as it is written.
-    for (const int value : {step->result, step->source, step->other}) {
+    for (const int value : {step.result, step.source, step.other}) {
       if (value < 0 || is_read_later[value]) continue;
       is_read_later[value] = true;
-      step->last_uses.push_back(value);
+      step.last_uses.push_back(value);
     }
   }
 }

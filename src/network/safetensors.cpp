@@ -109,7 +109,7 @@ SafetensorsReader::SafetensorsReader(FileBytes file) : file_(std::move(file)) {
 }
 
 const Json& SafetensorsReader::metadata() const {
-  static const Json none{Json::Object()};
+  static const Json none = parse_json("{}", "the metadata");
   const Json* metadata = Members(header_, "the header").find(metadata_key);
   return metadata != nullptr ? *metadata : none;
 }
@@ -117,9 +117,9 @@ const Json& SafetensorsReader::metadata() const {
 NamedTensors SafetensorsReader::tensors() const {
   std::vector<Entry> entries;
   for (const auto& member : header_.object("the header")) {
-    if (member.first == metadata_key) continue;
-    entries.push_back(within("tensor " + in_quotes(member.first),
-                             [&] { return parse_entry(member.first, member.second); }));
+    if (member.key == metadata_key) continue;
+    entries.push_back(within("tensor " + in_quotes(member.key),
+                             [&] { return parse_entry(member.key, member.json); }));
   }
   check_coverage(entries, static_cast<std::int64_t>(file_.size - data_start_));
 

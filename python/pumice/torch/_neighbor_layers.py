@@ -56,17 +56,20 @@ class NeighborConv(_NeighborConv):
         inp_importance: Tensor | None = None,
     ) -> Tensor:
         edges = neighbors_index, neighbors_kernel_index, neighbors_importance, neighbors_row_splits
-        inputs = inp_features, inp_importance
-        return self._add_bias(
-            ops.sparse_conv(
-                self.weight, *inputs, *edges, self.normalize, allow_tf32=self.allow_tf32
-            )
+        sums = ops.sparse_conv(
+            self.weight,
+            inp_features,
+            inp_importance,
+            *edges,
+            self.normalize,
+            allow_tf32=self.allow_tf32,
         )
+        return self._add_bias(sums)
 
 
 class NeighborConvTranspose(_NeighborConv):
-    """`ops.sparse_conv_transpose` with its filters and a bias. To normalise, it needs one of the two
-    `inp_neighbors_` arguments."""
+    """`ops.sparse_conv_transpose` with its filters and a bias. To normalise, it needs one of the
+    two `inp_neighbors_` arguments."""
 
     def forward(
         self,

@@ -206,6 +206,7 @@ def test_models_that_cannot_take_points_say_so(path):
         pumice.load(path)(np.zeros((1, 4)))
 
 
+@pytest.mark.usefixtures("each_allocator")
 def test_half_weights_from_any_device_and_an_untouched_model(path, torch_device):
     model = pt.Sequential(nn.ReLU(True), pt.SubmanifoldConv(4, 64), nn.BatchNorm1d(64))
     model, x = model.to(torch_device), cloud().to(torch_device)

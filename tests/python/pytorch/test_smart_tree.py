@@ -22,8 +22,8 @@ def weights(test_data):
 @pytest.fixture(scope="module")
 def pine(test_data):
     """A batch of blocks with a margin, of a tree that is centred and stands on y = 0."""
-    scan = pytest.importorskip("laspy").read(test_data / "scans" / "tree_pine.laz")
-    points = np.stack([scan.x, scan.z, -np.asarray(scan.y)], 1)
+    scan = pumice.read_cloud(test_data / "scans" / "tree_pine.laz")
+    points = np.stack([scan["x"], scan["z"], -np.asarray(scan["y"])], 1)
     low, high = points.min(0), points.max(0)
     points = torch.tensor(points - [*np.where([True, False, True], (low + high) / 2, low)]).float()
     features, indices = [], []
