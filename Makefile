@@ -1,6 +1,6 @@
 # Front door for a checkout. Each target sets up what it needs, with its dependencies in .env.
 #
-#   make demo [CLOUD=path]   run a network on a generated scene, or on your own cloud
+#   make demo [CLOUD=path]   classify a generated aerial scan, or your own
 #   make build               leave build/bin/pumice, and a .env/bin/python that imports pumice
 #   make test                the C++ and Python tests; test-large runs those that need gigabytes
 #   make lint [FILES=...]    or one part: lint-format, lint-includes, lint-python, lint-tidy
@@ -47,8 +47,7 @@ env:
 demo: build
 	@mkdir -p $(DEMO)
 	$(if $(CLOUD),,$(WITH_BUILD) $(PYTHON) examples/make_scene.py $(DEMO)/scene.ply)
-	$(BUILD)/bin/pumice init minkunet -o $(DEMO)/net.safetensors
-	$(BUILD)/bin/pumice run $(DEMO)/net.safetensors "$(if $(CLOUD),$$CLOUD,$(DEMO)/scene.ply)" \
+	$(BUILD)/bin/pumice run models/aerial.safetensors "$(if $(CLOUD),$$CLOUD,$(DEMO)/scene.ply)" \
 	  -o $(DEMO)/out.ply --png $(DEMO)/out.png
 
 test: build

@@ -1,4 +1,4 @@
-"""Writes a small generated street as a PLY file: python make_scene.py OUT.ply"""
+"""Writes a generated aerial scan of a street as a PLY file: python make_scene.py OUT.ply"""
 
 import argparse
 from pathlib import Path
@@ -10,6 +10,7 @@ Points = NDArray[np.float64]
 
 HALF_WIDTH = 20.0
 POINTS_PER_SQUARE_METRE = 14
+GROUND, VEGETATION, BUILDING = range(3)
 
 
 def ground(rng: np.random.Generator) -> Points:
@@ -33,24 +34,25 @@ def tree(rng: np.random.Generator, x: float, y: float) -> Points:
     return crown + np.array([x, y, 3 + radius])
 
 
-def scene() -> Points:
-    """Rows of x, y, z and intensity."""
+def scene() -> tuple[Points, NDArray[np.int64]]:
+    """Rows of x, y and z in metres, and the class of each."""
     rng = np.random.default_rng(0)
     surface = ground(rng)
-    intensity = np.full(len(surface), 0.3)
+    classes = np.full(len(surface), GROUND)
     for x, y, height in [(-12, 11, 6), (3, 12, 8), (-9, -12, 5), (11, -11, 7)]:
-        intensity[roof(surface, x, y, height)] = 0.6
+        classes[roof(surface, x, y, height)] = BUILDING
     trees = np.vstack([tree(rng, x, y) for x, y in [(-15, 2), (-6, -2), (5, 3), (14, 1), (15, 13)]])
-    points = np.column_stack([np.vstack([surface, trees]), np.r_[intensity, [0.15] * len(trees)]])
-    noisy: Points = points + rng.normal(0, 0.015, points.shape)
-    return noisy
+    points = np.vstack([surface, trees])
+    return points + rng.normal(0, 0.015, points.shape), np.r_[classes, [VEGETATION] * len(trees)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
     output = parser.parse_args().output
-    points = scene().astype("<f4")
+    positions, classes = scene()
+    intensity = np.array([0.3, 0.15, 0.6])[classes]
+    points = np.column_stack([positions, intensity]).astype("<f4")
     header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
     header += [f"property float {name}" for name in ("x", "y", "z", "intensity")]
     output.write_bytes("\n".join([*header, "end_header\n"]).encode() + points.tobytes())

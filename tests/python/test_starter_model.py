@@ -1,0 +1,51 @@
+"""The committed model, through the command, with laspy as the reader."""
+
+import numpy as np
+import pytest
+
+import make_scene
+from command import ROOT, report
+
+laspy = pytest.importorskip("laspy")
+
+MODEL = ROOT / "models/aerial.safetensors"
+TEST_TILE = "labelled/aerial/test/ign_77055_627760.laz"
+
+
+def accuracy(tile, output, device):
+    report("run", MODEL, tile, "-o", output, "--device", device)
+    truth, predicted = (np.array(laspy.read(path).classification) for path in (tile, output))
+    assert set(predicted) == {2, 5, 6}
+    truth[np.isin(truth, [3, 4])] = 5
+    return np.mean((predicted == truth)[np.isin(truth, [2, 5, 6])])
+
+
+def test_it_is_small_and_needs_only_positions():
+    assert MODEL.stat().st_size < 4_000_000
+    found = report("info", MODEL)
+    assert found["classes"] == ["ground", "vegetation", "building"]
+    assert found["required_fields"] == []
+
+
+def test_the_test_tile(test_data, tmp_path, device):
+    assert accuracy(test_data / TEST_TILE, tmp_path / "out.laz", device) >= 0.94
+
+
+@pytest.mark.parametrize(
+    "shift", [(-770_571.37, -6_277_583.11, -431.53), (19_000_003.29, -25_000_001.73, 8_000.07)]
+)
+def test_the_test_tile_elsewhere_on_earth(test_data, tmp_path, shift):
+    tile = laspy.read(test_data / TEST_TILE)
+    tile.header.offsets = tile.points.offsets = tile.header.offsets + shift
+    tile.write(tmp_path / "moved.las")
+    assert laspy.read(tmp_path / "moved.las").x[0] == pytest.approx(770_575 + shift[0], abs=50)
+    assert accuracy(tmp_path / "moved.las", tmp_path / "out.laz", "cpu") >= 0.94
+
+
+def test_the_demo_scene(tmp_path):
+    points, classes = make_scene.scene()
+    np.save(tmp_path / "scene.npy", points)
+    report("run", MODEL, tmp_path / "scene.npy", "-o", tmp_path / "scores.npy", "--device", "cpu")
+    predicted = np.load(tmp_path / "scores.npy").argmax(axis=1)
+    for index in range(3):
+        assert np.mean(predicted[classes == index] == index) > 0.9
