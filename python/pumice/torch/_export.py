@@ -22,6 +22,7 @@ _FEATURE_KINDS = {"offset", "position", "intensity", "color", "constant"}
 _STORED_DTYPES = {torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16"}
 # In relative norm. float32's allows for PyTorch's use of tf32.
 _TOLERANCES = {torch.float64: 1e-3, torch.float32: 3e-3, torch.float16: 2e-2, torch.bfloat16: 1e-1}
+_STALE = "was changed in place through a view; use the op that returns a new tensor, and `cat`"
 
 
 def export(
@@ -133,17 +134,21 @@ class _Tracer(TorchFunctionMode):
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        followed = [leaf for _, leaf in _leaves([args, kwargs]) if self._graph.follows(leaf)]
+        # Before the call, which may itself work in place.
+        is_stale = any(map(self._graph.is_stale, followed))
         result = func(*args, **kwargs)
         is_property = func.__name__ == "__get__"
         name = (func.__self__ if is_property else func).__name__.strip("_")  # type: ignore[attr-defined]
-        is_followed = any(self._graph.follows(leaf) for _, leaf in _leaves([args, kwargs]))
-        if not is_followed or name in _export_torch.QUERIES:
+        if not followed or name in _export_torch.QUERIES:
             return result
         self._graph.scope, module = self._modules[-1]
         try:
             rule = _export_layers.RULES.get(func) or _export_torch.RULES.get(name)
             if rule is None:
                 raise Unsupported("a model file has no such op")
+            if is_stale:
+                raise Unsupported(f"an operand {_STALE}")
             try:
                 call = inspect.signature(rule).bind(self._graph, result, *args, **kwargs)
             except TypeError:
@@ -183,10 +188,12 @@ class _Result:
         if not error <= tolerance:
             raise ExportError(
                 f"{problem} differs from PyTorch's by {error:.1e} in relative norm; the limit is "
-                f"{tolerance:.0e}. Look for a NaN, or a change in place through a view"
+                f"{tolerance:.0e}. Look for a NaN or an overflow"
             )
 
 
+# Tensors made in inference mode do not count their changes.
+@torch.inference_mode(False)
 def _record(model: nn.Module, example: SparseBase) -> tuple[Recorder, list[_Result]]:
     # The model may change its input in place.
     x = example._with_features(example._features.detach().clone())
@@ -208,6 +215,8 @@ def _record(model: nn.Module, example: SparseBase) -> tuple[Recorder, list[_Resu
                 f"export: the output '{name}' is a {type(leaf).__name__} that is not floats "
                 "computed from the example's features"
             )
+        if graph.is_stale(tensor):
+            raise ExportError(f"export: the output '{name}' {_STALE}")
         results.append(_Result(name, graph.value(tensor), tensor))
     return graph, results
 

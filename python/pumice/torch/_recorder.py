@@ -42,6 +42,7 @@ class Recorder:
         # The path of the module that is running.
         self.scope = ""
         self._values: Any = WeakIdKeyDictionary()
+        self._versions: Any = WeakIdKeyDictionary()
         self._name_counts = Counter(["input"])
         self._voxel_nodes = [("input", sites)]
         self._forward_links: list[tuple[str, Link]] = []
@@ -49,11 +50,16 @@ class Recorder:
 
     def bind(self, tensor: Tensor, value: Value) -> None:
         self._values[tensor] = value
+        self._versions[tensor] = tensor._version
         if tensor.is_floating_point():
             self.dtypes.add(tensor.dtype)
 
     def follows(self, argument: object) -> bool:
         return isinstance(argument, Tensor) and argument in self._values
+
+    def is_stale(self, tensor: Tensor) -> bool:
+        """Whether its memory was written through another tensor since its node made it."""
+        return bool(tensor._version != self._versions[tensor])
 
     def value_or_mask(self, argument: object) -> Value:
         if not self.follows(argument):

@@ -218,12 +218,6 @@ def test_half_weights_from_any_device_and_an_untouched_model(path, torch_device)
     assert x.features.min() < 0
 
 
-def through_a_view(x):
-    f = x.features * 1
-    f[:, :2].relu_()
-    return f
-
-
 @pytest.mark.parametrize(
     ("function", "message"),
     [
@@ -243,7 +237,7 @@ def through_a_view(x):
             "voxels were changed",
         ),
         (lambda x: x.indices, "the output 'output'"),
-        (through_a_view, "differs from PyTorch's"),
+        (lambda x: (x.features * 1e6).exp(), "differs from PyTorch's"),
     ],
 )
 def test_what_cannot_be_exported_is_named(path, function, message):
@@ -251,6 +245,17 @@ def test_what_cannot_be_exported_is_named(path, function, message):
     with pytest.raises(pt.ExportError, match=message):
         pt.export(pt.Sequential(pt.SubmanifoldConv(4, 4), Lambda(function)), cloud(), path)
     assert path.read_text() == "earlier"
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("later", [[], [nn.ReLU()]])
+def test_a_change_through_a_view_is_refused_though_the_example_hides_it(path, mode, later):
+    def limit_two_channels(x):
+        x.features[:, :2].clamp_(-1000, 1000)
+        return x
+
+    with mode(), pytest.raises(pt.ExportError, match="in place through a view"):
+        pt.export(pt.Sequential(Lambda(limit_two_channels), *later), cloud(), path)
 
 
 def test_bad_arguments(path):
