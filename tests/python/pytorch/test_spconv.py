@@ -184,7 +184,10 @@ def test_a_layer_without_outputs_feeds_later_ones(torch_device):
     indices = torch.tensor([[0, 4]], dtype=torch.int32, device=torch_device)
     x = spconv.SparseConvTensor(torch.ones(1, 2, device=torch_device), indices, [5], 1)
     model = spconv.SparseSequential(
-        spconv.SparseConv1d(2, 3, 2, 2), nn.BatchNorm1d(3), spconv.SubMConv1d(3, 4, 3)
+        spconv.SparseConv1d(2, 3, 2, 2),
+        nn.BatchNorm1d(3),
+        nn.Linear(3, 5),
+        spconv.SubMConv1d(5, 4, 3),
     )
     assert model.to(torch_device)(x).dense().tolist() == [[[0, 0]] * 4]
 

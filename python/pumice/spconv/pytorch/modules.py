@@ -19,7 +19,8 @@ class SparseModule(nn.Module):
 
 
 class SparseSequential(SparseModule):
-    """Gives any other module the features, and skips it where there are no rows."""
+    """Gives any other module the features. Where there are no rows it skips the module, as spconv
+    does, unless that has a linear layer, whose channels later layers expect."""
 
     def __init__(self, *args: Any, **kwargs: nn.Module) -> None:
         super().__init__()
@@ -46,9 +47,13 @@ class SparseSequential(SparseModule):
         for module in self:
             if is_spconv_module(module) or not isinstance(input, SparseConvTensor):
                 input = module(input)
-            elif input.features.shape[0] > 0:
+            elif input.features.shape[0] > 0 or _has_linear_layer(module):
                 input = input.replace_feature(module(input.features))
         return input
+
+
+def _has_linear_layer(module: nn.Module) -> bool:
+    return any(isinstance(part, nn.Linear) for part in module.modules())
 
 
 class _OnFeatures(nn.Module):
