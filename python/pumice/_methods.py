@@ -1,5 +1,7 @@
 """Gives Tensor those of its methods that are written in Python."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from pumice import _arrays, _dlpack, _matmul, _protocols, _reductions, _views
@@ -9,6 +11,19 @@ from pumice._core import Tensor, tensor_ops
 def _spread(sizes: tuple[Any, ...]) -> Any:
     """Takes `a.reshape(2, 3)` for `a.reshape((2, 3))`."""
     return sizes[0] if len(sizes) == 1 else sizes
+
+
+def _callable_by_numpy(reduction: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`numpy.sum(a)` calls `a.sum(out=None)`, and `numpy.mean(a)` adds `dtype=None`."""
+
+    @functools.wraps(reduction)
+    def method(*args: Any, **options: Any) -> Tensor:
+        for name in ("dtype", "out"):
+            if options.get(name) is None:
+                options.pop(name, None)
+        return reduction(*args, **options)
+
+    return method
 
 
 _REDUCTIONS = ("sum", "prod", "mean", "min", "max", "any", "all", "argmin", "argmax", "cumsum")
@@ -43,7 +58,7 @@ _METHODS = {
     "__format__": _protocols.formatted,
     "__reduce__": _protocols.pickled,
     "__copy__": Tensor.copy,
-    **{name: getattr(_reductions, name) for name in _REDUCTIONS},
+    **{name: _callable_by_numpy(getattr(_reductions, name)) for name in _REDUCTIONS},
 }
 
 for _name, _method in _METHODS.items():

@@ -19,6 +19,14 @@ def test_numpy_asarray_gives_numbers(device, dtype):
     assert result.tolist() == array.tolist()
 
 
+@pytest.mark.parametrize("name", ["sum", "prod", "mean", "min", "max", "any", "all", "cumsum"])
+def test_numpys_reductions_take_a_tensor(device, name):
+    array, reduce = np.arange(6, dtype=np.float32).reshape(2, 3), getattr(np, name)
+    tensor = pumice.asarray(array, device=device)
+    np.testing.assert_array_equal(reduce(tensor), reduce(array), strict=True)
+    np.testing.assert_array_equal(reduce(tensor, axis=1), reduce(array, axis=1), strict=True)
+
+
 def test_foreign_byte_order_and_packed_fields_are_copied():
     assert pumice.asarray(np.array([1, 258], ">i4")).numpy().tolist() == [1, 258]
     records = np.array([(1, 2.5), (3, 4.5)], "u1,f8")
