@@ -96,6 +96,11 @@ void bench(const Arguments& arguments) {
                                ? generated_scan()
                                : read_cloud(inputs.cloud, read_options(arguments)).positions();
   const Model model = inputs.model.empty() ? Model::minkunet() : Model::load(inputs.model);
+  if (model.voxel_size() == 0) {
+    throw Error(ErrorKind::value,
+                "the model takes only ready voxels; export it with a voxel size and its features "
+                "to time it on a cloud");
+  }
   const Runner runner(model, compute.device, compute.precision);
 
   const std::int64_t points = positions.shape(0);

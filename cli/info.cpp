@@ -104,8 +104,10 @@ void describe_model(const Model& model, Report& report) {
   report.add("parameters", model.parameter_count());
   report.member("trained", model.is_trained());
   report.row("weights", model.is_trained() ? "trained" : "untrained (random)");
-  report.member("voxel_size", model.voxel_size());
-  report.row("voxel size", shortest(model.voxel_size()));
+  const bool takes_points = model.voxel_size() > 0;
+  report.member("voxel_size", takes_points ? Json(model.voxel_size()) : Json());
+  report.row("voxel size",
+             takes_points ? shortest(model.voxel_size()) : "none: it takes only ready voxels");
   add_names("input_channels", "input channels", model.input_channels());
   add_names("required_fields", "required fields", model.required_fields());
   report.add("output_channels", model.output_channels());

@@ -1,5 +1,6 @@
 """The commands other than `run`."""
 
+import json
 import sys
 from subprocess import check_call
 
@@ -94,6 +95,18 @@ def test_bench(tmp_path, device):
     assert found["voxels"] == len(np.unique(np.floor(points[:, :3] / 0.25), axis=0))
     assert 0 < found["min_ms"] <= found["median_ms"] <= found["max_ms"]
     assert found["peak_host_bytes"] > 1e6
+
+
+def test_a_model_that_takes_only_ready_voxels(tmp_path):
+    graph = {"nodes": [{"name": "out", "op": "relu", "inputs": ["input"]}], "outputs": ["out"]}
+    entries = {"version": 1, "graph": graph, "voxel_input": {"dims": 2, "channels": 1}}
+    metadata = {f"pumice.{key}": json.dumps(value) for key, value in entries.items()}
+    header = json.dumps({"__metadata__": metadata}).encode()
+    model = tmp_path / "net.safetensors"
+    model.write_bytes(len(header).to_bytes(8, "little") + header)
+    assert report("info", model)["voxel_size"] is None
+    assert "only ready voxels" in succeed("info", model).stdout
+    assert "only ready voxels" in refuse("bench", model, "--device", "cpu")
 
 
 def test_bench_defaults(tmp_path):
