@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include <pumice/error.hpp>
+#include <pumice/ops/elementwise.hpp>
+#include <pumice/ops/reductions.hpp>
 
 #include "file_options.hpp"
 #include "files.hpp"
@@ -37,6 +39,15 @@ bool has_asprs_classes(const Tensor& codes) {
   return std::ranges::any_of(codes.to_vector<float>(), [](float code) { return code > 1; });
 }
 
+std::vector<std::string> overflow_warnings(const Prediction& prediction, Precision precision) {
+  if (precision != Precision::float16) return {};
+  const auto finite = sum(all(isfinite(prediction.scores), 1)).item<std::int64_t>();
+  const std::int64_t overflowed = prediction.scores.shape(0) - prediction.skipped_points - finite;
+  if (overflowed == 0) return {};
+  return {"the scores of " + std::to_string(overflowed) +
+          " point(s) overflowed float16; use --dtype bfloat16 or float32"};
+}
+
 }  // namespace
 
 FileRun::FileRun(Arguments arguments)
@@ -60,6 +71,7 @@ Outcome FileRun::finish(const Runner& runner, const PointCloud& cloud) {
                   .stages = prediction.stages,
                   .warnings = cloud.metadata().warnings};
   append(outcome.warnings, unit_warnings(cloud));
+  append(outcome.warnings, overflow_warnings(prediction, runner.precision()));
   if (outcome.skipped_points > 0) {
     outcome.warnings.push_back(std::to_string(outcome.skipped_points) +
                                " point(s) are not finite, and got no class");
