@@ -30,5 +30,7 @@ target_link_libraries(pumice_sycl PRIVATE ${PUMICE_CORE_LIBRARY})
 get_filename_component(compiler_folder ${CMAKE_CXX_COMPILER} DIRECTORY)
 get_filename_component(runtime_folder ${compiler_folder}/../lib ABSOLUTE)
 file(RELATIVE_PATH runtime_from_plugin ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${runtime_folder})
-set_target_properties(pumice_sycl PROPERTIES BUILD_RPATH "$ORIGIN/${runtime_from_plugin}"
-                                             LINK_DEPENDS_NO_SHARED ON)
+# The relative path serves a checkout that has moved, and the absolute one an installation.
+set_target_properties(
+  pumice_sycl PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/${runtime_from_plugin};${runtime_folder}"
+                         BUILD_WITH_INSTALL_RPATH ON LINK_DEPENDS_NO_SHARED ON)

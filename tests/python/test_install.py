@@ -1,0 +1,81 @@
+"""Installs the build, moves the prefix, and uses it from outside the checkout."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pumice
+from command import COMMAND, ROOT, SMALL_MODEL, scan
+
+BUILD = Path(COMMAND).parents[1]
+
+
+def run(*words):
+    result = subprocess.run(list(map(str, words)), capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    if not shutil.which("cmake") or not (BUILD / "cmake_install.cmake").exists():
+        pytest.skip("needs CMake and a build folder")
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved here")
+
+
+def build_example(name, prefix, folder):
+    shutil.copytree(ROOT / "examples" / name, folder, dirs_exist_ok=True)
+    run("cmake", "-S", folder, "-B", folder / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", folder / "build")
+    return folder / "build"
+
+
+@pytest.fixture(scope="module")
+def example(prefix, tmp_path_factory):
+    return build_example("run_model", prefix, tmp_path_factory.mktemp("project")) / "run_model"
+
+
+@pytest.fixture(scope="module")
+def kernels(prefix, tmp_path_factory):
+    return build_example("kernel", prefix, tmp_path_factory.mktemp("project"))
+
+
+@pytest.mark.large
+def test_another_project_builds_a_kernel(kernels, device):
+    printed = run(kernels / f"kernel_{device.partition(':')[0]}", device)
+    assert printed.count("10000000 of 10000000 values") == 2
+
+
+def test_another_project_runs_a_model(example, device, tmp_path):
+    points = scan()
+    np.save(tmp_path / "scan.npy", points)
+    printed = run(example, SMALL_MODEL, tmp_path / "scan.npy", device)
+
+    model = pumice.load(SMALL_MODEL, device=device)
+    counts = np.bincount(np.asarray(model(points)).argmax(axis=1), minlength=3)
+    assert printed.splitlines() == [
+        f"{name}: {count}" for name, count in zip(model.class_names, counts, strict=True)
+    ]
+
+
+def test_the_command_lists_the_same_devices(prefix):
+    def devices(command):
+        return [line for line in run(command, "devices").splitlines() if "libpumice" not in line]
+
+    assert devices(prefix / "bin/pumice") == devices(COMMAND)
+
+
+def test_no_binary_looks_in_the_build_folder_or_the_working_directory(prefix):
+    binaries = [prefix / "bin/pumice", *prefix.glob("lib/*.so")]
+    assert len(binaries) == 1 + len(list(BUILD.glob("lib/libpumice*.so")))
+    for binary in binaries:
+        (line,) = (x for x in run("readelf", "-d", binary).splitlines() if "PATH)" in x)
+        for folder in line.partition("[")[2].removesuffix("]").split(os.pathsep):
+            assert folder.startswith(("/", "$ORIGIN"))
+            assert not Path(folder).is_relative_to(BUILD)
