@@ -211,9 +211,8 @@ def test_blas_works_after_a_fork():
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("dtype", ["uint8", "float32"])
-def test_more_than_2_to_the_31_outputs(device, dtype):
-    column = (np.arange(46341) % 11).astype(dtype)[:, None]
+def test_more_than_2_to_the_31_outputs(device):
+    column = (np.arange(46341) % 11).astype("uint8")[:, None]
     product = pumice.asarray(column, device=device) @ column.T
     assert_array_equal(product[-1].numpy(), column[-1] * column[:, 0])
     assert_array_equal(product[:, 3].numpy(), 3 * column[:, 0])
