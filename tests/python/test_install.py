@@ -20,7 +20,7 @@ def run(*words):
     return result.stdout
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def prefix(tmp_path_factory):
     if not shutil.which("cmake") or not (BUILD / "cmake_install.cmake").exists():
         pytest.skip("needs CMake and a build folder")
@@ -36,12 +36,12 @@ def build_example(name, prefix, folder):
     return folder / "build"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def example(prefix, tmp_path_factory):
     return build_example("run_model", prefix, tmp_path_factory.mktemp("project")) / "run_model"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def kernels(prefix, tmp_path_factory):
     return build_example("kernel", prefix, tmp_path_factory.mktemp("project"))
 
