@@ -2,20 +2,20 @@
 
     python bench/gpu.py SCANS [SECTION ...]
 
-SCANS is the folder that workloads.py describes. spconv-triton is on PyPI.
+SCANS is the folder that workloads.py describes. The peer is any module with spconv's API; spconv-triton
+is on PyPI, and takes about half an hour to tune its kernels the first time.
 """
 
-import argparse
 import importlib
 import statistics
 from pathlib import Path
-from types import ModuleType
 
 import network
 import tensor_ops
 import torch
 import workloads
 from layers import Layer, count_pairs
+from sections import run_sections
 from timing import heading, kernel_times, require_close, row, wall_times
 from trainable import training_step
 
@@ -29,9 +29,9 @@ TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 2e-2, torch.float32: 3e-3}
 
 
 class Suite:
-    def __init__(self, scans: Path, peer: ModuleType) -> None:
+    def __init__(self, scans: Path, peer: str) -> None:
         self._scans = scans
-        self._modules = {"pumice": pumice.spconv.pytorch, "peer": peer}
+        self._modules = {"pumice": pumice.spconv.pytorch, "peer": importlib.import_module(peer)}
         self._voxels = workloads.standard(scans)
 
     def _compare(
@@ -125,18 +125,6 @@ class Suite:
         tensor_ops.compare_on_gpu(self._voxels["L1"])
 
 
-def main() -> None:
-    sections = [name for name in vars(Suite) if not name.startswith("_")]
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("scans", type=Path)
-    parser.add_argument("sections", nargs="*", choices=sections, help="default: all")
-    parser.add_argument("--peer", default="spconv_triton.pytorch", help="a module with spconv's API")
-    arguments = parser.parse_args()
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, peer {arguments.peer}")
-    suite = Suite(arguments.scans, importlib.import_module(arguments.peer))
-    for section in arguments.sections or sections:
-        getattr(suite, section)()
-
-
 if __name__ == "__main__":
-    main()
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    run_sections(Suite, __doc__, peer="spconv_triton.pytorch")

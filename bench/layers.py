@@ -1,5 +1,7 @@
 """One layer in spconv or a module with its API, and its useful work."""
 
+import functools
+from collections.abc import Callable
 from types import ModuleType
 
 import torch
@@ -56,6 +58,19 @@ class Layer:
     def forward_and_backward(self) -> list[torch.Tensor]:
         out = self.call()
         return [out, *torch.autograd.grad(out, (self.features, self.module.weight), self._gradient)]
+
+    def gradient_calls(self) -> dict[str, Callable[[], object]]:
+        """Each computes one gradient alone."""
+        calls: dict[str, Callable[[], object]] = {}
+        both = {"features": self.features, "filter": self.module.weight}
+        for name, wanted in both.items():
+            for tensor in both.values():
+                tensor.requires_grad_(tensor is wanted)
+            calls[name] = functools.partial(
+                torch.autograd.grad, self.call(), wanted, self._gradient, retain_graph=True
+            )
+        self.features.requires_grad_()
+        return calls
 
 
 def count_pairs(spconv: ModuleType, voxels: Voxels, device: str) -> int:

@@ -37,8 +37,8 @@ def read_voxels(scan: Path, voxel_size: float) -> reference.Voxels:
     return reference.voxelize(np.hstack([scaled, points[:, 3:]]), 1)
 
 
-def compare(scan: Path, device: str, dtype: str, peers: list[str], runs: int) -> None:
-    """`peers` names modules with spconv's API."""
+def compare(scan: Path, device: str, dtype: str, peers: list[str], runs: int) -> float:
+    """Returns the runner's time. `peers` names modules with spconv's API."""
     contents = reference.minkunet()
     file, model = reference.ModelFile(contents), pumice.load(contents, device, dtype)
     voxels = read_voxels(scan, file.voxel_size)
@@ -63,6 +63,7 @@ def compare(scan: Path, device: str, dtype: str, peers: list[str], runs: int) ->
     heading(title, "Library", "Wall, ms", "Ratio", "Error")
     for name, time, error in zip(contenders, times, errors, strict=True):
         row(name, time / 1000, time / times[0], f"{error:.0e}")
+    return times[0]
 
 
 def main() -> None:

@@ -28,8 +28,14 @@ struct PackFilter {
   FilterLayout layout;
   To* packed;
 
+  /// A run along the inputs, of `layout.in_multiple` elements.
+  struct alignas(16) Vector {
+    static constexpr int size = 16 / sizeof(To);
+    To at[size];
+  };
+
   PUMICE_HD bool runs_along_out() const { return layout.in_multiple == 1; }
-  PUMICE_HD int run() const { return runs_along_out() ? layout.panel : layout.in_multiple; }
+  PUMICE_HD int run() const { return runs_along_out() ? layout.panel : int{Vector::size}; }
 
   PUMICE_HD void operator()(std::int64_t item) const {
     const int runs_per_panel = layout.padded_in(in_channels) * layout.panel / run();
@@ -46,13 +52,22 @@ struct PackFilter {
       in = inside / vectors / layout.panel * layout.stage_channels +
            swizzled_vector(row, inside % vectors, vectors) * run();
     }
-    for (int i = 0; i < run(); ++i, ++(runs_along_out() ? out : in)) {
-      const To value =
-          in < in_channels && out < out_channels
-              ? static_cast<To>(weights[tap * tap_stride + in * in_stride + out * out_stride])
-              : To{};
-      packed[item * run() + i] = layout.stage_channels > 0 ? for_tensor_cores(value) : value;
+    const From* tap_weights = weights + tap * tap_stride;
+    const auto element = [&](int from, int to) {
+      return from < in_channels && to < out_channels
+                 ? static_cast<To>(tap_weights[from * in_stride + to * out_stride])
+                 : To{};
+    };
+    if (runs_along_out()) {
+      for (int i = 0; i < run(); ++i) packed[item * run() + i] = element(in, out + i);
+      return;
     }
+    Vector vector;
+    for (int i = 0; i < Vector::size; ++i) {
+      const To value = element(in + i, out);
+      vector.at[i] = layout.stage_channels > 0 ? for_tensor_cores(value) : value;
+    }
+    reinterpret_cast<Vector*>(packed)[item] = vector;
   }
 };
 
