@@ -14,6 +14,7 @@
 
 #include <pumice/io.hpp>
 #include <pumice/sparse.hpp>
+#include <pumice/views.hpp>
 
 namespace {
 
@@ -123,6 +124,11 @@ int main(int argc, char** argv) try {
       time_on_fresh_rows([](const auto& rows) { submanifold_map(rows); }) - import,
       time_on_fresh_rows(convolve) - import - microseconds(device, [&] { convolve(levels[0]); }),
       time_on_fresh_rows([&](const auto& rows) { strided_map(rows, halve); }) - import);
+
+  const auto few = submanifold_map(sparse::Coordinates(slice(levels[0].indices(), 0, 0, 1)));
+  const Tensor one_row = slice(column, 0, 0, 1);
+  std::printf("one cached layer on one row %.1f\n",
+              microseconds(device, [&] { conv(one_row, narrow, few); }));
 
   for (const Case& layer : parse_cases(argv + 4, argv + argc)) {
     while (levels.size() <= layer.level)

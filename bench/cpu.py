@@ -47,8 +47,7 @@ class Suite:
         pairs = count_pairs(drop_in, self._voxels, "cpu")
         for channels in (32, 64, 128, 256):
             layer, peer = self._layer(channels), self._layer(channels, peer=True)
-            # spconv's CPU build has a race between threads.
-            with reference.torch_threads(1):
+            with reference.serial_spconv():
                 require_close(layer.forward(), peer.forward(), 1e-5)
             calls = {"forward": layer.forward, **layer.gradient_calls()}
             *ours, theirs, dense = wall_times(calls | {"spconv": peer.forward, "dense": self._sgemm}, "cpu", 7)
@@ -64,7 +63,7 @@ class Suite:
     def geometry(self) -> None:
         heading("Geometry on L1", "Work", "Pumice, ms", "spconv, ms", "Ratio")
         points = torch.from_numpy(reference.read_kitti(self._scan))
-        voxelizer = self._spconv.utils.PointToVoxel([0.05] * 3, [-80, -80, -12, 80, 80, 4], 4, len(points), 5)
+        voxelizer = importlib.import_module("spconv.pytorch.utils").PointToVoxel([0.05] * 3, [-80, -80, -12, 80, 80, 4], 4, len(points), 5)
         indices = torch.from_numpy(self._voxels)
         extent = (self._voxels[:, 1:].max(axis=0) + 1).tolist()
         features, layer = torch.ones(len(indices), 1), pt.SubmanifoldConv(1, 1)

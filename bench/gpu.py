@@ -21,6 +21,7 @@ from trainable import training_step
 
 import pumice.spconv.constants
 import pumice.spconv.pytorch
+import pumice.torch as pt
 
 WIDTHS = (32, 64, 128, 256)
 # An H100's measured ceilings, in FLOP and bytes per microsecond.
@@ -119,7 +120,12 @@ class Suite:
         for name, module in self._modules.items():
             layer = Layer(module, self._voxels["L1"][:64], (32, 32), torch.float16, "cuda")
             with torch.no_grad():
-                row(name, *wall_times({name: layer.call}, "cuda", 9, 200))
+                row(module.__name__, *wall_times({name: layer.call}, "cuda", 9, 200))
+        indices = torch.from_numpy(self._voxels["L1"][:64]).cuda()
+        x = pt.SparseTensor(torch.rand(64, 32, device="cuda").half(), indices)
+        own = pt.SubmanifoldConv(32, 32, bias=False).cuda().half()
+        with torch.no_grad():
+            row("pumice.torch", *wall_times({"own": lambda: own(x)}, "cuda", 9, 200))
 
     def ops(self) -> None:
         tensor_ops.compare_on_gpu(self._voxels["L1"])

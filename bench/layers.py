@@ -41,8 +41,7 @@ class Layer:
         self._gradient = torch.randn(len(voxels), channels[1], device=device).to(dtype)
 
     def _fresh_input(self) -> object:
-        indices = self._indices.clone()
-        return self._spconv.SparseConvTensor(self.features, indices, self._extent, self._batches)
+        return self._spconv.SparseConvTensor(self.features, self._indices, self._extent, self._batches)
 
     def call(self) -> torch.Tensor:
         return self.module(self._input).features

@@ -52,7 +52,7 @@ def compare(scan: Path, device: str, dtype: str, peers: list[str], runs: int) ->
 
     contenders: dict[str, Call] = {"Pumice's runner": lambda: model.run_voxels(indices, features)}
     peer_device = model.device if model.device.startswith("cuda") else "cpu"
-    for name in peers:
+    for name in dict.fromkeys(peers):
         module = importlib.import_module(name)
         peer = reference.SpconvNetwork(file, module, peer_device, getattr(torch, dtype))
         run = contenders[name] = peer.prepare(voxels.indices, voxels.features)

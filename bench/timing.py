@@ -35,7 +35,7 @@ def wall_times(contenders: dict[str, Call], device: str, runs: int, calls: int =
 
 def _busy_time(call: Call, calls: int) -> float:
     """The GPU's own time for one call, without gaps. Work that overlaps counts once."""
-    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+    with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
         for _ in range(calls):
             call()
         torch.cuda.synchronize()
@@ -69,6 +69,7 @@ def row(*cells: object) -> None:
     print("| " + " | ".join(map(text, cells)) + " |", flush=True)
 
 
+@torch.no_grad()
 def require_close(actual: Iterable[torch.Tensor], expected: Iterable[torch.Tensor], tolerance: float) -> None:
     for ours, theirs in zip(actual, expected, strict=True):
         error = float((ours.double() - theirs.double()).norm() / theirs.double().norm())

@@ -90,7 +90,7 @@ def training_step(spconv: ModuleType | None, voxels: Voxels) -> Callable[[], Non
 
     def step() -> None:
         with torch.autocast("cuda", torch.float16):
-            scores = model(make(features, indices.clone(), extent, 1))
+            scores = model(make(features, indices, extent, 1))
         scores.float().square().mean().backward()
         model.zero_grad()
 

@@ -136,7 +136,8 @@ Tensor Coordinates::find(const Tensor& queries) const {
                  "; expected int32 [count, ", dims() + 1, "]");
   }
   const Stream& stream = detail::op_stream("find", indices(), queries);
-  const Tensor dense = queries.contiguous();
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(queries.data()) % 16 == 0;
+  const Tensor dense = is_aligned ? queries.contiguous() : queries.copy();
   Tensor rows = empty({dense.shape(0)}, DType::int32, device());
   detail::for_each_item(stream, rows.size(),
                         detail::FindCells{set_->lookup(stream), detail::cell_array(dense),

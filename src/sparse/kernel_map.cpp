@@ -25,8 +25,9 @@ Tensor look_up_neighbours(const Stream& stream, CoordinateSet& set, const GridWi
     backend_of(stream).fill_bytes(stream, &map_table(table).at(centre + 1, 0), 0xff,
                                   mirrored * sizeof(std::int32_t));
   }
-  for_each_item(stream, set.rows,
-                LookUpNeighbours{set.lookup(stream), window, centre, mirror, map_table(table)});
+  const CellLookup lookup = set.lookup(stream);
+  const LookUpTaps look_up{lookup, lookup.cells, window, map_table(table), centre, mirror};
+  for_each_item(stream, look_up.items(), look_up);
   return table;
 }
 
@@ -34,8 +35,8 @@ Tensor look_up_taps(std::string_view op, const Stream& stream, CoordinateSet& fi
                     CoordinateSet& coarse, const GridWindow& window) {
   fine_bounds(op, window, coarse.bounds);
   Tensor table = empty({window.taps(), coarse.rows}, DType::int32, fine.device);
-  for_each_item(stream, coarse.rows,
-                LookUpTaps{fine.lookup(stream), coarse.cells(stream), window, map_table(table)});
+  const LookUpTaps look_up{fine.lookup(stream), coarse.cells(stream), window, map_table(table)};
+  for_each_item(stream, look_up.items(), look_up);
   return table;
 }
 

@@ -48,9 +48,14 @@ struct FindBounds {
         seen.high[c] = greater(seen.high[c], counts ? form : 0);
       }
     }
+    // Every load before any atomic, which a GPU would otherwise wait on one by one.
     for (int c = 0; c < max_columns; ++c) {
-      CellSummary::raise(summary->low[c], seen.low[c]);
-      CellSummary::raise(summary->high[c], seen.high[c]);
+      if (seen.low[c] <= kernel::atomic_load(summary->low + c)) seen.low[c] = 0;
+      if (seen.high[c] <= kernel::atomic_load(summary->high + c)) seen.high[c] = 0;
+    }
+    for (int c = 0; c < max_columns; ++c) {
+      if (seen.low[c] != 0) kernel::atomic_max(summary->low + c, seen.low[c]);
+      if (seen.high[c] != 0) kernel::atomic_max(summary->high + c, seen.high[c]);
     }
   }
 };
@@ -64,11 +69,15 @@ struct ImportCells {
   CellSummary* summary;
 
   PUMICE_HD void operator()(std::int64_t row) const {
-    bool fits = indices[row * cells.columns] >= 0;
-    for (std::int64_t i = row * cells.columns; i < (row + 1) * cells.columns; ++i) {
-      cells.values[i] = static_cast<std::int32_t>(indices[i]);
-      fits &= cells.values[i] == indices[i];
+    const Index* given = indices + row * cells.columns;
+    Cell cell{};
+    bool fits = given[0] >= 0;
+    for (int c = 0; c < max_columns; ++c) {
+      if (c >= cells.columns) continue;
+      cell.column[c] = static_cast<std::int32_t>(given[c]);
+      fits &= cell.column[c] == given[c];
     }
+    cells.store(row, cell);
     if (!fits) summary->reject(row);
   }
 };

@@ -27,12 +27,21 @@ struct Cell {
 /// Marks a row that holds no cell. Real batches are not negative.
 inline constexpr std::int32_t no_batch = -1;
 
-/// A dense int32 [rows, columns] array.
+/// A dense int32 [rows, columns] array, aligned to 16 bytes.
 struct CellArray {
+  /// The usual row, which one access moves.
+  struct [[gnu::may_alias]] alignas(16) Cell3d {
+    std::int32_t batch, x, y, z;
+  };
+
   std::int32_t* values;
   int columns;
 
   PUMICE_HD Cell load(std::int64_t row) const {
+    if (columns == 4) {
+      const Cell3d read = reinterpret_cast<const Cell3d*>(values)[row];
+      return {{read.batch, read.x, read.y, read.z}};
+    }
     Cell cell{};
     for (int c = 0; c < max_columns; ++c) {
       if (c < columns) cell.column[c] = values[row * columns + c];
@@ -41,16 +50,19 @@ struct CellArray {
   }
 
   PUMICE_HD void store(std::int64_t row, const Cell& cell) const {
+    if (const std::int32_t* at = cell.column; columns == 4) {
+      reinterpret_cast<Cell3d*>(values)[row] = {at[0], at[1], at[2], at[3]};
+      return;
+    }
     for (int c = 0; c < max_columns; ++c) {
       if (c < columns) values[row * columns + c] = cell.column[c];
     }
   }
 
   PUMICE_HD bool holds(std::int64_t row, const Cell& cell) const {
+    const Cell held = load(row);
     bool same = true;
-    for (int c = 0; c < max_columns; ++c) {
-      if (c < columns) same &= values[row * columns + c] == cell.column[c];
-    }
+    for (int c = 0; c < max_columns; ++c) same &= held.column[c] == cell.column[c];
     return same;
   }
 
@@ -78,23 +90,21 @@ struct GridWindow {
   PUMICE_HD int taps() const { return axis[0].size * axis[1].size * axis[2].size * axis[3].size; }
   friend bool operator==(const GridWindow&, const GridWindow&) = default;
 
-  /// Calls `visit(tap, fine cell)` for the first `count` taps.
+  /// A line is the taps that differ only on the last two axes.
+  PUMICE_HD int taps_per_line() const { return axis[2].size * axis[3].size; }
+
+  /// Calls `visit(tap, fine cell)` for each tap of a line.
   template <class Visit>
-  PUMICE_HD void for_each_tap(const Cell& coarse, int count, const Visit& visit) const {
+  PUMICE_HD void for_each_tap(const Cell& coarse, int line, const Visit& visit) const {
     Cell fine = coarse;
-    int tap = 0;
-    for (int a = 0; a < axis[0].size; ++a) {
-      fine.column[1] = axis[0].fine(coarse.column[1], a);
-      for (int b = 0; b < axis[1].size; ++b) {
-        fine.column[2] = axis[1].fine(coarse.column[2], b);
-        for (int c = 0; c < axis[2].size; ++c) {
-          fine.column[3] = axis[2].fine(coarse.column[3], c);
-          for (int d = 0; d < axis[3].size; ++d) {
-            if (tap == count) return;
-            fine.column[4] = axis[3].fine(coarse.column[4], d);
-            visit(tap++, fine);
-          }
-        }
+    fine.column[1] = axis[0].fine(coarse.column[1], line / axis[1].size);
+    fine.column[2] = axis[1].fine(coarse.column[2], line % axis[1].size);
+    int tap = line * taps_per_line();
+    for (int c = 0; c < axis[2].size; ++c) {
+      fine.column[3] = axis[2].fine(coarse.column[3], c);
+      for (int d = 0; d < axis[3].size; ++d) {
+        fine.column[4] = axis[3].fine(coarse.column[4], d);
+        visit(tap++, fine);
       }
     }
   }

@@ -26,7 +26,7 @@ struct GeometryJob {
       MakeSortKeys<std::uint64_t>, MarkGroupStarts, WriteGroups, QuantizePoints<float>,
       QuantizePoints<double>, AveragePoints<float>, AveragePoints<double>, SpreadRows<std::uint8_t>,
       SpreadRows<std::uint16_t>, SpreadRows<std::uint32_t>, SpreadRows<std::uint64_t>, InsertCells,
-      FindCells, LookUpTaps, LookUpNeighbours, ProposeOutputs, LinkProposals, SwapEnds,
+      FindCells, LookUpTaps, ProposeOutputs, LinkProposals, SwapEnds,
       MakeTapMasks, ArrangeTiles, PackFilter<std::uint16_t>, PackFilter<std::uint32_t>,
       PackFilter<std::uint64_t>, PackFilter<float, Float16>, PackFilter<float, BFloat16>,
       CountPairs, WritePairs, DealShares, CheckSplits, WeighEdges<float>, WeighEdges<double>,

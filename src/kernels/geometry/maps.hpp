@@ -56,40 +56,32 @@ struct FindCells {
   PUMICE_HD void operator()(std::int64_t i) const { rows[i] = lookup.find(queries.load(i)); }
 };
 
-/// Item: a coarse row.
+/// Item: a line of taps of a coarse row, rows fastest.
 struct LookUpTaps {
-  static constexpr int cost = 300;
+  static constexpr int cost = 80;
   CellLookup fine;
   CellArray coarse;
   GridWindow window;
   MapTable table;
+  /// In a submanifold map, the tap by which each row reads itself. Otherwise -1.
+  int centre = -1;
+  /// In a symmetric window over distinct cells, finding a neighbour also shows that this row is the
+  /// neighbour's opposite tap, which halves the lookups. Taps past the centre must start as -1.
+  bool mirror = false;
 
-  PUMICE_HD void operator()(std::int64_t row) const {
-    window.for_each_tap(coarse.load(row), window.taps(),
-                        [&](int tap, const Cell& cell) { table.at(tap, row) = fine.find(cell); });
+  std::int64_t items() const {
+    return table.rows * ceil_div(mirror ? centre + 1 : window.taps(), window.taps_per_line());
   }
-};
 
-/// Item: a row. In a symmetric window over distinct cells, finding a neighbour also shows that this
-/// row is the neighbour's opposite tap, which halves the lookups. Those taps must start as -1.
-struct LookUpNeighbours {
-  static constexpr int cost = 300;
-  CellLookup lookup;
-  GridWindow window;
-  int centre;
-  bool mirror;
-  MapTable table;
-
-  PUMICE_HD void operator()(std::int64_t row) const {
-    const int taps = window.taps();
-    const auto self = static_cast<std::int32_t>(row);
-    window.for_each_tap(lookup.cells.load(row), mirror ? centre : taps,
-                        [&](int tap, const Cell& cell) {
-                          const std::int32_t found = lookup.find(cell);
-                          table.at(tap, row) = found;
-                          if (mirror && found >= 0) table.at(taps - 1 - tap, found) = self;
-                        });
-    table.at(centre, row) = self;
+  PUMICE_HD void operator()(std::int64_t item) const {
+    const auto line = static_cast<int>(item / table.rows);
+    const auto row = static_cast<std::int32_t>(item - line * table.rows);
+    window.for_each_tap(coarse.load(row), line, [&](int tap, const Cell& cell) {
+      if (mirror && tap > centre) return;
+      const std::int32_t found = tap == centre ? row : fine.find(cell);
+      table.at(tap, row) = found;
+      if (mirror && found >= 0) table.at(2 * centre - tap, found) = row;
+    });
   }
 };
 

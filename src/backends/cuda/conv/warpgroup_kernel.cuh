@@ -14,7 +14,7 @@
 
 namespace pumice::detail::cuda_target {
 
-template <int Rows, int Columns, int RowBytes, int GatherWarps = 4>
+template <int Rows, int Columns, int RowBytes, int GatherWarps = 4, int Queue = 6>
 struct WarpgroupShape {
   static constexpr int rows = Rows;
   static constexpr int columns = Columns;
@@ -29,7 +29,7 @@ struct WarpgroupShape {
   static constexpr int stage_bytes = (rows + columns) * row_bytes;
   static constexpr int stages = lesser(8, (216 << 10) / stage_bytes);
   static constexpr int stage_alignment = 1024;
-  static constexpr int queued_taps = 6;
+  static constexpr int queued_taps = Queue;
 };
 
 /// One tap of a tile, or one stage of that.
