@@ -10,7 +10,6 @@ import functools
 import importlib
 from pathlib import Path
 
-import network
 import numpy as np
 import open3d_peer
 import reference
@@ -21,6 +20,7 @@ from layers import Layer, count_pairs
 from sections import run_sections
 from timing import heading, require_close, row, wall_times
 
+import network
 import pumice
 import pumice.spconv.pytorch as drop_in
 import pumice.torch as pt
@@ -43,14 +43,23 @@ class Suite:
 
     def layers(self) -> None:
         rates = [f"{name}, % of SGEMM" for name in ("Forward", "Features", "Filter")]
-        heading("A layer on L1 and its gradients", "Channels", "ms", "spconv, ms", *rates, "SGEMM, GFLOP/s")
+        heading(
+            "A layer on L1 and its gradients",
+            "Channels",
+            "ms",
+            "spconv, ms",
+            *rates,
+            "SGEMM, GFLOP/s",
+        )
         pairs = count_pairs(drop_in, self._voxels, "cpu")
         for channels in (32, 64, 128, 256):
             layer, peer = self._layer(channels), self._layer(channels, peer=True)
             with reference.serial_spconv():
                 require_close(layer.forward(), peer.forward(), 1e-5)
             calls = {"forward": layer.forward, **layer.gradient_calls()}
-            *ours, theirs, dense = wall_times(calls | {"spconv": peer.forward, "dense": self._sgemm}, "cpu", 7)
+            *ours, theirs, dense = wall_times(
+                calls | {"spconv": peer.forward, "dense": self._sgemm}, "cpu", 7
+            )
             rate = self._sgemm_flop / dense
             shares = [100 * 2 * pairs * channels**2 / time / rate for time in ours]
             row(channels, ours[0] / 1000, theirs / 1000, *shares, rate / 1000)
@@ -63,17 +72,24 @@ class Suite:
     def geometry(self) -> None:
         heading("Geometry on L1", "Work", "Pumice, ms", "spconv, ms", "Ratio")
         points = torch.from_numpy(reference.read_kitti(self._scan))
-        voxelizer = importlib.import_module("spconv.pytorch.utils").PointToVoxel([0.05] * 3, [-80, -80, -12, 80, 80, 4], 4, len(points), 5)
+        voxelizer = importlib.import_module("spconv.pytorch.utils").PointToVoxel(
+            [0.05] * 3, [-80, -80, -12, 80, 80, 4], 4, len(points), 5
+        )
         indices = torch.from_numpy(self._voxels)
         extent = (self._voxels[:, 1:].max(axis=0) + 1).tolist()
         features, layer = torch.ones(len(indices), 1), pt.SubmanifoldConv(1, 1)
         window = [[3] * 3, [1] * 3, [1] * 3, [1] * 3, [0] * 3]
         algorithm = self._spconv.ConvAlgo.Native
         contests = {
-            "Voxelizing": (lambda: pt.voxelize(points[:, :3], points, 0.05), lambda: voxelizer(points)),
+            "Voxelizing": (
+                lambda: pt.voxelize(points[:, :3], points, 0.05),
+                lambda: voxelizer(points),
+            ),
             "A map; ours with a 1-channel layer": (
                 lambda: layer(pt.SparseTensor(features, indices, extent, 1)),
-                lambda: self._spconv.ops.get_indice_pairs(indices, 1, extent, algorithm, *window, True),
+                lambda: self._spconv.ops.get_indice_pairs(
+                    indices, 1, extent, algorithm, *window, True
+                ),
             ),
         }
         for name, calls in contests.items():
@@ -82,7 +98,9 @@ class Suite:
 
     def _lists(self, channels: int, device: str) -> list[pumice.Tensor | None]:
         points = pumice.asarray(self._voxels[:, 1:].astype(np.float32), device=device)
-        index, splits, _, taps = pumice.ops.fixed_radius_search(points, points, 1, metric="Linf", kernel_size=3)
+        index, splits, _, taps = pumice.ops.fixed_radius_search(
+            points, points, 1, metric="Linf", kernel_size=3
+        )
         filters, features = (
             pumice.asarray(torch.randn(*shape, channels).numpy(), device=device)
             for shape in ((27, channels), (len(self._voxels),))
@@ -90,12 +108,17 @@ class Suite:
         return [filters, features, None, index, taps.astype(np.uint8), None, splits]
 
     def lists(self) -> None:
-        heading("sparse_conv on L1's neighbour list", "Channels", "Pumice, ms", "Open3D, ms", "Ratio")
+        heading(
+            "sparse_conv on L1's neighbour list", "Channels", "Pumice, ms", "Open3D, ms", "Ratio"
+        )
         peer = open3d_peer.load_ops().sparse_conv
         for channels in (32, 64, 128):
             given = self._lists(channels, "cpu")
             tensors = [torch.empty(0) if t is None else torch.from_dlpack(t) for t in given]
-            calls = {"Pumice": functools.partial(pumice.ops.sparse_conv, *given), "Open3D": functools.partial(peer, *tensors)}
+            calls = {
+                "Pumice": functools.partial(pumice.ops.sparse_conv, *given),
+                "Open3D": functools.partial(peer, *tensors),
+            }
             require_close([torch.from_dlpack(calls["Pumice"]())], [calls["Open3D"]()], 1e-5)
             ours, theirs = wall_times(calls, "cpu", 3)
             row(channels, ours / 1000, theirs / 1000, theirs / ours)
@@ -119,7 +142,10 @@ class Suite:
         calls = {"all": lambda: run(one, threads), "one": lambda: run(one, 1)}
         parallel, serial = wall_times(calls, "cpu", 3)
         row(f"One thread against {threads}", serial / parallel)
-        row("Ten times the voxels", wall_times({"ten": lambda: run(10 * one, threads)}, "cpu", 1)[0] / 10 / parallel)
+        row(
+            "Ten times the voxels",
+            wall_times({"ten": lambda: run(10 * one, threads)}, "cpu", 1)[0] / 10 / parallel,
+        )
 
     def sycl(self) -> None:
         heading("SYCL's CPU device", "Work", "sycl:0, ms", "Against, ms", "Ratio")
@@ -129,7 +155,9 @@ class Suite:
         ones = [pumice.asarray(np.ones(1 << 24, np.float32), device=device) for device in devices]
         conv = functools.partial(pumice.ops.sparse_conv, *self._lists(64, "sycl:0"))
         contests = {
-            "MinkUNet, against cpu": [functools.partial(m.run_voxels, self._voxels, features) for m in models],
+            "MinkUNet, against cpu": [
+                functools.partial(m.run_voxels, self._voxels, features) for m in models
+            ],
             "Adding 16M floats, against cpu": [functools.partial(pumice.add, a, a) for a in ones],
             "A 64-channel layer, against im2col": [conv, functools.partial(conv, method="im2col")],
         }

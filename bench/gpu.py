@@ -10,7 +10,6 @@ import importlib
 import statistics
 from pathlib import Path
 
-import network
 import tensor_ops
 import torch
 import workloads
@@ -19,6 +18,7 @@ from sections import run_sections
 from timing import heading, kernel_times, require_close, row, wall_times
 from trainable import training_step
 
+import network
 import pumice.spconv.constants
 import pumice.spconv.pytorch
 import pumice.torch as pt
@@ -67,6 +67,33 @@ class Suite:
         means = [statistics.geometric_mean(column) for column in zip(*ratios, strict=True)]
         row("Geometric mean", "", "", "", means[0], "", "", means[1])
 
+    # Wall times come first, since the profiler slows every launch once it has been loaded.
+    def network(self) -> None:
+        peers = [module.__name__ for module in self._modules.values()]
+        network.compare(self._scans / "kitti_000000.bin", "cuda:0", "float16", peers, 50)
+
+    def training(self) -> None:
+        heading("MinkUNet's training step", "Library", "Wall, ms", "Peak MB")
+        for name, module in {"pumice.torch": None, "Peer": self._modules["peer"]}.items():
+            step = {name: training_step(module, self._voxels["L1"])}
+            wall_times(step, "cuda", 2)
+            torch.cuda.reset_peak_memory_stats()
+            wall = wall_times(step, "cuda", 30)[0]
+            row(name, wall / 1000, torch.cuda.max_memory_allocated() / 1e6)
+            del step
+
+    def host(self) -> None:
+        heading("Host time for a cached layer", "Library", "Microseconds")
+        for name, module in self._modules.items():
+            layer = Layer(module, self._voxels["L1"][:64], (32, 32), torch.float16, "cuda")
+            with torch.no_grad():
+                row(module.__name__, *wall_times({name: layer.call}, "cuda", 9, 200))
+        indices = torch.from_numpy(self._voxels["L1"][:64]).cuda()
+        x = pt.SparseTensor(torch.rand(64, 32, device="cuda").half(), indices)
+        own = pt.SubmanifoldConv(32, 32, bias=False).cuda().half()
+        with torch.no_grad():
+            row("pumice.torch", *wall_times({"own": lambda: own(x)}, "cuda", 9, 200))
+
     def fp16(self) -> None:
         self._cells(torch.float16)
 
@@ -77,7 +104,10 @@ class Suite:
         heading("float32, 64 channels, forward", "Case", "Pumice", "Peer", "Ratio")
         package = self._modules["peer"].__name__.removesuffix(".pytorch")
         for allow in (True, False):
-            for constants in (pumice.spconv.constants, importlib.import_module(f"{package}.constants")):
+            for constants in (
+                pumice.spconv.constants,
+                importlib.import_module(f"{package}.constants"),
+            ):
                 constants.SPCONV_ALLOW_TF32 = allow
             for name, voxels in self._voxels.items():
                 times = self._compare("forward", voxels, (64, 64), torch.float32)
@@ -100,32 +130,6 @@ class Suite:
         for name, inputs, outputs, size in cases:
             times = self._compare("forward", sets[name], (inputs, outputs), size=size)
             row(f"{name}, {inputs}, {outputs}, {size}", *times)
-
-    def network(self) -> None:
-        peers = [module.__name__ for module in self._modules.values()]
-        network.compare(self._scans / "kitti_000000.bin", "cuda:0", "float16", peers, 50)
-
-    def training(self) -> None:
-        heading("MinkUNet's training step", "Library", "Wall, ms", "Kernels, ms", "Peak MB")
-        for name, module in {"pumice.torch": None, "Peer": self._modules["peer"]}.items():
-            step = {name: training_step(module, self._voxels["L1"])}
-            kernels = kernel_times(step, calls=2)[0]
-            torch.cuda.reset_peak_memory_stats()
-            wall = wall_times(step, "cuda", 30)[0]
-            row(name, wall / 1000, kernels / 1000, torch.cuda.max_memory_allocated() / 1e6)
-            del step
-
-    def host(self) -> None:
-        heading("Host time for a cached layer", "Library", "Microseconds")
-        for name, module in self._modules.items():
-            layer = Layer(module, self._voxels["L1"][:64], (32, 32), torch.float16, "cuda")
-            with torch.no_grad():
-                row(module.__name__, *wall_times({name: layer.call}, "cuda", 9, 200))
-        indices = torch.from_numpy(self._voxels["L1"][:64]).cuda()
-        x = pt.SparseTensor(torch.rand(64, 32, device="cuda").half(), indices)
-        own = pt.SubmanifoldConv(32, 32, bias=False).cuda().half()
-        with torch.no_grad():
-            row("pumice.torch", *wall_times({"own": lambda: own(x)}, "cuda", 9, 200))
 
     def ops(self) -> None:
         tensor_ops.compare_on_gpu(self._voxels["L1"])

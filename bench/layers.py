@@ -41,7 +41,9 @@ class Layer:
         self._gradient = torch.randn(len(voxels), channels[1], device=device).to(dtype)
 
     def _fresh_input(self) -> object:
-        return self._spconv.SparseConvTensor(self.features, self._indices, self._extent, self._batches)
+        return self._spconv.SparseConvTensor(
+            self.features, self._indices, self._extent, self._batches
+        )
 
     def call(self) -> torch.Tensor:
         return self.module(self._input).features

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 
-def run_sections(suite: type, description: str, by_request: Sequence[str] = (), **options: str) -> None:
+def run_sections(
+    suite: type, description: str, by_request: Sequence[str] = (), **options: str
+) -> None:
     """`options` are further flags, with their defaults, for the suite's constructor."""
     sections = [name for name in vars(suite) if not name.startswith("_")]
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("scans", type=Path)
     parser.add_argument("sections", nargs="*", choices=sections)
     for name, default in options.items():

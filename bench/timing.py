@@ -70,7 +70,9 @@ def row(*cells: object) -> None:
 
 
 @torch.no_grad()
-def require_close(actual: Iterable[torch.Tensor], expected: Iterable[torch.Tensor], tolerance: float) -> None:
+def require_close(
+    actual: Iterable[torch.Tensor], expected: Iterable[torch.Tensor], tolerance: float
+) -> None:
     for ours, theirs in zip(actual, expected, strict=True):
         error = float((ours.double() - theirs.double()).norm() / theirs.double().norm())
         if not error <= tolerance:

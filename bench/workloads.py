@@ -35,7 +35,7 @@ def sphere() -> Voxels:
     squares = np.arange(-200, 201, dtype=np.int32) ** 2
     distances = squares[:, None, None] + squares[:, None] + squares
     shell = np.argwhere((distances >= 199.5**2) & (distances < 200.5**2))
-    return np.insert(shell, 0, 0, axis=1).astype(np.int32)
+    return np.insert(shell, 0, 0, axis=1).astype(np.int32, order="C")
 
 
 def standard(scans: Path) -> dict[str, Voxels]:

@@ -59,6 +59,7 @@ class Torch {
   const nb::object resolve_neg = tensor_type.attr("resolve_neg");
   const nb::object is_neg = tensor_type.attr("is_neg");
   const nb::object data_ptr = tensor_type.attr("data_ptr");
+  const nb::object new_empty = tensor_type.attr("new_empty");
   const nb::object view = tensor_type.attr("view");
   const nb::object resize = tensor_type.attr("resize_");
 
@@ -167,6 +168,19 @@ std::shared_ptr<void> TorchCall::allocate(std::size_t bytes) {
   void* data = PyLong_AsVoidPtr(torch.data_ptr(block).ptr());
   blocks_.emplace_back(data, block);
   return keep_alive(data, std::move(block));
+}
+
+nb::object TorchCall::make_result(nb::handle like, const Shape& shape, DType dtype,
+                                  std::optional<Tensor>& view) {
+  const Torch& torch = Torch::get();
+  nb::object result = torch.new_empty(like, shape);
+  Strides strides = shape;
+  for (std::int64_t axis = shape.size() - 1, step = 1; axis >= 0; --axis) {
+    step *= std::exchange(strides[axis], step);
+  }
+  view =
+      Tensor::wrap(PyLong_AsVoidPtr(torch.data_ptr(result).ptr()), shape, strides, dtype, device_);
+  return result;
 }
 
 Tensor TorchCall::view(nb::handle tensor) { return Described(tensor).view(); }

@@ -30,12 +30,30 @@ class TorchCall {
   /// argument or of a cache, is copied.
   nb::object give(const Tensor& result);
 
+  /// `give(compute(out))`, but quicker on CUDA: there `out` is a new tensor of this shape, like
+  /// `like`, which `compute` must fill. Elsewhere it is empty. `compute` runs without the GIL.
+  template <class Compute>
+  nb::object give_computed(nb::handle like, const Shape& shape, DType dtype,
+                           const Compute& compute) {
+    std::optional<Tensor> out;
+    nb::object given;
+    if (allocator_) given = make_result(like, shape, dtype, out);
+    Tensor result;
+    {
+      const nb::gil_scoped_release released;
+      result = compute(out);
+    }
+    return out ? given : give(result);
+  }
+
   /// Lets tests take the path for CUDA on a machine without it.
   static void use_torch_allocator_on_cpu(bool is_on);
 
  private:
   void enter(Device device);
   std::shared_ptr<void> allocate(std::size_t bytes);
+  nb::object make_result(nb::handle like, const Shape& shape, DType dtype,
+                         std::optional<Tensor>& view);
 
   Device device_;
   std::optional<StreamScope> stream_;

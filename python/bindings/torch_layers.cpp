@@ -29,24 +29,25 @@ class Contraction {
     std::tie(out_channels_, groups_, out_first_, allow_tf32_, casts_weight_) = settings;
   }
 
-  Tensor forward(const Tensor& features, const Tensor& weight,
-                 const std::optional<Tensor>& bias) const {
-    const sparse::ConvOptions options{.bias = bias, .allow_tf32 = allow_tf32_};
+  Tensor forward(const Tensor& features, const Tensor& weight, const std::optional<Tensor>& bias,
+                 const std::optional<Tensor>& out) const {
+    const sparse::ConvOptions options{.bias = bias, .out = out, .allow_tf32 = allow_tf32_};
     const sparse::Filter filter = as_filter(weight, features);
     return map_ != nullptr ? sparse::conv(features, filter, *map_, options)
                            : sparse::linear(features, filter, options);
   }
 
-  Tensor feature_gradient(const Tensor& weight, const Tensor& gradient) const {
-    const sparse::GradientOptions options{.allow_tf32 = allow_tf32_};
+  Tensor feature_gradient(const Tensor& weight, const Tensor& gradient,
+                          const std::optional<Tensor>& out) const {
+    const sparse::GradientOptions options{.out = out, .allow_tf32 = allow_tf32_};
     const sparse::Filter filter = as_filter(weight, gradient);
     return map_ != nullptr ? sparse::conv_feature_gradient(gradient, filter, *map_, options)
                            : sparse::linear_feature_gradient(gradient, filter, options);
   }
 
-  Tensor weight_gradient(const Tensor& features, const Tensor& weight,
-                         const Tensor& gradient) const {
-    Tensor result = empty(weight.shape(), weight.dtype(), weight.device());
+  Tensor weight_gradient(const Tensor& features, const Tensor& weight, const Tensor& gradient,
+                         const std::optional<Tensor>& out) const {
+    Tensor result = out ? *out : empty(weight.shape(), weight.dtype(), weight.device());
     const sparse::GradientOptions options{.out = taps_first(result), .allow_tf32 = allow_tf32_};
     const sparse::Filter filter = as_filter(weight, gradient);
     if (map_ != nullptr) {
@@ -81,8 +82,11 @@ nb::object conv(nb::handle features, nb::handle weight, nb::handle bias, const K
   TorchCall call(features);
   const Tensor weights = TorchCall::view(weight);
   const std::optional<Tensor> biases = TorchCall::view_optional(bias);
-  return call.give(without_gil(
-      [&] { return Contraction(map, settings).forward(call.first(), weights, biases); }));
+  const Tensor& rows = call.first();
+  const Shape shape{map != nullptr ? map->outputs().rows() : rows.shape(0), std::get<0>(settings)};
+  return call.give_computed(features, shape, rows.dtype(), [&](const auto& out) {
+    return Contraction(map, settings).forward(rows, weights, biases, out);
+  });
 }
 
 /// Those of the gradients for the features, the weight and the bias that are wanted.
@@ -93,14 +97,21 @@ nb::tuple conv_gradients(nb::handle features, nb::handle weight, nb::handle grad
   const Contraction layer(map, settings);
   const Tensor inputs = TorchCall::view(features);
   const Tensor weights = TorchCall::view(weight);
-  const Tensor rows = without_gil([&] { return call.first().contiguous(); });
-  const auto give_if = [&](bool is_wanted, const auto& compute) {
-    return is_wanted ? call.give(without_gil(compute)) : nb::none();
+  const Tensor& given = call.first();
+  const Tensor rows = given.is_contiguous() ? given : without_gil([&] { return given.copy(); });
+  const auto to_features = [&](const auto& out) {
+    return layer.feature_gradient(weights, rows, out);
+  };
+  const auto to_weight = [&](const auto& out) {
+    return layer.weight_gradient(inputs, weights, rows, out);
   };
   return nb::make_tuple(
-      give_if(wants_features, [&] { return layer.feature_gradient(weights, rows); }),
-      give_if(wants_weight, [&] { return layer.weight_gradient(inputs, weights, rows); }),
-      give_if(wants_bias, [&] { return sparse::bias_gradient(rows); }));
+      wants_features ? call.give_computed(gradient, inputs.shape(), rows.dtype(), to_features)
+                     : nb::none(),
+      wants_weight ? call.give_computed(weight, weights.shape(), weights.dtype(), to_weight)
+                   : nb::none(),
+      wants_bias ? call.give(without_gil([&] { return sparse::bias_gradient(rows); }))
+                 : nb::none());
 }
 
 KernelMap make_map(const Coordinates& inputs, const Coordinates* onto, std::string_view kind,

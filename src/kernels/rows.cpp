@@ -1,3 +1,5 @@
+#include <pumice/kernel/walk.hpp>
+
 #include "kernels/launch.hpp"
 #include "kernels/rows/job.hpp"
 
@@ -13,11 +15,11 @@ struct OverSpans {
 #endif
   Functor functor;
   int channels;
-  int spans;
+  Divisor spans;
 
   PUMICE_HD void operator()(std::int64_t item) const {
-    const std::int64_t row = spans == 1 ? item : item / spans;
-    const int first = static_cast<int>(item - row * spans) * width;
+    std::int64_t row = item;
+    const int first = static_cast<int>(spans.peel(row)) * width;
     functor(row, Channels<width>{first, lesser(int{width}, channels - first)});
   }
 };
@@ -27,7 +29,7 @@ void run(const Stream& stream, const RowJob& job) {
       [&]<class Functor>(const Functor& functor) {
         constexpr int width = OverSpans<Functor>::width;
         const int spans = ceil_div(job.channels, width);
-        launch(stream, job.rows * spans, OverSpans<Functor>{functor, job.channels, spans},
+        launch(stream, job.rows * spans, OverSpans<Functor>{functor, job.channels, Divisor(spans)},
                job.cost * lesser(width, job.channels));
       },
       job.functor);

@@ -20,10 +20,12 @@ void write_columns(const Stream& stream, const TapRows& taps, std::int64_t first
                    const Tensor& features, const Tensor& columns) {
   const std::int64_t channels = features.shape()[1];
   visit_float(features.dtype(), [&]<class T>() {
-    for_each_row(
-        stream, columns.shape()[0] * taps.taps, channels, 2,
-        FillColumns<T>{
-            taps, first_output, row_array<const T>(features), {columns.data<T>(), channels}});
+    for_each_row(stream, columns.shape()[0] * taps.taps, channels, 2,
+                 FillColumns<T>{taps,
+                                Divisor(taps.taps),
+                                first_output,
+                                row_array<const T>(features),
+                                {columns.data<T>(), channels}});
   });
 }
 

@@ -61,7 +61,10 @@ void sort_into_tiles(const Stream& stream, const GridWindow& window, const MapTa
   submit(stream,
          SortPairsJob{keys, unsorted, keys + rows, tiles.order, static_cast<std::int32_t>(rows),
                       sizeof(*keys), kept_bits + block_bits});
-  for_each_item(stream, tiles.padded_rows, ArrangeTiles{table, taps, masks, tiles});
+  const int words = ceil_div(taps, taps_per_mask);
+  for_each_item(stream, tiles.padded_rows / SortedTiles::group_rows,
+                MergeTapMasks{rows, words, masks, tiles});
+  for_each_item(stream, tiles.padded_rows, ArrangeTiles{table, words, masks, tiles});
 }
 
 /// Room for as many pairs as there can be, since their count stays on the device; then each tap's

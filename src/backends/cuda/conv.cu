@@ -92,9 +92,13 @@ std::int64_t tile_count(const Contractor<FilterGradientJob>& kernel, const ConvP
 double estimated_time(const Contractor<ConvJob>& kernel, const ConvProblem& problem,
                       int multiprocessors) {
   const double waves = static_cast<double>(ceil_div(tile_count(kernel, problem), multiprocessors));
+  // With many narrow tiles, several small blocks on a multiprocessor hide more latency than one.
+  const bool is_narrow = problem.in_channels <= 32 && problem.out_channels <= 32;
+  const bool is_preferred =
+      kernel.uses_warpgroups != (is_narrow && problem.rows > 2560 * multiprocessors);
   const double tile = kernel.rows * (kernel.columns + 80) + 90 * kernel.columns + 3000;
   return (waves + 0.5) * tile * round_up(problem.in_channels, kernel.depth) *
-         (kernel.uses_warpgroups ? 1 : 3);
+         (is_preferred ? 1 : 3);
 }
 
 double estimated_time(const Contractor<FilterGradientJob>& kernel, const ConvProblem& problem,

@@ -96,7 +96,10 @@ void multiply(const Stream& stream, const MatmulJob& job, cublasComputeType_t ar
 bool try_gemm(const Stream& stream, const MatmulJob& job) {
   const bool runs_backwards =
       std::min({job.a.batch_stride, job.b.batch_stride, job.out.batch_stride}) < 0;
-  if (multiplications_per_matrix(job) <= worth_a_call || runs_backwards || !fits_blas(job)) {
+  // Transforming points, for which cuBLAS has no tile that is narrow enough.
+  const bool is_narrow = job.depth <= 4 && job.columns <= 4;
+  if (multiplications_per_matrix(job) <= worth_a_call || is_narrow || runs_backwards ||
+      !fits_blas(job)) {
     return false;
   }
   if (job.dtype == DType::float64) {

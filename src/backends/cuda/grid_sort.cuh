@@ -51,7 +51,8 @@ struct GridSort {
       for (int digit = lane; digit < threads; digit += 32) counts[warp][digit] = 0;
 #pragma unroll
       for (int i = 0; i < most_items; ++i) {
-        if (i < items) ranks[i] = rank_in_warp(counts[warp], keys[i] >> shift & digit_mask, holds(i));
+        if (i < items)
+          ranks[i] = rank_in_warp(counts[warp], keys[i] >> shift & digit_mask, holds(i));
       }
       __syncthreads();
 
@@ -93,20 +94,40 @@ struct GridSort {
     return earlier + ahead;
   }
 
-  /// Where this block's pairs with the thread's digit go.
+  /// Where this block's pairs with the thread's digit go. Each thread sums a few blocks' counts of
+  /// eight digits, so that all the loads are in flight at once.
   __device__ int start_of_own_digit() const {
-    int total = 0;
-    int before = 0;
-#pragma unroll 16
-    for (unsigned block = 0; block < gridDim.x; ++block) {
-      const int count = __ldcg(block_counts + block * threads + threadIdx.x);
-      total += count;
-      before += block < blockIdx.x ? count : 0;
+    constexpr int width = 8;
+    constexpr int stripes = threads / width;
+    int total[width] = {};
+    int before[width] = {};
+#pragma unroll 8
+    for (unsigned block = threadIdx.x / stripes; block < gridDim.x; block += width) {
+      const uint4 read = __ldcg(reinterpret_cast<const uint4*>(block_counts) + block * stripes +
+                                threadIdx.x % stripes);
+      const std::uint32_t pairs[] = {read.x, read.y, read.z, read.w};
+#pragma unroll
+      for (int i = 0; i < width; ++i) {
+        const int count = pairs[i / 2] >> i % 2 * 16 & 0xffff;
+        total[i] += count;
+        before[i] += block < blockIdx.x ? count : 0;
+      }
     }
+    __shared__ int sums[2][width][stripes];
+    sums[0][threadIdx.x / stripes][threadIdx.x % stripes] = 0;
+    sums[1][threadIdx.x / stripes][threadIdx.x % stripes] = 0;
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < width; ++i) {
+      atomicAdd(&sums[0][i][threadIdx.x % stripes], total[i]);
+      atomicAdd(&sums[1][i][threadIdx.x % stripes], before[i]);
+    }
+    __syncthreads();
     using Scan = cub::BlockScan<int, threads, cub::BLOCK_SCAN_WARP_SCANS>;
     __shared__ Scan::TempStorage scratch;
-    Scan(scratch).ExclusiveSum(total, total);
-    return total + before;
+    int start = 0;
+    Scan(scratch).ExclusiveSum(sums[0][threadIdx.x % width][threadIdx.x / width], start);
+    return start + sums[1][threadIdx.x % width][threadIdx.x / width];
   }
 };
 

@@ -35,19 +35,18 @@ __global__ void __launch_bounds__(GridSort::threads)
 
 /// False if the job does not suit it.
 bool try_grid_sort(const Stream& stream, const SortPairsJob& job) {
-  // Each block reads every other's counts, so beyond this many it is better to fill them.
-  constexpr int few_blocks = 32;
-  const int items = lesser(int{GridSort::most_items}, ceil_div(job.count / few_blocks + 1, GridSort::threads));
-  const auto blocks = ceil_div(std::int64_t{job.count}, items * GridSort::threads);
-  if (job.key_bytes != 4 || job.bits == 0 || blocks > device_info(stream.device()).compute_units) {
-    return false;
-  }
+  const int multiprocessors = device_info(stream.device()).compute_units;
+  const auto items =
+      static_cast<int>(ceil_div(std::int64_t{job.count}, multiprocessors * GridSort::threads));
+  if (job.key_bytes != 4 || job.bits == 0 || items > GridSort::most_items) return false;
+  const int blocks = ceil_div(job.count, items * GridSort::threads);
   const Tensor counts = empty({blocks, GridSort::threads}, DType::uint16, stream.device());
   GridSort sort{job, items, counts.data<std::uint16_t>()};
   void* arguments[] = {&sort};
   const CudaDeviceScope scope(stream);
-  const cudaError_t status = cudaLaunchCooperativeKernel(
-      sort_in_grid, static_cast<unsigned>(blocks), GridSort::threads, arguments, 0, cuda_stream(stream));
+  const cudaError_t status =
+      cudaLaunchCooperativeKernel(sort_in_grid, static_cast<unsigned>(blocks), GridSort::threads,
+                                  arguments, 0, cuda_stream(stream));
   // A GPU that is shared out may have fewer multiprocessors than it reports.
   if (status == cudaErrorCooperativeLaunchTooLarge || status == cudaErrorNotSupported) {
     cudaGetLastError();

@@ -7,10 +7,6 @@ template <class T>
 std::vector<Contractor<ConvJob>> sixteen_bit() {
   return {warpgroup_kernel<T, WarpgroupShape<256, 32, 64>>("wg-256x32"),
           warpgroup_kernel<T, WarpgroupShape<256, 64, 128>>("wg-256x64"),
-          warpgroup_kernel<T, WarpgroupShape<256, 32, 64, 4, 12>>("wg-256x32q12"),
-          warpgroup_kernel<T, WarpgroupShape<256, 32, 64, 4, 24>>("wg-256x32q24"),
-          warpgroup_kernel<T, WarpgroupShape<256, 64, 128, 4, 14>>("wg-256x64q14"),
-          warpgroup_kernel<T, WarpgroupShape<128, 128, 128, 4, 14>>("wg-128x128q14"),
           warpgroup_kernel<T, WarpgroupShape<128, 64, 128>>("wg-128x64"),
           warpgroup_kernel<T, WarpgroupShape<256, 96, 128>>("wg-256x96"),
           warpgroup_kernel<T, WarpgroupShape<128, 128, 128>>("wg-128x128"),

@@ -18,8 +18,9 @@ struct SortedTiles {
   static constexpr int row_multiple = 256;
 
   std::int64_t padded_rows;
-  std::int32_t* order;   ///< [padded rows]: the output row, or -1 in the padding.
-  std::int32_t* inputs;  ///< [taps, padded rows]: the input row, or -1.
+  std::int32_t* order;  ///< [padded rows]: the output row, or -1 in the padding.
+  /// [taps, padded rows]: the table's entry. Unset where all of `row_multiple` rows lack the tap.
+  std::int32_t* inputs;
   std::uint32_t* masks;  ///< [mask words, groups]: a bit for each tap that the group has.
 
   PUMICE_HD std::uint32_t* masks_of_word(int word) const {

@@ -40,6 +40,36 @@ enum class Access : std::uint8_t {
   strided,
 };
 
+/// Deals packs to work-items in tiles, so that a warp covers a few rows as well as a few columns,
+/// and uses whole cache sectors of a transposed operand too. By default, packs go in order.
+class PackTiles {
+ public:
+  PackTiles() = default;
+  PackTiles(std::int64_t rows, std::int64_t packs_per_row)
+      : rows_(rows), packs_per_row_(packs_per_row), across_(ceil_div(packs_per_row, tile_packs)) {}
+
+  std::int64_t items(std::int64_t packs) const {
+    return rows_ > 0 ? round_up(rows_, tile_rows) * across_.value() * tile_packs : packs;
+  }
+  /// -1 for an item beyond an edge.
+  PUMICE_HD std::int64_t pack_of(std::int64_t item) const {
+    if (rows_ == 0) return item;
+    const auto id = static_cast<int>(item & (tile_rows * tile_packs - 1));
+    std::int64_t tile = item / (tile_rows * tile_packs);
+    const std::int64_t pack = across_.peel(tile) * tile_packs + id % 4 + id / 128 * 4;
+    const std::int64_t row = tile * tile_rows + id / 4 % tile_rows;
+    return row < rows_ && pack < packs_per_row_ ? row * packs_per_row_ + pack : -1;
+  }
+
+  static constexpr int tile_rows = 32;
+  static constexpr int tile_packs = 8;
+
+ private:
+  std::int64_t rows_ = 0;
+  std::int64_t packs_per_row_ = 0;
+  Divisor across_{1};
+};
+
 template <int N, int Lanes>
 class PackedOperands {
  public:
@@ -50,6 +80,21 @@ class PackedOperands {
       access_[k] = choose_access(k, bytes[k]);
       constants_[k] = k > 0 ? inputs[k - 1].bits : 0;
     }
+  }
+
+  PackTiles tiles() const {
+    const Walk<N>& walk = locator_.walk;
+    if (Lanes == 1 || walk.ndim < 2 || walk.shape[0] % Lanes != 0 ||
+        walk.shape[0] / Lanes < PackTiles::tile_packs || walk.shape[1] < PackTiles::tile_rows) {
+      return {};
+    }
+    for (int k = 0; k < N; ++k) {
+      const std::int64_t down = std::abs(walk.strides[k][1]);
+      if (access_[k] != Access::constant && down != 0 && down < std::abs(walk.strides[k][0])) {
+        return {walk.count / walk.shape[0], walk.shape[0] / Lanes};
+      }
+    }
+    return {};
   }
 
   template <class T, int k>
@@ -118,12 +163,17 @@ class PackedOperands {
     for (int i = 0; i < Lanes; ++i) {
       if (left_in_row == 0) {
         if (Lanes > 1 && first + i >= walk.count) return;
-        at = walk.data[k];
-        locator_.unravel(first + i, [&](int axis, std::int64_t position) {
-          at += position * walk.strides[k][axis];
-          if (axis > 0) return;
-          left_in_row = static_cast<int>(lesser<std::int64_t>(walk.shape[0] - position, Lanes));
-        });
+        std::int64_t column = 0;
+        if (i > 0 && walk.ndim == 2) {
+          at += walk.strides[k][1] - walk.shape[0] * walk.strides[k][0];
+        } else {
+          at = walk.data[k];
+          locator_.unravel(first + i, [&](int axis, std::int64_t position) {
+            at += position * walk.strides[k][axis];
+            if (axis == 0) column = position;
+          });
+        }
+        left_in_row = static_cast<int>(lesser<std::int64_t>(walk.shape[0] - column, Lanes));
       }
       visit(i, at);
       at += walk.strides[k][0];
@@ -140,9 +190,11 @@ template <class Body, int Lanes, class Out, class... In>
 struct MapPacks {
   PackedOperands<1 + sizeof...(In), Lanes> operands;
   Body body;
+  PackTiles tiles = operands.tiles();
 
-  PUMICE_HD void operator()(std::int64_t pack) const {
-    map(pack * Lanes, std::make_integer_sequence<int, sizeof...(In)>());
+  PUMICE_HD void operator()(std::int64_t item) const {
+    const std::int64_t pack = Lanes > 1 ? tiles.pack_of(item) : item;
+    if (pack >= 0) map(pack * Lanes, std::make_integer_sequence<int, sizeof...(In)>());
   }
 
   template <int... k>
@@ -157,8 +209,8 @@ struct MapPacks {
 template <int Lanes, class Out, class... In, class Body>
 void map_packs(const Stream& stream, const Body& body, const Tensor& target,
                const std::array<Input, sizeof...(In)>& inputs) {
-  launch(stream, ceil_div(target.size(), Lanes),
-         MapPacks<Body, Lanes, Out, In...>{{target, inputs, {sizeof(Out), sizeof(In)...}}, body});
+  const MapPacks<Body, Lanes, Out, In...> map{{target, inputs, {sizeof(Out), sizeof(In)...}}, body};
+  launch(stream, map.tiles.items(ceil_div(target.size(), Lanes)), map);
 }
 
 }  // namespace pumice::detail::PUMICE_TARGET

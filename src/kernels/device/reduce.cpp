@@ -11,15 +11,16 @@
 namespace pumice::detail::PUMICE_TARGET {
 namespace {
 
-constexpr int batch = 8;
-constexpr int steps_per_lane = 8 * batch;
 constexpr int most_lanes = 32;
 
 #ifdef PUMICE_TARGET_CUDA
 constexpr bool lanes_can_meet = true;
+constexpr int batch = 16;
 #else
 constexpr bool lanes_can_meet = false;
+constexpr int batch = 8;
 #endif
+constexpr int steps_per_lane = 64;
 
 /// One of two ops, chosen at run time.
 template <class V, Op first_op, Op second_op>
@@ -75,7 +76,7 @@ Plan plan_pass(const AxisSplit& lines) {
   const bool meet = lanes_can_meet && lines.inner == 1;
   int bits = 0;
   if (meet || lines.length > steps_per_lane) {
-    while ((lines.inner << bits) < most_lanes && (2 * batch << bits) <= lines.length) ++bits;
+    while ((lines.inner << bits) < most_lanes && (16 << bits) <= lines.length) ++bits;
   }
   const std::int64_t chunks = ceil_div(lines.length, std::int64_t{steps_per_lane} << bits);
   return {lines.length, Divisor(lines.inner), Divisor(chunks), bits, meet};
@@ -131,11 +132,12 @@ struct ReducePass {
         tree[i] = step < steps ? load(start + step * stride, first + (step << plan.lane_bits))
                                : reducer.nothing();
       }
-      const State low =
-          reducer.join(reducer.join(tree[0], tree[1]), reducer.join(tree[2], tree[3]));
-      const State high =
-          reducer.join(reducer.join(tree[4], tree[5]), reducer.join(tree[6], tree[7]));
-      state = reducer.join(state, reducer.join(low, high));
+      PUMICE_UNROLL
+      for (int i = 0; i < batch - 1; ++i) {
+        // Each level's results follow the last one's, over the values that it has used up.
+        tree[i] = reducer.join(tree[2 * i % batch], tree[(2 * i + 1) % batch]);
+      }
+      state = reducer.join(state, tree[batch - 2]);
     }
     return state;
   }

@@ -19,8 +19,8 @@ struct Cell {
     const auto weigh = [this](int index, std::uint32_t weight) {
       return static_cast<std::uint32_t>(column[index]) * weight;
     };
-    return weigh(0, 0x27d4eb2fU) + weigh(1, 0x9e3779b1U) + weigh(2, 0x85ebca77U) +
-           weigh(3, 1) + weigh(4, 0x165667b1U);
+    return weigh(0, 0x27d4eb2fU) + weigh(1, 0x9e3779b1U) + weigh(2, 0x85ebca77U) + weigh(3, 1) +
+           weigh(4, 0x165667b1U);
   }
 };
 

@@ -26,12 +26,12 @@ struct GeometryJob {
       MakeSortKeys<std::uint64_t>, MarkGroupStarts, WriteGroups, QuantizePoints<float>,
       QuantizePoints<double>, AveragePoints<float>, AveragePoints<double>, SpreadRows<std::uint8_t>,
       SpreadRows<std::uint16_t>, SpreadRows<std::uint32_t>, SpreadRows<std::uint64_t>, InsertCells,
-      FindCells, LookUpTaps, ProposeOutputs, LinkProposals, SwapEnds,
-      MakeTapMasks, ArrangeTiles, PackFilter<std::uint16_t>, PackFilter<std::uint32_t>,
-      PackFilter<std::uint64_t>, PackFilter<float, Float16>, PackFilter<float, BFloat16>,
-      CountPairs, WritePairs, DealShares, CheckSplits, WeighEdges<float>, WeighEdges<double>,
-      LinkEdges, UnlinkEntries, ListEntries, KeyEdgesBySource, FindSplits, ListFlagged,
-      UnravelCells, BinPoints<float>, BinPoints<double>, SearchRadius<float>, SearchRadius<double>>
+      FindCells, LookUpTaps, ProposeOutputs, LinkProposals, SwapEnds, MakeTapMasks, MergeTapMasks,
+      ArrangeTiles, PackFilter<std::uint16_t>, PackFilter<std::uint32_t>, PackFilter<std::uint64_t>,
+      PackFilter<float, Float16>, PackFilter<float, BFloat16>, CountPairs, WritePairs, DealShares,
+      CheckSplits, WeighEdges<float>, WeighEdges<double>, LinkEdges, UnlinkEntries, ListEntries,
+      KeyEdgesBySource, FindSplits, ListFlagged, UnravelCells, BinPoints<float>, BinPoints<double>,
+      SearchRadius<float>, SearchRadius<double>>
       functor;
 };
 

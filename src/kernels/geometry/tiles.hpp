@@ -42,42 +42,56 @@ struct MakeTapMasks {
   }
 };
 
-/// Item: a sorted position, up to the padded count. `tiles.order` holds the real rows already.
+/// Item: a group of sorted positions, up to the padded count. `tiles.order` holds the real rows.
+struct MergeTapMasks {
+  static constexpr int cost = 100;
+  std::int64_t rows;
+  int words;
+  const std::uint32_t* masks;
+  SortedTiles tiles;
+
+  PUMICE_HD void operator()(std::int64_t group) const {
+    const std::int64_t first = group * SortedTiles::group_rows;
+    for (int word = 0; word < words; ++word) {
+      std::uint32_t mask = 0;
+      for (int member = 0; first < rows && member < SortedTiles::group_rows; ++member) {
+        mask |= masks[word * rows + tiles.order[lesser(first + member, rows - 1)]];
+      }
+      tiles.masks_of_word(word)[group] = mask;
+    }
+  }
+};
+
+/// Item: a sorted position, up to the padded count.
 struct ArrangeTiles {
   static constexpr int cost = 100;
   MapTable table;
-  int taps;
+  int words;
   const std::uint32_t* masks;
   SortedTiles tiles;
 
   PUMICE_HD void operator()(std::int64_t i) const {
+    constexpr int groups = SortedTiles::row_multiple / SortedTiles::group_rows;
     const bool is_padding = i >= table.rows;
     const std::int32_t row = is_padding ? -1 : tiles.order[i];
     if (is_padding) tiles.order[i] = -1;
-    for (int first = 0; first < taps; first += taps_per_mask) {
-      const int word = first / taps_per_mask;
-      const std::uint32_t* word_masks = masks + word * table.rows;
-      const std::uint32_t mask = is_padding ? 0 : word_masks[row];
+    for (int word = 0; word < words; ++word) {
+      const std::uint32_t* group_masks =
+          tiles.masks_of_word(word) + i / SortedTiles::row_multiple * groups;
+      std::uint32_t needed = 0;
+      for (int group = 0; group < groups; ++group) needed |= group_masks[group];
+      const std::uint32_t own = is_padding ? 0 : masks[word * table.rows + row];
+      const int first = word * taps_per_mask;
       // Every load before any store, which a GPU would otherwise wait on one by one.
       std::int32_t entries[taps_per_mask];
       for (int bit = 0; bit < taps_per_mask; ++bit) {
-        entries[bit] = (mask >> bit & 1) != 0 ? table.at(first + bit, row) : -1;
-      }
-      if (i % SortedTiles::group_rows == 0) {
-        tiles.masks_of_word(word)[i / SortedTiles::group_rows] = group_mask(word_masks, i);
+        entries[bit] = (own >> bit & 1) != 0 ? table.at(first + bit, row) : -1;
       }
       for (int bit = 0; bit < taps_per_mask; ++bit) {
-        if (first + bit < taps) tiles.inputs[(first + bit) * tiles.padded_rows + i] = entries[bit];
+        if ((needed >> bit & 1) != 0)
+          tiles.inputs[(first + bit) * tiles.padded_rows + i] = entries[bit];
       }
     }
-  }
-
-  PUMICE_HD std::uint32_t group_mask(const std::uint32_t* word_masks, std::int64_t first) const {
-    std::uint32_t mask = 0;
-    for (int member = 0; first < table.rows && member < SortedTiles::group_rows; ++member) {
-      mask |= word_masks[tiles.order[lesser(first + member, table.rows - 1)]];
-    }
-    return mask;
   }
 };
 

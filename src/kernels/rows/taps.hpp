@@ -2,6 +2,8 @@
 
 // Channel by channel over a tap table: depthwise convolution, pooling and im2col.
 
+#include <pumice/kernel/walk.hpp>
+
 #include "core/jobs/filter_gradient.hpp"
 #include "kernels/geometry/maps.hpp"
 #include "kernels/rows/channels.hpp"
@@ -124,14 +126,15 @@ struct FillColumns {
   using Element = T;
   using Sum = SumOf<T>;
   TapRows taps;
+  Divisor by_taps;
   std::int64_t first_output;
   RowArray<const T> features;
   RowArray<T> columns;
 
   template <class Span>
   PUMICE_HD void operator()(std::int64_t row, Span span) const {
-    const std::int64_t output = row / taps.taps;
-    const auto tap = static_cast<int>(row - output * taps.taps);
+    std::int64_t output = row;
+    const auto tap = static_cast<int>(by_taps.peel(output));
     auto sums = span.filled(Sum{0});
     taps.chains.for_each_source<Sum>(
         taps.entry(tap, first_output + output), [&](std::int64_t source, Sum weight) {
@@ -193,7 +196,8 @@ struct AddShares {
       decltype(total) parts[batch];
       for (int i = 0; i < batch; ++i) {
         if (first + i >= end) continue;
-        span.read(sums[(first + i) * rows_per_share + in], [&](int c, Sum part) { parts[i].at[c] = part; });
+        span.read(sums[(first + i) * rows_per_share + in],
+                  [&](int c, Sum part) { parts[i].at[c] = part; });
       }
       for (int i = 0; i < batch; ++i) {
         if (first + i < end) span.each([&](int c) { total.at[c] += parts[i].at[c]; });

@@ -1,7 +1,11 @@
 // The ops that rest on an LU factorisation.
 
+#include <limits>
+
 #include <pumice/linalg.hpp>
 #include <pumice/ops/creation.hpp>
+#include <pumice/ops/elementwise.hpp>
+#include <pumice/ops/reductions.hpp>
 #include <pumice/views.hpp>
 
 #include "ops/linalg/operands.hpp"
@@ -88,7 +92,9 @@ Tensor det(const Tensor& a) {
   Tensor result = empty(batch_shape(a), solver_dtype("det", a), a.device());
   const Factors factors = factor(a, result.shape(), result.dtype());
   submit_step(result, Determinants{factors.step(), result.data()});
-  return result;
+  // cuSOLVER, which takes the larger matrices, can pivot a NaN off the diagonal.
+  if (a.shape(-1) <= 4) return result;
+  return where(any(isnan(a), {-2, -1}), std::numeric_limits<float>::quiet_NaN(), result);
 }
 
 Tensor solve(const Tensor& a, const Tensor& b) {

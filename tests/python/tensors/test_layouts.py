@@ -142,3 +142,14 @@ def test_joins_and_views_refuse_what_does_not_fit(device):
     for message, action in refusals.items():
         with pytest.raises(ValueError, match=message):
             action()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+@pytest.mark.parametrize("shape", [(72, 70), (3, 136, 33), (64, 64)])
+def test_large_transposed_operands(device, dtype, shape):
+    a = np.random.default_rng(0).integers(0, 100, shape).astype(dtype)
+    axes = (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2)
+    turned = pumice.transpose(pumice.asarray(a, device=device), axes)
+    dense = pumice.asarray(a.transpose(axes).copy(), device=device)
+    np.testing.assert_array_equal((dense + turned).numpy(), 2 * a.transpose(axes))
+    np.testing.assert_array_equal(turned.copy().numpy(), a.transpose(axes))

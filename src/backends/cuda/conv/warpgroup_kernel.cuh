@@ -14,7 +14,7 @@
 
 namespace pumice::detail::cuda_target {
 
-template <int Rows, int Columns, int RowBytes, int GatherWarps = 4, int Queue = 6>
+template <int Rows, int Columns, int RowBytes, int GatherWarps = 4>
 struct WarpgroupShape {
   static constexpr int rows = Rows;
   static constexpr int columns = Columns;
@@ -29,7 +29,7 @@ struct WarpgroupShape {
   static constexpr int stage_bytes = (rows + columns) * row_bytes;
   static constexpr int stages = lesser(8, (216 << 10) / stage_bytes);
   static constexpr int stage_alignment = 1024;
-  static constexpr int queued_taps = Queue;
+  static constexpr int queued_taps = 6;
 };
 
 /// One tap of a tile, or one stage of that.
@@ -71,10 +71,8 @@ struct RingCursor {
     filled().wait(lap);
     return step();
   }
-  /// Counts once for the calling warp.
   __device__ void give_back() {
-    __syncwarp();
-    if (threadIdx.x % warp_size == 0) ring.emptied[slot].arrive();
+    ring.emptied[slot].arrive();
     advance();
   }
   __device__ void advance() {
@@ -106,8 +104,8 @@ class WarpgroupPipeline {
 
   __device__ __forceinline__ void run() {
     if (threadIdx.x == 0) {
-      shared_.taps.start(1, gather_warps);
-      shared_.stages.start(gather_warps * warp_size + 1, Tile::multiply_groups * 4);
+      shared_.taps.start(1, gather_warps * warp_size);
+      shared_.stages.start(gather_warps * warp_size + 1, Tile::multiply_groups * warpgroup_size);
       publish_shared_memory();
     }
     __syncthreads();
@@ -321,7 +319,8 @@ class WarpgroupPipeline {
       if constexpr (is_tf32) {
         start_tf32_product(sums[m], inputs[m][i % steps], weights + vector);
       } else {
-        start_product<T>(sums[m], matrix_descriptor<Tile::row_bytes>(part(m)) + vector, weights + vector);
+        start_product<T>(sums[m], matrix_descriptor<Tile::row_bytes>(part(m)) + vector,
+                         weights + vector);
       }
     }
     close_product_group();
