@@ -2,8 +2,8 @@
 
     python bench/gpu.py SCANS [SECTION ...]
 
-SCANS is the folder that workloads.py describes. The peer is any module with spconv's API; spconv-triton
-is on PyPI, and takes about half an hour to tune its kernels the first time.
+SCANS is the folder that workloads.py describes. The peer is any module with spconv's API.
+spconv-triton is on PyPI; its first run is long, since it compiles and tunes for every shape.
 """
 
 import importlib
@@ -93,6 +93,10 @@ class Suite:
         own = pt.SubmanifoldConv(32, 32, bias=False).cuda().half()
         with torch.no_grad():
             row("pumice.torch", *wall_times({"own": lambda: own(x)}, "cuda", 9, 200))
+            dense = torch.nn.Linear(32, 32, bias=False).cuda().half()
+            row(
+                "torch.nn.Linear", *wall_times({"dense": lambda: dense(x.features)}, "cuda", 9, 200)
+            )
 
     def fp16(self) -> None:
         self._cells(torch.float16)

@@ -44,13 +44,21 @@ def checked_calls(op: Op, given: list[torch.Tensor]) -> dict[str, Callable[[], A
 def compare_on_gpu(voxels: Voxels) -> None:
     given = operands(8192, "cuda")
     copy = 2 * given[0].nbytes / kernel_times({"copy": given[0].clone})[0]
-    heading(f"Ops on 64M floats; a copy moves {copy / 1000:.0f} GB/s", "Op", "Pumice", "PyTorch", "% of copy")
+    heading(
+        f"Ops on 64M floats; a copy moves {copy / 1000:.0f} GB/s",
+        "Op",
+        "Pumice",
+        "PyTorch",
+        "% of copy",
+    )
     for name, (matrices, op) in STREAMING.items():
         ours, theirs = kernel_times(checked_calls(op, given))
         row(name, ours, theirs, 100 * matrices * given[0].nbytes / ours / copy)
 
     points = pumice.asarray(voxels[:, 1:].astype(np.float32), device="cuda")
-    index, splits, _, taps = pumice.ops.fixed_radius_search(points, points, 1, metric="Linf", kernel_size=3)
+    index, splits, _, taps = pumice.ops.fixed_radius_search(
+        points, points, 1, metric="Linf", kernel_size=3
+    )
     features = pumice.from_dlpack(torch.rand(len(voxels), 64, device="cuda"))
     lists = features, None, index, taps, None, splits, 27, 0, len(voxels)
     (ours,) = kernel_times({"Pumice": lambda: pumice.ops.fill_column(*lists)})

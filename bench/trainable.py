@@ -83,6 +83,7 @@ class MinkUNet(nn.Module):
 def training_step(spconv: ModuleType | None, voxels: Voxels) -> Callable[[], None]:
     """Forward and backward under fp16 autocast, with every map rebuilt."""
     model = MinkUNet(spconv).cuda()
+    parameters = list(model.parameters())
     indices = torch.from_numpy(voxels).cuda()
     features = torch.randn(len(voxels), 4, device="cuda")
     extent = ((voxels[:, 1:].max(axis=0) // 16 + 1) * 16).tolist()
@@ -92,6 +93,7 @@ def training_step(spconv: ModuleType | None, voxels: Voxels) -> Callable[[], Non
         with torch.autocast("cuda", torch.float16):
             scores = model(make(features, indices, extent, 1))
         scores.float().square().mean().backward()
-        model.zero_grad()
+        for parameter in parameters:
+            parameter.grad = None
 
     return step

@@ -296,8 +296,8 @@ def fixed_radius_search(
 ) -> _Found:
     """For each query, the points of its batch within `radius`. Both are [count, 3].
 
-    Distances are squared for "L2". With a `kernel_size`, each edge gets the nearest tap of a cube of
-    that many voxels round its query, for filters [z, y, x, in, out].
+    Distances are squared for "L2". With a `kernel_size`, each edge gets the nearest tap of a cube
+    of that many voxels round its query, for filters [z, y, x, in, out].
     """
     options = _core.SearchOptions(
         _member(_core.Metric, "metric", metric),

@@ -10,7 +10,7 @@ void check_operand(std::string_view op, const char* name, const Tensor& operand,
                    int channels, const PackedFilters& filter, const TapTable* table) {
   if (operand.dtype() != filter.dtype) {
     fail(ErrorKind::type, op, ": got ", operand.dtype(), " ", name, " and ", filter.dtype,
-         " weights; convert one with astype()");
+         " weights; convert one of them");
   }
   if (operand.ndim() != 2 || operand.shape()[1] != channels) {
     fail(ErrorKind::value, op, ": got ", name, " of shape ", operand.shape(), " for weights ",

@@ -36,7 +36,8 @@ void for_each_chunk(std::string_view op, const Stream& stream, const Tensor& fea
   constexpr std::int64_t megabyte = 1 << 20;
   const std::int64_t width = table.taps * features.shape()[1];
   const std::int64_t row_bytes = width * itemsize(features.dtype());
-  const std::int64_t fitting = std::min<std::int64_t>(megabytes, max_rows) * megabyte / row_bytes;
+  const std::int64_t fitting =
+      std::clamp<std::int64_t>(megabytes, 0, max_rows) * megabyte / row_bytes;
   if (fitting < 1) {
     fail(ErrorKind::value, op, ": max_temp_mem_MB is ", megabytes, "; one output's columns need ",
          ceil_div(row_bytes, megabyte));
@@ -54,7 +55,8 @@ void for_each_chunk(std::string_view op, const Stream& stream, const Tensor& fea
 void raise_fill_faults(const FaultWords& words) {
   ListFindings found{};
   std::memcpy(&found, words.data(), sizeof(found));
-  raise_findings("fill_column", found, "; an earlier call left that part out");
+  raise_findings("an earlier fill_column or fill_column_transpose", found,
+                 "; that part was left out");
 }
 
 Event fill(std::string_view op, const Tensor& columns, const Tensor& features,

@@ -16,6 +16,9 @@ namespace {
 using sparse::ListMethod;
 
 sparse::Filter flattened(std::string_view op, const Tensor& filters) {
+  if (!is_floating(filters.dtype())) {
+    fail(ErrorKind::type, op, ": got ", filters.dtype(), " filters; expected floats");
+  }
   if (filters.ndim() < 2 || filters.size() == 0) {
     fail(ErrorKind::value, op, ": got filters of shape ", filters.shape(),
          "; expected [..., in, out], with no empty axis");

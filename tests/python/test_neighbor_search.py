@@ -81,3 +81,10 @@ def test_nothing_to_search(device):
 def test_bad_arguments_are_named(device, arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         search(device, np.ones((2, 3)), *arguments)
+
+
+def test_cells_beyond_int32_stay_apart(device):
+    """They would otherwise share one bin, and every pair of points would be compared."""
+    points = np.array([500_000.0, 4_500_000.0, 0]) + np.arange(200_000)[:, None] * [0, 0.01, 0]
+    index, _, _, _ = search(device, points, points, 0.001)
+    np.testing.assert_array_equal(index, np.arange(len(points)))

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_neighbor_lists import call
 
 import pumice
 from pumice import ops
+from test_neighbor_lists import call
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 // Fixed-radius search over points binned in cells at least one radius wide.
 
 #include <cmath>
+#include <limits>
 
 #include "kernels/geometry/lists.hpp"
 #include "kernels/row_array.hpp"
@@ -26,12 +27,18 @@ struct BatchedPoints {
     return at[0] - at[0] == 0 && at[1] - at[1] == 0 && at[2] - at[2] == 0;
   }
   /// Never falls as the position rises, which is all that a search relies on.
-  PUMICE_HD std::int32_t cell_of(Real position) const {
-    constexpr auto limit = static_cast<Real>(1 << 30);
-    return static_cast<std::int32_t>(
+  PUMICE_HD std::int64_t cell_of(Real position) const {
+    constexpr auto limit = static_cast<Real>(std::int64_t{1} << 62);
+    return static_cast<std::int64_t>(
         std::floor(lesser(greater(position / cell_size, -limit), limit)));
   }
 };
+
+/// Cells 2^32 apart share a bin, which is harmless, since each distance is checked.
+PUMICE_HD inline Cell bin_of(std::int32_t batch, std::int64_t x, std::int64_t y, std::int64_t z) {
+  return {{batch, static_cast<std::int32_t>(x), static_cast<std::int32_t>(y),
+           static_cast<std::int32_t>(z)}};
+}
 
 /// Item: a point.
 template <class Real>
@@ -44,8 +51,8 @@ struct BinPoints {
     Cell cell{{no_batch}};
     if (points.is_finite(i)) {
       const Real* at = points.positions[i];
-      cell = {{points.batch_of(i), points.cell_of(at[0]), points.cell_of(at[1]),
-               points.cell_of(at[2])}};
+      cell = bin_of(points.batch_of(i), points.cell_of(at[0]), points.cell_of(at[1]),
+                    points.cell_of(at[2]));
     }
     cells.store(i, cell);
   }
@@ -121,17 +128,19 @@ struct SearchRadius {
   PUMICE_HD void for_each_candidate(std::int64_t q, const Visit& visit) const {
     // A little further, since a difference may round down to the radius.
     const Real reach = radius * static_cast<Real>(1.0001F);
-    std::int32_t low[3];
-    std::int32_t high[3];
+    std::int64_t low[3];
+    std::int64_t high[3];
     for (int a = 0; a < 3; ++a) {
-      low[a] = queries.cell_of(queries.positions[q][a] - reach);
-      high[a] = queries.cell_of(queries.positions[q][a] + reach);
+      // Finite, or a query near the largest number would walk to the last cell.
+      constexpr Real most = std::numeric_limits<Real>::max();
+      low[a] = queries.cell_of(greater(queries.positions[q][a] - reach, -most));
+      high[a] = queries.cell_of(lesser(queries.positions[q][a] + reach, most));
     }
     const std::int32_t batch = queries.batch_of(q);
-    for (std::int32_t x = low[0]; x <= high[0]; ++x) {
-      for (std::int32_t y = low[1]; y <= high[1]; ++y) {
-        for (std::int32_t z = low[2]; z <= high[2]; ++z) {
-          const std::int32_t bin = bins.find(Cell{{batch, x, y, z}});
+    for (std::int64_t x = low[0]; x <= high[0]; ++x) {
+      for (std::int64_t y = low[1]; y <= high[1]; ++y) {
+        for (std::int64_t z = low[2]; z <= high[2]; ++z) {
+          const std::int32_t bin = bins.find(bin_of(batch, x, y, z));
           if (bin < 0) continue;
           for (std::int32_t i = starts[bin]; i < starts[bin + 1]; ++i) visit(order[i]);
         }
