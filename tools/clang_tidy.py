@@ -55,6 +55,7 @@ def language_flags(file: Path) -> list[str] | None:
             "-xc++",
             "-DSYCL_LANGUAGE_VERSION=202012",
             "-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING",
+            "-Wno-unknown-attributes",
             # A template in DPC++'s headers uses a type before its definition.
             "-fdelayed-template-parsing",
             "-Wno-delayed-template-parsing-in-cxx20",
