@@ -17,15 +17,16 @@ struct VisitElement {
   Locator<operands> locator;
   Functor functor;
 
-  PUMICE_HD void operator()(std::int64_t index) const {
+  PUMICE_HD PUMICE_IN_KERNEL void operator()(std::int64_t index) const {
     visit(index, std::make_integer_sequence<int, operands>());
   }
 
   template <int... K>
-  PUMICE_HD void visit(std::int64_t index, std::integer_sequence<int, K...> /*operands*/) const {
+  PUMICE_HD PUMICE_IN_KERNEL void visit(std::int64_t index,
+                                        std::integer_sequence<int, K...> /*operands*/) const {
     char* at[operands] = {locator.walk.data[K]...};
-    locator.unravel(index, [&](int axis, std::int64_t position) {
-      for (int k = 0; k < operands; ++k) at[k] += position * locator.walk.strides[k][axis];
+    locator.unravel(index, [&](int axis, std::int64_t position) PUMICE_IN_KERNEL {
+      ((at[K] += position * locator.walk.strides[K][axis]), ...);
     });
     functor(*reinterpret_cast<Elements*>(at[K])...);
   }

@@ -13,6 +13,14 @@
 #include <sycl/sycl.hpp>
 #endif
 
+// A SYCL work-item copies all of a kernel's arguments if it passes their address to a function that
+// is not inlined, or indexes them by anything but a constant.
+#ifdef __SYCL_DEVICE_ONLY__
+#define PUMICE_IN_KERNEL __attribute__((always_inline))
+#else
+#define PUMICE_IN_KERNEL
+#endif
+
 namespace pumice::detail {
 
 /// A loop over `N` operands at once, in as few axes as their strides allow. Axis 0 runs fastest.
@@ -60,7 +68,7 @@ class PUMICE_API Divisor {
   explicit Divisor(std::int64_t value);
 
   PUMICE_HD std::int64_t value() const { return value_; }
-  PUMICE_HD std::int64_t quotient(std::int64_t dividend) const {
+  PUMICE_HD PUMICE_IN_KERNEL std::int64_t quotient(std::int64_t dividend) const {
     const auto n = static_cast<std::uint64_t>(dividend);
 #if defined(__CUDA_ARCH__)
     const std::uint64_t high = __umul64hi(n, multiplier_);
@@ -72,7 +80,7 @@ class PUMICE_API Divisor {
     return static_cast<std::int64_t>((high + n) >> shift_);
   }
   /// Divides `number` in place and returns the remainder.
-  PUMICE_HD std::int64_t peel(std::int64_t& number) const {
+  PUMICE_HD PUMICE_IN_KERNEL std::int64_t peel(std::int64_t& number) const {
     const std::int64_t whole = number;
     number = quotient(whole);
     return whole - number * value_;
@@ -84,15 +92,6 @@ class PUMICE_API Divisor {
   int shift_ = 0;
 };
 
-// CUDA indexes a kernel's arguments where they lie. SYCL would first copy them for each work-item.
-#if defined(__CUDA_ARCH__)
-#define PUMICE_LOOP_OVER_AXES _Pragma("unroll 1")
-#elif defined(__SYCL_DEVICE_ONLY__)
-#define PUMICE_LOOP_OVER_AXES _Pragma("unroll")
-#else
-#define PUMICE_LOOP_OVER_AXES
-#endif
-
 /// Random access to the elements of a walk that has some.
 template <int N>
 struct Locator {
@@ -102,24 +101,38 @@ struct Locator {
 
   /// Calls `visit(axis, position)` for each axis of element `index`.
   template <class Visit>
-  PUMICE_HD void unravel(std::int64_t index, const Visit& visit) const {
-    PUMICE_LOOP_OVER_AXES
+  PUMICE_HD PUMICE_IN_KERNEL void unravel(std::int64_t index, const Visit& visit) const {
+#ifdef __SYCL_DEVICE_ONLY__
+    unravel_from<0>(index, visit);
+#else
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
     for (int axis = 0; axis < max_dims; ++axis) {
       if (axis + 1 == walk.ndim) return visit(axis, index);
       visit(axis, sizes[axis].peel(index));
     }
+#endif
   }
 
-  PUMICE_HD std::int64_t offset(int operand, std::int64_t index) const {
+  template <int axis, class Visit>
+  PUMICE_IN_KERNEL void unravel_from(std::int64_t index, const Visit& visit) const {
+    const bool continues = axis + 1 < walk.ndim;
+    visit(axis, continues ? sizes[axis].peel(index) : index);
+    if constexpr (axis + 1 < max_dims) {
+      if (continues) unravel_from<axis + 1>(index, visit);
+    }
+  }
+
+  PUMICE_HD PUMICE_IN_KERNEL std::int64_t offset(int operand, std::int64_t index) const {
     std::int64_t bytes = 0;
-    unravel(index, [&](int axis, std::int64_t at) { bytes += at * walk.strides[operand][axis]; });
+    unravel(index, [&](int axis, std::int64_t at)
+                       PUMICE_IN_KERNEL { bytes += at * walk.strides[operand][axis]; });
     return bytes;
   }
 
   Walk<N> walk;
   Divisor sizes[max_dims];
 };
-
-#undef PUMICE_LOOP_OVER_AXES
 
 }  // namespace pumice::detail

@@ -39,20 +39,22 @@ struct CastPack {
   DType to;
   DType from;
 
-  PUMICE_HD void operator()(Out& out, const In& in) const { from_any(out, in, EveryType()); }
+  PUMICE_HD PUMICE_IN_KERNEL void operator()(Out& out, const In& in) const {
+    from_any(out, in, EveryType());
+  }
 
   template <class... From>
-  PUMICE_HD void from_any(Out& out, const In& in, TypeList<From...> types) const {
+  PUMICE_HD PUMICE_IN_KERNEL void from_any(Out& out, const In& in, TypeList<From...> types) const {
     (to_any<From>(out, in, types), ...);
   }
 
   template <class From, class... To>
-  PUMICE_HD void to_any(Out& out, const In& in, TypeList<To...> /*types*/) const {
+  PUMICE_HD PUMICE_IN_KERNEL void to_any(Out& out, const In& in, TypeList<To...> /*types*/) const {
     (cast_if_chosen<To, From>(out, in), ...);
   }
 
   template <class To, class From>
-  PUMICE_HD void cast_if_chosen(Out& out, const In& in) const {
+  PUMICE_HD PUMICE_IN_KERNEL void cast_if_chosen(Out& out, const In& in) const {
     if constexpr (sizeof(To) == sizeof(ToWord) && sizeof(From) == sizeof(FromWord) &&
                   !std::is_same_v<To, From> &&
                   with_float64 == (std::is_same_v<To, double> || std::is_same_v<From, double>)) {

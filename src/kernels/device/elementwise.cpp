@@ -27,8 +27,8 @@ struct ApplyFormula {
 
   Op chosen;
 
-  PUMICE_HD void operator()(Pack<Result, lanes>& out, const Pack<T, lanes>& a,
-                            const Pack<T, lanes>& b) const {
+  PUMICE_HD PUMICE_IN_KERNEL void operator()(Pack<Result, lanes>& out, const Pack<T, lanes>& a,
+                                             const Pack<T, lanes>& b) const {
     Results results{};
     choose(results, widen(a), widen(b), EveryOp());
     PUMICE_UNROLL
@@ -43,13 +43,14 @@ struct ApplyFormula {
   }
 
   template <int... ops>
-  PUMICE_HD void choose(Results& results, const Values& a, const Values& b,
-                        std::integer_sequence<int, ops...> /*every op*/) const {
+  PUMICE_HD PUMICE_IN_KERNEL void choose(Results& results, const Values& a, const Values& b,
+                                         std::integer_sequence<int, ops...> /*every op*/) const {
     static_cast<void>((apply_if_chosen<static_cast<Op>(ops)>(results, a, b) || ...));
   }
 
   template <Op op>
-  PUMICE_HD bool apply_if_chosen(Results& results, const Values& a, const Values& b) const {
+  PUMICE_HD PUMICE_IN_KERNEL bool apply_if_chosen(Results& results, const Values& a,
+                                                  const Values& b) const {
     if constexpr (belongs<op, T, group>) {
       if (chosen == op) {
         PUMICE_UNROLL

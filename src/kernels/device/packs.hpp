@@ -97,6 +97,28 @@ class PackedOperands {
     return {};
   }
 
+  // Single elements take branches that all work-items agree on, which SYCL's compilers can
+  // vectorise.
+  template <class T, int k>
+    requires(Lanes == 1)
+  PUMICE_HD PUMICE_IN_KERNEL Pack<T, 1> load(std::int64_t index) const {
+    const char* data = locator_.walk.data[k];
+    if (access_[k] == Access::dense) return {{reinterpret_cast<const T*>(data)[index]}};
+    if (access_[k] == Access::constant) return {{from_bits<T>(constants_[k])}};
+    return {{*reinterpret_cast<const T*>(data + locator_.offset(k, index))}};
+  }
+
+  template <class T>
+    requires(Lanes == 1)
+  PUMICE_HD PUMICE_IN_KERNEL void store(std::int64_t index, const Pack<T, Lanes>& pack) const {
+    char* data = locator_.walk.data[0];
+    if (access_[0] == Access::dense) {
+      reinterpret_cast<T*>(data)[index] = pack.lane[0];
+    } else {
+      *reinterpret_cast<T*>(data + locator_.offset(0, index)) = pack.lane[0];
+    }
+  }
+
   template <class T, int k>
   PUMICE_HD Pack<T, Lanes> load(std::int64_t first) const {
     Pack<T, Lanes> pack;
@@ -192,13 +214,15 @@ struct MapPacks {
   Body body;
   PackTiles tiles = operands.tiles();
 
-  PUMICE_HD void operator()(std::int64_t item) const {
+  PUMICE_HD PUMICE_IN_KERNEL void operator()(std::int64_t item) const {
     const std::int64_t pack = Lanes > 1 ? tiles.pack_of(item) : item;
-    if (pack >= 0) map(pack * Lanes, std::make_integer_sequence<int, sizeof...(In)>());
+    if (Lanes == 1 || pack >= 0)
+      map(pack * Lanes, std::make_integer_sequence<int, sizeof...(In)>());
   }
 
   template <int... k>
-  PUMICE_HD void map(std::int64_t first, std::integer_sequence<int, k...> /*inputs*/) const {
+  PUMICE_HD PUMICE_IN_KERNEL void map(std::int64_t first,
+                                      std::integer_sequence<int, k...> /*inputs*/) const {
     Pack<Out, Lanes> out{};
     body(out, operands.template load<In, k + 1>(first)...);
     operands.store(first, out);
