@@ -96,7 +96,8 @@ Coordinates occupied_cells(const Stream& stream, const Tensor& dense) {
   Bounds bounds;
   std::int64_t count = 1;
   for (int c = 0; c < grid.size(); ++c) {
-    if (grid[c] > max_rows || (count *= grid[c]) > max_rows || (c > 0 && grid[c] == 0)) {
+    if (grid[c] <= max_rows) count *= grid[c];
+    if (grid[c] > max_rows || count > max_rows || (c > 0 && grid[c] == 0)) {
       fail(ErrorKind::value, "from_dense: got the shape ", dense.shape(),
            "; expected no empty extent, and up to ", max_rows, " cells");
     }

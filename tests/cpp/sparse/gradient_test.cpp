@@ -252,6 +252,7 @@ TEST_P(Gradient, MemoryStaysFlatOverChangingClouds) {
   std::mt19937 random(6);
   const Filter filter = tensor_of(random_values(random, 9 * 16), {9, 4, 4}, f32, device());
   std::vector<Tensor> clouds;
+  clouds.reserve(50);
   for (int i = 0; i < 50; ++i) {
     clouds.push_back(
         tensor_of(random_sites(random, {0, 0, 0}, {0, 19, 19}, 0.01 * i), 2, device()));
