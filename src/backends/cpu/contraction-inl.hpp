@@ -23,15 +23,6 @@ inline constexpr int most_rows = HWY_MAX_BYTES >= 64 || HWY_ARCH_ARM_A64 ? 10 : 
 inline constexpr int panel_vectors = 2;
 inline constexpr int cache_line = 64;
 
-/// The hardware follows a long row once it has begun.
-template <class T>
-HWY_INLINE void prefetch_start(const T* row, int length) {
-  const int bytes = std::min<int>(length * sizeof(T), 6 * cache_line);
-  for (int offset = 0; offset < bytes; offset += cache_line) {
-    __builtin_prefetch(reinterpret_cast<const char*>(row) + offset);
-  }
-}
-
 /// Writes the weighted sum of a chain's rows.
 template <class T>
 void mix_chain(const EdgeChains& chains, std::int32_t entry, RowArray<const T> rows, int length,

@@ -28,6 +28,15 @@ constexpr int most_block_rows = 1024;
 constexpr std::int64_t sums_bytes = 192 << 10;
 constexpr std::int64_t weight_slab_bytes = 160 << 10;
 
+/// The hardware follows a long row once it has begun.
+template <class T>
+HWY_INLINE void prefetch_start(const T* row, int length) {
+  const int bytes = std::min<int>(length * sizeof(T), 6 * cache_line);
+  for (int offset = 0; offset < bytes; offset += cache_line) {
+    __builtin_prefetch(reinterpret_cast<const char*>(row) + offset);
+  }
+}
+
 template <class T>
 class BlockConv {
  public:
@@ -74,8 +83,10 @@ class BlockConv {
                            : count == step   ? hn::LoadU(tag, inputs + row)
                                              : hn::LoadN(tag, inputs + row, count);
       const auto present = hn::AndNot(hn::IsNegative(sources), hn::FirstN(tag, count));
-      hn::CompressStore(sources, present, tag, sources_.data() + pairs);
-      pairs += hn::CompressStore(hn::Iota(tag, row), present, tag, targets_.data() + pairs);
+      // Not CompressStore, whose instruction takes over a hundred cycles on Zen 4.
+      hn::StoreU(hn::Compress(sources, present), tag, sources_.data() + pairs);
+      hn::StoreU(hn::Compress(hn::Iota(tag, row), present), tag, targets_.data() + pairs);
+      pairs += hn::CountTrue(tag, present);
     }
     pairs_ = pairs;
   }
@@ -191,7 +202,7 @@ class BlockConv {
   T* sums_;
   T* mixed_;
   int pairs_ = 0;
-  // With room for the whole vector that CompressStore writes.
+  // With room for a whole vector after the last pair.
   std::array<std::int32_t, most_block_rows + HWY_MAX_BYTES> sources_;
   std::array<std::int32_t, most_block_rows + HWY_MAX_BYTES> targets_;
 };

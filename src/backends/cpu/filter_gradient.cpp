@@ -2,6 +2,7 @@
 // and adds their outer products to the share's sums a register block at a time.
 
 #include <algorithm>
+#include <array>
 
 #include <pumice/tensor.hpp>
 
@@ -28,6 +29,7 @@ class ShareSums {
   static constexpr int lanes = hn::MaxLanes(Tag());
   static constexpr int panel = panel_vectors * lanes;
   static constexpr int line = cache_line / sizeof(T);
+  static constexpr int most_upcoming = 4096;
 
   /// An odd number of cache lines, so that a column falls in every set of the cache.
   static std::int64_t input_pitch(const FilterGradientJob& job) {
@@ -45,6 +47,8 @@ class ShareSums {
       : job_(job),
         in_(job.problem.in_channels),
         out_(job.problem.out_channels),
+        features_{static_cast<const T*>(job.features), job.feature_stride},
+        gradient_{static_cast<const T*>(job.gradient), job.gradient_stride},
         inputs_{scratch, input_pitch(job)},
         panels_{inputs_[job.pairs.chunk], panel_pitch(job)} {}
 
@@ -56,6 +60,7 @@ class ShareSums {
     for (std::int64_t first = share.begin; first < share.end; first += share.step) {
       pairs_ = static_cast<int>(std::min<std::int64_t>(job_.pairs.chunk, share.end - first));
       pack(first);
+      list_upcoming(first + share.step, share.end);
       for (int channel = 0; channel < in_;) {
         const int left = in_ - channel;
         const int rows = left <= most_rows ? left : std::min(most_rows, (left + 1) / 2);
@@ -67,16 +72,11 @@ class ShareSums {
 
  private:
   void pack(std::int64_t first) const {
-    constexpr int prefetch_distance = 6;
     const Tag tag;
-    const RowArray<const T> features{static_cast<const T*>(job_.features), job_.feature_stride};
-    const RowArray<const T> gradient{static_cast<const T*>(job_.gradient), job_.gradient_stride};
+    const RowArray<const T> features = features_;
+    const RowArray<const T> gradient = gradient_;
     const bool has_chains = job_.chains.links != nullptr;
     for (int k = 0; k < pairs_; ++k) {
-      const Pair ahead = job_.pairs.pair(first + std::min(k + prefetch_distance, pairs_ - 1));
-      if (!has_chains) prefetch_start(features[ahead.entry], in_);
-      prefetch_start(gradient[ahead.output], out_);
-
       const Pair pair = job_.pairs.pair(first + k);
       if (has_chains) mix_chain(job_.chains, pair.entry, features, in_, inputs_[k]);
       for (int c = 0; !has_chains && c < in_; c += lanes) {
@@ -91,6 +91,20 @@ class ShareSums {
     }
   }
 
+  void list_upcoming(std::int64_t first, std::int64_t end) {
+    int count = 0;
+    const auto list = [&](const T* row, int length) {
+      for (int c = 0; c < length && count < most_upcoming; c += line) upcoming_[count++] = row + c;
+    };
+    for (std::int64_t p = first; p < std::min(first + job_.pairs.chunk, end); ++p) {
+      const Pair pair = job_.pairs.pair(p);
+      if (job_.chains.links == nullptr) list(features_[pair.entry], in_);
+      list(gradient_[pair.output], out_);
+    }
+    upcoming_count_ = count;
+    fetched_ = 0;
+  }
+
   HWY_INLINE static Vector load_some(const T* values, int count) {
     return count >= lanes ? hn::LoadU(Tag(), values) : hn::LoadN(Tag(), values, std::max(count, 0));
   }
@@ -102,7 +116,7 @@ class ShareSums {
   }
 
   template <int Rows>
-  HWY_INLINE void multiply_group(int rows, int channel) const {
+  HWY_INLINE void multiply_group(int rows, int channel) {
     if constexpr (Rows > 1) {
       if (rows < Rows) return multiply_group<Rows - 1>(rows, channel);
     }
@@ -110,8 +124,9 @@ class ShareSums {
   }
 
   template <int Rows>
-  HWY_NOINLINE void multiply_rows(int channel) const {
+  HWY_NOINLINE void multiply_rows(int channel) {
     const Tag tag;
+    int fetched = fetched_;
     for (int column = 0; column < out_; column += panel) {
       const T* inputs = inputs_.values + channel;
       const T* gradient = panels_[column / panel];
@@ -121,6 +136,7 @@ class ShareSums {
       for (int r = 0; r < Rows; ++r) left[r] = right[r] = hn::Zero(tag);
 #pragma GCC unroll 2
       for (int k = 0; k < pairs_; ++k, inputs += inputs_.stride, gradient += panel) {
+        if (fetched < upcoming_count_) __builtin_prefetch(upcoming_[fetched++], 0, 2);
         const Vector left_gradient = hn::Load(tag, gradient);
         const Vector right_gradient = hn::Load(tag, gradient + lanes);
 #pragma GCC unroll 16
@@ -136,15 +152,22 @@ class ShareSums {
         add_some(right[r], sums_[channel + r] + column + lanes, out_ - column - lanes);
       }
     }
+    fetched_ = fetched;
   }
 
   const FilterGradientJob& job_;
   int in_;
   int out_;
+  RowArray<const T> features_;
+  RowArray<const T> gradient_;
   RowArray<T> inputs_;  ///< A row for each pair.
   RowArray<T> panels_;  ///< Each holds a panel of every pair's gradient.
   RowArray<T> sums_{};
   int pairs_ = 0;
+  /// Cache lines of the next chunk, fetched one by one during the products of this one.
+  std::array<const T*, most_upcoming> upcoming_;
+  int upcoming_count_ = 0;
+  int fetched_ = 0;
 };
 
 template <class T>
