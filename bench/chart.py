@@ -1,6 +1,6 @@
 """Draws the fp16 forward times that gpu.py printed, as SVG.
 
-    python bench/chart.py < results.md > docs/layers.svg
+python bench/chart.py < results.md > docs/layers.svg
 """
 
 import sys

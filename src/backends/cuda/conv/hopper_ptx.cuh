@@ -94,37 +94,24 @@ __device__ __forceinline__ void pin(float (&sums)[M][N][4]) {
     asm volatile("" : "+f"(sums[i / 4 / N][i / 4 % N][i % 4])::"memory");
 }
 
+// The operand numbers of the sums of so many columns, after two for the matrices.
+// clang-format off
 #define PUMICE_SUMS_32 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
-#define PUMICE_SUMS_64 \
-  PUMICE_SUMS_32       \
-      ", "             \
-      "%18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
-#define PUMICE_SUMS_96 \
-  PUMICE_SUMS_64       \
-      ", "             \
-      "%34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
-#define PUMICE_SUMS_128 \
-  PUMICE_SUMS_96        \
-      ", "              \
-      "%50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
-#define PUMICE_SUMS_160 \
-  PUMICE_SUMS_128       \
-      ", "              \
-      "%66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81"
-#define PUMICE_SUMS_192 \
-  PUMICE_SUMS_160       \
-      ", "              \
-      "%82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97"
-#define PUMICE_SUMS_224                                                                          \
-  PUMICE_SUMS_192                                                                                \
-      ", "                                                                                       \
-      "%98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, " \
-      "%113"
-#define PUMICE_SUMS_256                                                                            \
-  PUMICE_SUMS_224                                                                                  \
-      ", "                                                                                         \
-      "%114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, " \
-      "%129"
+#define PUMICE_SUMS_64 PUMICE_SUMS_32 ", %18, %19, %20, %21" \
+  ", %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
+#define PUMICE_SUMS_96 PUMICE_SUMS_64 ", %34, %35, %36, %37" \
+  ", %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
+#define PUMICE_SUMS_128 PUMICE_SUMS_96 ", %50, %51, %52, %53" \
+  ", %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
+#define PUMICE_SUMS_160 PUMICE_SUMS_128 ", %66, %67, %68, %69" \
+  ", %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81"
+#define PUMICE_SUMS_192 PUMICE_SUMS_160 ", %82, %83, %84, %85" \
+  ", %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97"
+#define PUMICE_SUMS_224 PUMICE_SUMS_192 ", %98, %99, %100, %101" \
+  ", %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113"
+#define PUMICE_SUMS_256 PUMICE_SUMS_224 ", %114, %115, %116, %117" \
+  ", %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129"
+// clang-format on
 #define PUMICE_FRAGMENT(n) "+f"(sums[n][0]), "+f"(sums[n][1]), "+f"(sums[n][2]), "+f"(sums[n][3])
 #define PUMICE_BAND(n) \
   PUMICE_FRAGMENT(n), PUMICE_FRAGMENT((n) + 1), PUMICE_FRAGMENT((n) + 2), PUMICE_FRAGMENT((n) + 3)
@@ -152,14 +139,18 @@ __device__ __forceinline__ void start_product(float (&sums)[N][4], std::uint64_t
   PUMICE_WGMMA(256, PUMICE_BANDS(0), PUMICE_BANDS(8), PUMICE_BANDS(16), PUMICE_BANDS(24))
 }
 
-#define PUMICE_WGMMA_TF32(columns, input_operands, ...) \
-  if constexpr (N * 8 == (columns)) { \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k8.f32.tf32.tf32 {" PUMICE_SUMS_##columns "}, " input_operands ", %1, 1, 1, 1;" : "+l"(unused), "+l"(weights), __VA_ARGS__ : "r"(inputs[0]), "r"(inputs[1]), "r"(inputs[2]), "r"(inputs[3])); \
+#define PUMICE_WGMMA_TF32(columns, input_operands, ...)                                           \
+  if constexpr (N * 8 == (columns)) {                                                             \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns                                     \
+                 "k8.f32.tf32.tf32 {" PUMICE_SUMS_##columns "}, " input_operands ", %1, 1, 1, 1;" \
+                 : "+l"(unused), "+l"(weights), __VA_ARGS__                                       \
+                 : "r"(inputs[0]), "r"(inputs[1]), "r"(inputs[2]), "r"(inputs[3]));               \
   }
 
 /// The same in tf32, with each warp's inputs in a fragment.
 template <int N>
-__device__ __forceinline__ void start_tf32_product(float (&sums)[N][4], const std::uint32_t (&inputs)[4],
+__device__ __forceinline__ void start_tf32_product(float (&sums)[N][4],
+                                                   const std::uint32_t (&inputs)[4],
                                                    std::uint64_t weights) {
   static_assert(N == 8 || N == 16);
   std::uint64_t unused = 0;  // Keeps the sums' operand numbers.
