@@ -51,13 +51,11 @@ demo: build
 	  -o $(DEMO)/out.ply --png $(DEMO)/out.png
 
 test: build
-	$(BUILD)/bin/pumice_tests --gtest_brief=1 --gtest_filter='-*Large*'
+	$(BUILD)/bin/pumice_tests --gtest_brief=1 --gtest_filter='-*.Large*'
 	$(WITH_BUILD) $(PYTHON) -m pytest
 
 test-large: build
-	if $(BUILD)/bin/pumice_tests --gtest_list_tests | grep -q Large; then \
-	  $(BUILD)/bin/pumice_tests --gtest_brief=1 --gtest_filter='*Large*'; \
-	fi
+	$(BUILD)/bin/pumice_tests --gtest_brief=1 --gtest_filter='*.Large*'
 	$(WITH_BUILD) $(PYTHON) -m pytest -m large
 
 lint: lint-format lint-includes lint-python lint-tidy
