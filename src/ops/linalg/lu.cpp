@@ -27,6 +27,11 @@ Factors factor(const Tensor& a, const Shape& batch, DType dtype) {
   Factors factors{column_major_copy(a, batch, dtype),
                   empty(joined(batch, {diagonal}), DType::int32, a.device())};
   submit_step(factors.triangles, factors.step());
+  // cuSOLVER, which takes the larger matrices, turns a NaN pivot into a number.
+  if (diagonal > 4 && is_floating(a.dtype())) {
+    factors.triangles.assign(where(any(isnan(a), {-2, -1}, true),
+                                   std::numeric_limits<float>::quiet_NaN(), factors.triangles));
+  }
   return factors;
 }
 
@@ -92,9 +97,7 @@ Tensor det(const Tensor& a) {
   Tensor result = empty(batch_shape(a), solver_dtype("det", a), a.device());
   const Factors factors = factor(a, result.shape(), result.dtype());
   submit_step(result, Determinants{factors.step(), result.data()});
-  // cuSOLVER, which takes the larger matrices, can pivot a NaN off the diagonal.
-  if (a.shape(-1) <= 4) return result;
-  return where(any(isnan(a), {-2, -1}), std::numeric_limits<float>::quiet_NaN(), result);
+  return result;
 }
 
 Tensor solve(const Tensor& a, const Tensor& b) {

@@ -179,6 +179,8 @@ def test_nan(device, size):
     tensor = pumice.asarray(a, device=device)
     assert np.isnan(linalg.det(tensor).numpy())
     assert np.isnan(linalg.inv(tensor).numpy()).any()
+    assert np.isnan(linalg.solve(tensor, tensor[0]).numpy()).any()
+    assert np.isnan(linalg.lu(tensor)[-1].numpy()).any()
     for op in (linalg.svd, linalg.svdvals, lambda x: linalg.lstsq(x, x)):
         with pytest.raises(linalg.LinAlgError, match="must be finite"):
             op(tensor)
