@@ -16,9 +16,12 @@ constexpr int most_lanes = 32;
 #ifdef PUMICE_TARGET_CUDA
 constexpr bool lanes_can_meet = true;
 constexpr int batch = 16;
+/// Later passes have few warps, so each test of the end adds to their time.
+constexpr bool unrolls_whole_batches = true;
 #else
 constexpr bool lanes_can_meet = false;
 constexpr int batch = 8;
+constexpr bool unrolls_whole_batches = false;
 #endif
 constexpr int steps_per_lane = 64;
 
@@ -126,11 +129,18 @@ struct ReducePass {
     PUMICE_KEEP_ROLLED
     for (int done = 0; done < steps; done += batch) {
       State tree[batch];
-      PUMICE_UNROLL
-      for (int i = 0; i < batch; ++i) {
-        const int step = done + i;
-        tree[i] = step < steps ? load(start + step * stride, first + (step << plan.lane_bits))
-                               : reducer.nothing();
+      if (unrolls_whole_batches && done + batch <= steps) {
+        PUMICE_UNROLL
+        for (int i = 0; i < batch; ++i, start += stride) {
+          tree[i] = load(start, first + ((done + i) << plan.lane_bits));
+        }
+      } else {
+        PUMICE_UNROLL
+        for (int i = 0; i < batch; ++i, start += stride) {
+          const int step = done + i;
+          tree[i] =
+              step < steps ? load(start, first + (step << plan.lane_bits)) : reducer.nothing();
+        }
       }
       PUMICE_UNROLL
       for (int i = 0; i < batch - 1; ++i) {
