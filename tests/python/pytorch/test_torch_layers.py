@@ -174,6 +174,25 @@ def test_finite_differences_to_second_order(torch_device):
     assert torch.autograd.gradgradcheck(run, (x.features, layer.weight, layer.bias))
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x: pt.MaxPool(3, 2, 1, dims=2)(x).features,
+        lambda x: pt.AveragePool(3, 2, 1, dims=2)(x).features,
+        lambda x: pt.GlobalMaxPool()(x),
+        lambda x: pt.GlobalAveragePool()(x),
+        lambda x: pt.prune(x, x.indices[:, 1] < 2).features,
+        lambda x: (pt.prune(x, x.indices[:, 1] < 2) + pt.prune(x, x.indices[:, 2] > 0)).features,
+        lambda x: x.dense(),
+        lambda x: pt.SparseTensor.from_dense(x.dense()).features,
+    ],
+    ids=["max", "average", "global_max", "global_average", "prune", "add", "dense", "from_dense"],
+)
+def test_finite_differences_without_weights(torch_device, layer):
+    x = random_tensor(torch_device, (4, 4), channels=2, count=9)
+    assert torch.autograd.gradcheck(lambda features: layer(x.with_features(features)), x.features)
+
+
 def test_no_rows_through_every_layer(torch_device):
     model = pt.Sequential(
         *(pt.SubmanifoldConv(4, 5), pt.StridedConv(5, 5, 2, 2), pt.InverseConv(5, 5, 2)),
