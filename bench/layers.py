@@ -26,17 +26,21 @@ class Layer:
         self._batches, *self._extent = (voxels.max(axis=0) // 2 * 2 + 2).tolist()
         self.features = torch.randn(len(voxels), channels[0], device=device).to(dtype)
         weight = torch.randn(channels[1], size, size, size, channels[0], device=device) / 30
-        make = spconv.SparseConv3d if size == 2 else spconv.SubMConv3d
-        self.module = make(*channels, size, 2 if size == 2 else 1, bias=False, indice_key="key")
-        self.module.weight = torch.nn.Parameter(weight.to(dtype))
+
+        def make(kind: type, **options: int) -> torch.nn.Module:
+            module = kind(*channels, size, bias=False, indice_key="key", **options)
+            module.weight = torch.nn.Parameter(weight.to(dtype))
+            return module
+
         self.features.requires_grad_()
-        self._input = self._fresh_input()
-        first = self.module(self._input)
         if size == 2:
             # spconv never reuses a strided map but to undo it, so that is the layer to time.
-            self.module = spconv.SparseInverseConv3d(*channels, size, bias=False, indice_key="key")
-            self.module.weight = torch.nn.Parameter(weight.to(dtype))
+            first = make(spconv.SparseConv3d, stride=2)(self._fresh_input())
+            self.module = make(spconv.SparseInverseConv3d)
             self.features = first.features.detach().requires_grad_()
+        else:
+            self.module = make(spconv.SubMConv3d)
+            first = self.module(self._fresh_input())
         self._input = first.replace_feature(self.features)
         self._gradient = torch.randn(len(voxels), channels[1], device=device).to(dtype)
 
