@@ -73,11 +73,11 @@ void time_layer(const sparse::KernelMap& map, const Case& layer, DType dtype, bo
       std::ranges::count_if(map.table().to_vector<int>(), [](int row) { return row >= 0; });
   const double flop = 2.0 * static_cast<double>(pairs) * layer.in * layer.out;
   std::printf("%zu:%d:%d", layer.level, layer.in, layer.out);
-  time_kernels(sparse::conv_kernels(device, dtype, tf32), device, flop, [&](const auto& kernel) {
+  time_kernels(detail::conv_kernels(device, dtype, tf32), device, flop, [&](const auto& kernel) {
     conv(features, filter, map, {.allow_tf32 = tf32, .kernel = kernel});
   });
   std::printf("  filter");
-  time_kernels(sparse::filter_gradient_kernels(device, dtype, tf32), device, flop,
+  time_kernels(detail::filter_gradient_kernels(device, dtype, tf32), device, flop,
                [&](const auto& kernel) {
                  conv_filter_gradient(features, gradient, filter, map,
                                       {.allow_tf32 = tf32, .kernel = kernel});
@@ -108,7 +108,7 @@ int main(int argc, char** argv) try {
     throw std::runtime_error("usage: conv_kernels VOXELS.npy DEVICE DTYPE [LEVEL:IN:OUT ...]");
   const Device device(argv[2]);
   const bool tf32 = std::string_view(argv[3]) == "tf32";
-  const DType dtype = tf32 ? DType::float32 : parse_dtype(argv[3]);
+  const DType dtype = tf32 ? DType::float32 : detail::parse_dtype(argv[3]);
   std::vector<sparse::Coordinates> levels{sparse::Coordinates(read_npy(argv[1]).to(device))};
 
   const auto time_on_fresh_rows = [&](const std::function<void(const sparse::Coordinates&)>& work) {

@@ -8,7 +8,7 @@ void apply_threads(const Arguments& arguments) {
 
 Compute choose_compute(const Arguments& arguments) {
   apply_threads(arguments);
-  const Precision precision = parse_precision(arguments.dtype);
+  const Precision precision = detail::parse_precision(arguments.dtype);
   const Device device = arguments.device.empty() ? best_device() : Device(arguments.device);
   return {device_info(device).device, precision};
 }
@@ -18,7 +18,7 @@ void describe(const Compute& compute, Report& report) {
   report.member("device", compute.device.name());
   report.member("device_description", description);
   report.row("device", compute.device.name() + " (" + description + ")");
-  report.add("dtype", std::string(precision_name(compute.precision)));
+  report.add("dtype", std::string(detail::precision_name(compute.precision)));
   report.member("threads", num_threads());
   if (compute.device.is_host()) report.row("threads", std::to_string(num_threads()));
 }

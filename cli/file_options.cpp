@@ -27,7 +27,7 @@ ReadOptions read_options(const Arguments& arguments) {
 }
 
 Encoding write_encoding(const Arguments& arguments) {
-  return arguments.encoding.empty() ? Encoding::binary : parse_encoding(arguments.encoding);
+  return arguments.encoding.empty() ? Encoding::binary : detail::parse_encoding(arguments.encoding);
 }
 
 }  // namespace pumice::cli

@@ -44,7 +44,8 @@ void add_class_counts(const Model& model, const std::vector<std::int64_t>& count
   for (std::int64_t index = 0; index < std::ssize(counts); ++index) {
     if (counts[index] == 0) continue;
     std::array<char, 16> color{};
-    if (with_colors) std::snprintf(color.data(), color.size(), ", #%06x", class_color(index));
+    if (with_colors)
+      std::snprintf(color.data(), color.size(), ", #%06x", detail::class_color(index));
     report.row("class " + std::to_string(index), model.class_names()[index] + ": " +
                                                      std::to_string(counts[index]) + " points" +
                                                      color.data());

@@ -49,8 +49,6 @@ constexpr int itemsize(DType dtype) {
 
 /// NumPy's name, such as "float32" or "bool".
 PUMICE_API std::string_view dtype_name(DType dtype);
-/// Takes NumPy's names, and "fp16", "bf16", "fp32" and "fp64".
-PUMICE_API DType parse_dtype(std::string_view name);
 PUMICE_API std::ostream& operator<<(std::ostream& out, DType dtype);
 
 /// The dtype whose elements are `T`.
@@ -96,4 +94,10 @@ decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
   }
 }
 
+namespace detail {
+
+/// Takes NumPy's names, and "fp16", "bf16", "fp32" and "fp64".
+PUMICE_API DType parse_dtype(std::string_view name);
+
+}  // namespace detail
 }  // namespace pumice

@@ -76,10 +76,6 @@ enum class Precision : std::uint8_t {
   bfloat16,
 };
 
-PUMICE_API std::string_view precision_name(Precision precision);
-/// Takes the enumerators' names, and "fp32", "fp16" and "bf16".
-PUMICE_API Precision parse_precision(std::string_view name);
-
 struct RunOptions {
   /// Fills `Prediction::stages`, at the price of waiting for the device after each.
   bool time_stages = false;
@@ -145,4 +141,11 @@ class PUMICE_API Runner {
   std::shared_ptr<const detail::RunnerState> state_;
 };
 
+namespace detail {
+
+PUMICE_API std::string_view precision_name(Precision precision);
+/// Takes the enumerators' names, and "fp32", "fp16" and "bf16".
+PUMICE_API Precision parse_precision(std::string_view name);
+
+}  // namespace detail
 }  // namespace pumice

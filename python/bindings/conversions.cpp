@@ -36,7 +36,7 @@ DType dtype_from_python(nb::handle object) {
   }
   if (nb::isinstance<nb::str>(object)) {
     try {
-      return parse_dtype(nb::str(object).c_str());
+      return detail::parse_dtype(nb::str(object).c_str());
     } catch (const Error&) {
       // NumPy has more spellings, such as "f4" and "<i8".
       const nb::object spellings = nb::module_::import_("numpy").attr("sctypeDict");
@@ -45,7 +45,7 @@ DType dtype_from_python(nb::handle object) {
     }
   }
   const nb::object name = nb::module_::import_("numpy").attr("dtype")(object).attr("name");
-  return parse_dtype(nb::str(name).c_str());
+  return detail::parse_dtype(nb::str(name).c_str());
 }
 
 nb::object dtype_to_python(DType dtype) {

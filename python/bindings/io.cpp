@@ -49,7 +49,7 @@ PointCloud read(const fs::path& path, const Strings& columns, const std::string&
 }
 
 Strings write(const fs::path& path, const PointCloud& cloud, std::string_view encoding) {
-  return write_cloud(path, cloud, parse_encoding(encoding));
+  return write_cloud(path, cloud, detail::parse_encoding(encoding));
 }
 
 PointCloud add_classes(const PointCloud& cloud, const Tensor& classes, const Strings& names,

@@ -69,12 +69,12 @@ void bind(nb::module_& module) {
       .def_static(
           "make",
           [](const Model& model, Device device, std::string_view precision) {
-            return Runner(model, device, parse_precision(precision));
+            return Runner(model, device, detail::parse_precision(precision));
           },
           ReleaseGil())
       .def_prop_ro("device", &Runner::device)
       .def_prop_ro("precision",
-                   [](const Runner& runner) { return precision_name(runner.precision()); })
+                   [](const Runner& runner) { return detail::precision_name(runner.precision()); })
       .def("run_array", run_array, ReleaseGil())
       .def("run_cloud", run_cloud, ReleaseGil())
       .def("run_voxels", run_voxels, "indices"_a, "features"_a, "extent"_a, "batches"_a.none(),

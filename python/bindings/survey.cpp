@@ -31,7 +31,7 @@ FileOptions file_options(const std::vector<std::string>& columns, const std::str
     throw Error(ErrorKind::value, "delimiter and decimal each take one ASCII character");
   }
   return {{columns, delimiter[0], decimal[0]},
-          parse_encoding(encoding),
+          detail::parse_encoding(encoding),
           max_memory ? std::optional(detail::parse_memory_size(*max_memory)) : std::nullopt,
           picture.value_or(fs::path()),
           progress};
@@ -45,7 +45,7 @@ FolderOptions folder_options(const FileOptions& file, const std::string& format,
 bool is_up_to_date(const Model& model, std::string_view precision, const fs::path& input,
                    const std::vector<fs::path>& neighbors, const fs::path& output,
                    const FileOptions& options) {
-  return detail::is_up_to_date(model, parse_precision(precision), input, neighbors, output,
+  return detail::is_up_to_date(model, detail::parse_precision(precision), input, neighbors, output,
                                options);
 }
 

@@ -16,7 +16,7 @@ constexpr std::array<std::string_view, 13> names{
 
 std::string_view dtype_name(DType dtype) { return names.at(static_cast<std::size_t>(dtype)); }
 
-DType parse_dtype(std::string_view name) {
+DType detail::parse_dtype(std::string_view name) {
   for (std::size_t i = 0; i < names.size(); ++i) {
     if (names[i] == name) return static_cast<DType>(i);
   }

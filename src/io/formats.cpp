@@ -152,7 +152,7 @@ void detail::check_encoding(Encoding encoding, CloudFormat format, const fs::pat
   }
 }
 
-Encoding parse_encoding(std::string_view name) {
+Encoding detail::parse_encoding(std::string_view name) {
   if (name == "binary") return Encoding::binary;
   if (name == "ascii") return Encoding::ascii;
   if (name == "big_endian") return Encoding::big_endian;

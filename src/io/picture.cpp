@@ -84,7 +84,7 @@ Image draw(const std::vector<Dot>& dots) {
     const double row = image.height / 2.0 - (dot.y - y.centre) * scale;
     if (column < 0 || column > image.width - dot_side) continue;
     if (row < 0 || row > image.height - dot_side) continue;
-    const std::uint32_t color = class_color(dot.label);
+    const std::uint32_t color = detail::class_color(dot.label);
     for (int i = 0; i < dot_side * dot_side; ++i) {
       const int pixel = (static_cast<int>(row) + i / dot_side) * image.width +
                         static_cast<int>(column) + i % dot_side;
@@ -98,7 +98,7 @@ Image draw(const std::vector<Dot>& dots) {
 
 }  // namespace
 
-std::uint32_t class_color(std::int64_t index) {
+std::uint32_t detail::class_color(std::int64_t index) {
   constexpr std::array<std::uint32_t, 20> palette{0xb08d57, 0x3fa34d, 0xe0453a, 0x3d8bf2, 0xf2d43d,
                                                   0xa45ee5, 0x2fd4d0, 0xff8c1a, 0xf271c0, 0xb5e655,
                                                   0xf5f5f5, 0x1f6f78, 0x8c2f4b, 0xaec7ff, 0x6b7d1f,

@@ -150,11 +150,11 @@ void check_voxels(const detail::RunnerState& state, const sparse::Coordinates& c
 
 }  // namespace
 
-std::string_view precision_name(Precision precision) {
+std::string_view detail::precision_name(Precision precision) {
   return precision_names.at(static_cast<std::size_t>(precision));
 }
 
-Precision parse_precision(std::string_view name) {
+Precision detail::parse_precision(std::string_view name) {
   const std::string lower = detail::lower_case(name);
   for (std::size_t i = 0; i < precision_names.size(); ++i) {
     if (lower == precision_names[i] || lower == short_precision_names[i]) {

@@ -93,12 +93,16 @@ Tensor linear_filter_gradient(const Tensor& features, const Tensor& gradient, co
                                     options);
 }
 
+}  // namespace pumice::sparse
+
+namespace pumice::detail {
+
 std::vector<std::string> conv_kernels(Device device, DType dtype, bool allow_tf32) {
-  return detail::kernel_names(detail::Contraction::conv, device, dtype, allow_tf32);
+  return kernel_names(Contraction::conv, device, dtype, allow_tf32);
 }
 
 std::vector<std::string> filter_gradient_kernels(Device device, DType dtype, bool allow_tf32) {
-  return detail::kernel_names(detail::Contraction::filter_gradient, device, dtype, allow_tf32);
+  return kernel_names(Contraction::filter_gradient, device, dtype, allow_tf32);
 }
 
-}  // namespace pumice::sparse
+}  // namespace pumice::detail

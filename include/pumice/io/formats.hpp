@@ -37,10 +37,7 @@ enum class Encoding : std::uint8_t {
   compressed,  ///< PCD only.
 };
 
-/// Takes the enumerators' names.
-PUMICE_API Encoding parse_encoding(std::string_view name);
-
-/// Settles what a file leaves open. Messages name these as the command does, such as `--columns`.
+/// Settles what a file leaves open.
 struct ReadOptions {
   /// A name for each column of a text file, a plain array or a raw scan. "_" skips a column.
   std::vector<std::string> columns{};
@@ -75,4 +72,10 @@ PUMICE_API Tensor read_npy(const std::filesystem::path& path);
 PUMICE_API void write_npy(const std::filesystem::path& path, const Tensor& array);
 PUMICE_API void write_npy(OutputFile& file, const Tensor& array);
 
+namespace detail {
+
+/// Takes the enumerators' names.
+PUMICE_API Encoding parse_encoding(std::string_view name);
+
+}  // namespace detail
 }  // namespace pumice

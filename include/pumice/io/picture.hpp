@@ -16,7 +16,10 @@ PUMICE_API void write_png(const std::filesystem::path& path, const PointCloud& c
                           const Tensor& classes);
 PUMICE_API void write_png(OutputFile& file, const PointCloud& cloud, const Tensor& classes);
 
+namespace detail {
+
 /// The colour that `write_png` gives a class, as 0xRRGGBB.
 PUMICE_API std::uint32_t class_color(std::int64_t index);
 
+}  // namespace detail
 }  // namespace pumice

@@ -45,7 +45,8 @@ struct ConvOptions {
   std::optional<Tensor> out{};
   /// Lets float32 products round their factors to 10 bits on GPUs that are faster that way.
   bool allow_tf32 = false;
-  /// One of `conv_kernels()`, for tests and tuning. Empty picks the best.
+  /// Private, for Pumice's tests: it may change or go. One of `detail::conv_kernels()`, or empty
+  /// for the best.
   std::string kernel{};
 };
 
@@ -65,7 +66,7 @@ struct GradientOptions {
   /// Where to write, with any strides.
   std::optional<Tensor> out{};
   bool allow_tf32 = false;
-  /// One of `conv_kernels()` for features, or of `filter_gradient_kernels()` for a filter.
+  /// Private, as in ConvOptions. For a filter, one of `detail::filter_gradient_kernels()`.
   std::string kernel{};
 };
 
@@ -86,10 +87,14 @@ PUMICE_API Tensor linear_filter_gradient(const Tensor& features, const Tensor& g
 /// [out], in float32, or in float64 for a float64 gradient.
 PUMICE_API Tensor bias_gradient(const Tensor& gradient);
 
-/// The names of the kernels that `device` has for this dtype. They may change between releases.
+}  // namespace pumice::sparse
+
+namespace pumice::detail {
+
+/// The names of the kernels that `device` has for this dtype.
 PUMICE_API std::vector<std::string> conv_kernels(Device device, DType dtype,
                                                  bool allow_tf32 = false);
 PUMICE_API std::vector<std::string> filter_gradient_kernels(Device device, DType dtype,
                                                             bool allow_tf32 = false);
 
-}  // namespace pumice::sparse
+}  // namespace pumice::detail

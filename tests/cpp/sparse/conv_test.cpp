@@ -87,7 +87,7 @@ TEST_P(Conv, EveryKernelMatchesInEveryDtypeWithItsEpilogue) {
       const sparse::Filter filter = tensor_of(layer.weights, layer.filter_shape, dtype, device());
       const Values expected_sums = rounded(sums, dtype);
       const Values expected_fused = rounded(fused, dtype);
-      for (const std::string& kernel : sparse::conv_kernels(device(), dtype, tf32)) {
+      for (const std::string& kernel : detail::conv_kernels(device(), dtype, tf32)) {
         SCOPED_TRACE(::testing::Message() << kernel << ' ' << dtype << ' ' << layer.filter_shape);
         sparse::ConvOptions options{.allow_tf32 = tf32, .kernel = kernel};
         const Tensor plain =
@@ -114,7 +114,7 @@ TEST_P(Conv, EveryKernelCoversMoreTilesThanRunAtOnce) {
     const Values expected = rounded(sums, dtype);
     const Tensor features = layer.features(dtype, device());
     const sparse::Filter filter = tensor_of(layer.weights, layer.filter_shape, dtype, device());
-    for (const std::string& kernel : sparse::conv_kernels(device(), dtype)) {
+    for (const std::string& kernel : detail::conv_kernels(device(), dtype)) {
       EXPECT_EQ(relative_error(conv(features, filter, map, {.kernel = kernel}), expected), 0)
           << kernel;
     }

@@ -144,7 +144,7 @@ TEST_P(Gradient, EveryFilterKernelMatchesInEveryDtype) {
       const Tensor to_features = size == 1 ? linear_feature_gradient(g, filter)
                                            : conv_feature_gradient(g, filter, layer.map);
       EXPECT_EQ(relative_error(to_features, rounded(expected.features, dtype)), 0) << dtype;
-      for (const std::string& kernel : sparse::filter_gradient_kernels(device(), dtype, tf32)) {
+      for (const std::string& kernel : detail::filter_gradient_kernels(device(), dtype, tf32)) {
         SCOPED_TRACE(::testing::Message() << kernel << ' ' << dtype << ' ' << layer.filter_shape);
         const sparse::GradientOptions options{.allow_tf32 = tf32, .kernel = kernel};
         EXPECT_EQ(relative_error(size == 1 ? linear_filter_gradient(x, g, filter, options)
