@@ -140,7 +140,7 @@ def read_cloud(
     """Reads PLY, PCD, LAS, LAZ, .npy, .npz, KITTI or nuScenes .bin, or text, judging by content.
 
     The options settle what a file leaves open: a name for each column, where "_" skips one, and the
-    delimiter and the decimal mark of text. Messages call them --columns and so on.
+    delimiter and the decimal mark of text.
     """
     names = columns.split(",") if isinstance(columns, str) else list(columns or ())
     native = _core.read_cloud(path, names, delimiter or "", decimal or "")

@@ -180,7 +180,7 @@ void CloudStream::for_each(const Pieces::Sink& sink) {
     if (error.kind() != ErrorKind::out_of_memory) throw;
     fail(ErrorKind::out_of_memory, "cannot read ", quoted_path(path_),
          " within the memory limit: ", error.what(),
-         "; raise --max-memory, or save the points as LAS, LAZ, or plain PLY, PCD or .npy");
+         "; raise the limit, or save the points as LAS, LAZ, or plain PLY, PCD or .npy");
   }
   points_ = points;
 }
@@ -192,8 +192,8 @@ void check_stream_output(const OutputFile& file, const PointCloud& piece, std::i
   if (encoding == Encoding::compressed &&
       points * point_bytes(piece) * copies > limits.spare_bytes) {
     fail(ErrorKind::out_of_memory, "cannot write ", quoted_path(file.path()),
-         " within the memory limit: compressed PCD must be held whole; raise --max-memory, or "
-         "leave out --encoding");
+         " within the memory limit: compressed PCD must be held whole; raise the limit, or "
+         "choose another encoding");
   }
 }
 

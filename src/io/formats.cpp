@@ -98,7 +98,7 @@ PointCloud parse_cloud(std::string_view file, std::optional<CloudFormat> named,
                      : detail::is_las(bytes) ? detail::parse_las
                                              : nullptr;
   if (parse != nullptr && !options.columns.empty()) {
-    fail(ErrorKind::file, "it names its own fields; leave out --columns");
+    fail(ErrorKind::file, "it names its own fields; leave out the option 'columns'");
   }
   if (parse != nullptr) return parse(bytes, pieces);
   if (detail::is_npy(bytes)) return detail::parse_npy_cloud(bytes, options, pieces);

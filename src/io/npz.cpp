@@ -93,7 +93,7 @@ PointCloud parse_npz(std::string_view bytes, const ReadOptions& options) {
   const std::vector<Array> arrays = list_arrays(bytes, metadata);
   const Array* points = find_points(arrays);
   if (points == nullptr && !options.columns.empty()) {
-    fail(ErrorKind::file, "it names its own fields; leave out --columns");
+    fail(ErrorKind::file, "it names its own fields; leave out the option 'columns'");
   }
   PointCloud cloud =
       points != nullptr ? parse_npy_cloud(unzip(points->member), options) : PointCloud();

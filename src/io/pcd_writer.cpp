@@ -98,7 +98,7 @@ void write_compressed(OutputFile& file, const std::vector<Group>& groups, std::i
     pack_records(group.columns, 0, points, field);
     plain += field;
     if (plain.size() > most_bytes) {
-      fail_to_write(file.path(), "compressed PCD holds 4 GB at most; leave out --encoding");
+      fail_to_write(file.path(), "compressed PCD holds 4 GB at most; choose another encoding");
     }
   }
   // LZF adds a byte to each 32 that it cannot compress.

@@ -52,14 +52,14 @@ std::string detail::column_name(std::int64_t column) {
 }
 
 std::string detail::skipped_column(std::size_t column) {
-  return join_text("column ", column + 1, ", which --columns skips");
+  return join_text("column ", column + 1, ", which the option 'columns' skips");
 }
 
 PointCloud detail::rename_columns(const PointCloud& cloud, const std::vector<std::string>& names) {
   if (names.empty()) return cloud;
   if (names.size() != cloud.fields().size()) {
-    fail(ErrorKind::value, "it has ", cloud.fields().size(), " columns, but --columns names ",
-         names.size());
+    fail(ErrorKind::value, "it has ", cloud.fields().size(),
+         " columns, but the option 'columns' names ", names.size());
   }
   PointCloud result;
   result.metadata() = cloud.metadata();

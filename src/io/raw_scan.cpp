@@ -89,7 +89,7 @@ PointCloud parse_raw_scan(std::string_view bytes, CloudFormat named, const ReadO
       is_told ? static_cast<int>(options.columns.size()) : infer_columns(sample, columns_of(named));
   if (!is_told && columns != kitti_columns && columns != nuscenes_columns) {
     fail(ErrorKind::file, "it seems to hold ", columns, " values for each point, not KITTI's 4 or ",
-         "nuScenes' 5; name them with --columns");
+         "nuScenes' 5; name them with the option 'columns'");
   }
   const int row_bytes = 4 * columns;
   if (size % row_bytes != 0) {

@@ -115,7 +115,7 @@ char find_decimal(Lines lines, char delimiter, Pieces* pieces) {
   if (!doubtful) return '.';
   doubtful->first.fail_here(
       "the comma in ", in_quotes(doubtful->second),
-      " may mark decimals or thousands; say which with --decimal , or --decimal .");
+      " may mark decimals or thousands; set the option 'decimal' to ',' or '.'");
 }
 
 class LayoutFinder {
@@ -140,7 +140,7 @@ class LayoutFinder {
  private:
   [[noreturn]] static void fail_without_rows() {
     fail(ErrorKind::file, "it is text, but no line holds three numbers; if they are parted by ",
-         "something unusual, give --delimiter");
+         "something unusual, set the option 'delimiter'");
   }
 
   bool has_firm_header() const {
@@ -198,7 +198,7 @@ class LayoutFinder {
     if (layout_.delimiter == ' ' && std::ranges::none_of(cells, is_axis)) return;
     if (words < 3 || cells.size() != columns) return;
     last_title_->fail_here("the header ", in_quotes(last_title_->line()),
-                           " does not name x, y and z; name each column with --columns");
+                           " does not name x, y and z; name each column with the option 'columns'");
   }
 
   TableLayout finish(const Lines& first_row) {

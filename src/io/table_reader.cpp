@@ -113,7 +113,7 @@ class TableReader {
     // A spreadsheet may add empty columns.
     while (!names_.empty() && names_.back().empty()) names_.pop_back();
     check_field_count(std::ssize(names_));
-    origin_ = !options.columns.empty() ? "--columns names"
+    origin_ = !options.columns.empty() ? "the option 'columns' names"
               : names_.empty()         ? "the first row has"
                                        : "the header has";
     for (const std::string& name : names_) columns_.emplace_back(is_axis(name));
@@ -234,7 +234,7 @@ class TableReader {
                     is_short && rows_ > 0 && lines.rest().empty() ? "the file may be truncated"
                     : !is_short && layout_.delimiter == ','
                         ? "if some commas mark decimals, save the file with semicolons"
-                        : "correct the line, or give --delimiter or --columns");
+                        : "correct the line, or set the option 'delimiter' or 'columns'");
   }
 
   [[noreturn]] void fail_mixed(std::size_t column, std::string_view cell) const {
@@ -243,13 +243,13 @@ class TableReader {
                                                                        : in_quotes(names_[column]);
     if (parse_cell(cell, layout_.decimal).is_number()) {
       layout_.rows.fail_here("column ", place, " holds both text and the number ", in_quotes(cell),
-                             "; correct it, or skip it as _ in --columns");
+                             "; correct it, or skip it as _ in the option 'columns'");
     }
     layout_.rows.fail_here(
         "expected a number in column ", place, ", but found ", in_quotes(cell), "; ",
         parse_cell(cell, other_mark).is_number()
-            ? "use one decimal mark throughout, and give it as --decimal"
-            : "correct it, or name the columns with --columns, where _ skips one");
+            ? "use one decimal mark throughout, and set the option 'decimal' to it"
+            : "correct it, or skip the column as _ in the option 'columns'");
   }
 
   void check_declared_rows() {
@@ -277,7 +277,7 @@ class TableReader {
     if (layout_.delimiter != ' ' && first.is_blank()) doubt = "is empty";
     if (doubt == nullptr) return;
     fail(ErrorKind::file, "line ", first_line_, ": there is no header, and the first column ",
-         doubt, "; say which are x, y and z with --columns, such as _,x,y,z");
+         doubt, "; say which are x, y and z with the option 'columns', such as _,x,y,z");
   }
 
   void settle_columns() {

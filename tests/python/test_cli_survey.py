@@ -71,7 +71,7 @@ def test_other_classes_become_an_extra_field_and_feet_get_a_warning():
 
 def test_options_for_reading_and_writing(folder):
     (folder / "in.txt").write_text("P1\t1,500\t2\t3\n")
-    assert "--decimal" in refuse("info", "in.txt")
+    assert "option 'decimal'" in refuse("info", "in.txt")
     options = ["--columns", "_,y,x,z", "--decimal", ",", "--delimiter", "tab"]
     succeed("convert", "in.txt", "out.pcd", "--encoding", "ascii", *options)
     assert (folder / "out.pcd").read_text().endswith("DATA ascii\n1.5 2.0 3.0\n")
@@ -109,7 +109,7 @@ def test_a_folder_carries_on_past_a_bad_file_and_resumes(folder):
     [
         (["-o", "in"], "another folder"),
         (["-o", "out.ply"], "must name a folder"),
-        (["-o", "out", "--png", "a.png"], "--png draws one cloud"),
+        (["-o", "out", "--png", "a.png"], "PNG, which shows one cloud"),
         (["-o", "out", "--format", "ply"], "clashes with"),
     ],
 )
@@ -186,7 +186,7 @@ def test_an_empty_memory_limit_is_refused():
 @pytest.mark.parametrize(
     ("text", "options", "reason"),
     [
-        ("7,1.5,2,3\n", ["--columns", "_,x,y,z"], "column 1, which --columns skips"),
+        ("7,1.5,2,3\n", ["--columns", "_,x,y,z"], "column 1, which the option 'columns' skips"),
         ("1,2,3\n# north wall\n4,5,6\n", [], "comments among the rows"),
         ("Easting (ft),Northing (ft),Z\n1,2,3\n", [], "units, which are not metres"),
     ],

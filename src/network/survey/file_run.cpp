@@ -148,7 +148,7 @@ FileReport FileRun::finish(const PointCloud& sample, const Losses& losses) {
   const std::int64_t overflowed = report_.points - report_.skipped_points - finite_scores_;
   if (runner_.precision() == Precision::float16 && overflowed > 0) {
     warnings.push_back("the scores of " + std::to_string(overflowed) +
-                       " point(s) overflowed float16; use --dtype bfloat16 or float32");
+                       " point(s) overflowed float16; run the model in bfloat16 or float32");
   }
   if (report_.skipped_points > 0) {
     warnings.push_back(std::to_string(report_.skipped_points) +

@@ -26,7 +26,7 @@ void check_folders(const fs::path& input, const fs::path& output, const FolderOp
     fail_to_read(input, fs::exists(input, ignored) ? "it is not a folder" : "no such folder");
   }
   std::string problem;
-  if (!options.file.png.empty()) problem = "--png draws one cloud";
+  if (!options.file.png.empty()) problem = "there can be no PNG, which shows one cloud";
   if (is_same_file(input, output)) problem = "the output must be another folder";
   if (fs::exists(output) ? !fs::is_directory(output)
                          : output.empty() || has_cloud_extension(output)) {

@@ -17,7 +17,7 @@ constexpr std::int64_t farthest = std::int64_t{1} << 40;
 
 [[noreturn]] void fail_not_local(const Node& node, std::string_view reason) {
   fail(ErrorKind::value, "the model cannot run in tiles, since its layer ", in_quotes(node.name),
-       " ", reason, "; leave out --max-memory and --margins");
+       " ", reason, "; run it without a memory limit or margins");
 }
 
 /// A layer's window on one axis. It links `coarse * stride + offset` on the fine grid to `coarse`,

@@ -143,7 +143,7 @@ class FileRun::Tiled {
     if (is_alone && counts.computed_voxels > wasteful * counts.voxels) {
       report.warnings.push_back("the tiles' margins made " +
                                 std::to_string(counts.computed_voxels / counts.voxels) +
-                                " times the work; a higher --max-memory would be faster");
+                                " times the work; a higher memory limit would be faster");
     }
   }
 

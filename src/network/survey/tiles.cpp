@@ -168,7 +168,7 @@ TileCounts run_tiles(const TileJob& job, std::unique_ptr<PointSpill> points, Sco
 void fail_limit_too_small(std::optional<double> missing) {
   const auto megabytes = static_cast<std::int64_t>(std::ceil(missing.value_or(0) / 1e7)) * 10;
   fail(ErrorKind::out_of_memory,
-       "the memory limit is too small for one tile and its margin; raise --max-memory",
+       "the memory limit is too small for one tile and its margin; raise it",
        missing ? join_text(" by ", megabytes, " MB or more") : "");
 }
 

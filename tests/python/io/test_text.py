@@ -72,26 +72,36 @@ def test_forms(tmp_path, text, expected):
     [
         (
             "x;y;z\n1,234;2,000;3\n",
-            "line 2: the comma in '1,234'.*--decimal",
+            "line 2: the comma in '1,234'.*option 'decimal'",
             {"decimal": ","},
             [1.234, 2, 3],
         ),
-        ("x;y;z\n1,234;2,000;3\n", "--decimal", {"decimal": "."}, [1234, 2000, 3]),
-        ("a,b,c\n1,2,3\n", "line 1: .*does not name x.*--columns", {"columns": "z,y,x"}, [3, 2, 1]),
-        ("P1,1,2,3\nP2,4,5,6\n", "line 1: .*'P1'.*--columns", {"columns": "_,x,y,z"}, [1, 2, 3]),
+        ("x;y;z\n1,234;2,000;3\n", "option 'decimal'", {"decimal": "."}, [1234, 2000, 3]),
+        (
+            "a,b,c\n1,2,3\n",
+            "line 1: .*does not name x.*option 'columns'",
+            {"columns": "z,y,x"},
+            [3, 2, 1],
+        ),
+        (
+            "P1,1,2,3\nP2,4,5,6\n",
+            "line 1: .*'P1'.*option 'columns'",
+            {"columns": "_,x,y,z"},
+            [1, 2, 3],
+        ),
         (
             "1 .1 .2 .3\n2 0 0 0\n3 0 0 0\n",
-            "counts the rows.*--columns",
+            "counts the rows.*option 'columns'",
             {"columns": "id,x,y,z"},
             [0.1, 0.2, 0.3],
         ),
         (
             "1001,5.5,2.5,1.5\n1005,6.5,2.5,1.5\n12,7.5,2.5,1\n",
-            "may hold point numbers.*--columns",
+            "may hold point numbers.*option 'columns'",
             {"columns": "_,y,x,z"},
             [2.5, 5.5, 1.5],
         ),
-        ("1/2/3\n", "--delimiter", {"delimiter": "/"}, [1, 2, 3]),
+        ("1/2/3\n", "option 'delimiter'", {"delimiter": "/"}, [1, 2, 3]),
     ],
 )
 def test_an_ambiguity_names_the_option_that_settles_it(
