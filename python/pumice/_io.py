@@ -30,7 +30,7 @@ class PointCloud(MutableMapping[str, NDArray[Any]]):
         if isinstance(points, np.ndarray) and points.dtype.names is not None:
             points = {name: points[name] for name in points.dtype.names}
         if not isinstance(points, Mapping):
-            array = asarray(points)
+            array = points_array(points)
             points = _core.Cloud.from_array(array).fields()
             warn_if_transposed(array, stacklevel=3)
         for name, values in points.items():
@@ -119,6 +119,21 @@ def native_cloud(columns: Mapping[str, ArrayLike | Tensor]) -> _core.Cloud:
         return columns._native()
     values = [_column(name, column) for name, column in columns.items()]
     return _core.Cloud.make([str(name) for name in columns], values, _core.Metadata())
+
+
+def points_array(points: object) -> Tensor:
+    """`asarray`, with an error about points for what is no array at all."""
+    try:
+        return asarray(points)
+    except TypeError:
+        kind = type(points)
+        if issubclass(kind, list | tuple) or hasattr(kind, "__dlpack__"):
+            raise
+        raise TypeError(
+            f"cannot take points from this {kind.__name__}; expected an [N, C] array of numbers, "
+            "a structured array, a dict of columns, or a PointCloud, which pumice.read_cloud "
+            "makes from a file"
+        ) from None
 
 
 def warn_if_transposed(points: Tensor, stacklevel: int) -> None:

@@ -15,7 +15,7 @@ from pumice._core import Tensor
 from pumice._core import io as _clouds
 from pumice._core import model as _core
 from pumice._core import survey as _files
-from pumice._io import Points, native_cloud, warn_if_transposed
+from pumice._io import Points, native_cloud, points_array, warn_if_transposed
 
 _SAMPLE_POINTS = 1024
 
@@ -191,7 +191,7 @@ class Model:
             cloud = native_cloud(points)
             prediction = self._runner.run_cloud(cloud)
         else:
-            array = asarray(points)
+            array = points_array(points)
             prediction = self._runner.run_array(array)
             warn_if_transposed(array, stacklevel=4)
             cloud = _clouds.Cloud.from_array(array[:: len(array) // _SAMPLE_POINTS + 1, :3])

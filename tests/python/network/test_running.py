@@ -1,5 +1,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -187,3 +188,23 @@ def test_points_that_would_give_nonsense_get_a_warning(model, tmp_path):
         assert caught[0].filename == __file__
     with pytest.raises(TypeError, match="field 'name'"):
         model(raw | {"name": ["a"] * 5})
+
+
+@pytest.mark.parametrize("points", ["tile.laz", Path("tile.laz"), None, {1, 2, 3}])
+def test_what_is_no_cloud_is_named(model, points):
+    reason = f"this {type(points).__name__}; expected .*dict of columns.*read_cloud"
+    for take in (model, model.classify, model.outputs, pumice.PointCloud):
+        with pytest.raises(TypeError, match=reason):
+            take(points)
+
+
+def test_another_librarys_cloud_is_named(model):
+    las = pytest.importorskip("laspy").create(point_format=1)
+    las.x = las.y = las.z = np.arange(5.0)
+    with pytest.raises(TypeError, match="this LasData; expected"):
+        model.classify(las)
+
+
+def test_an_array_of_another_dtype_is_named_by_that(model):
+    with pytest.raises(TypeError, match="complex128"):
+        model.classify(np.zeros((5, 4), complex))
