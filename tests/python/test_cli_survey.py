@@ -12,6 +12,7 @@ import pumice
 from command import SMALL_MODEL, call, refuse, report, scan, succeed
 
 CPU = ["--device", "cpu"]
+FORMATS = "choose ply, pcd, las, laz, csv or xyz, or npy for scores"
 
 
 @pytest.fixture(autouse=True)
@@ -111,6 +112,8 @@ def test_a_folder_carries_on_past_a_bad_file_and_resumes(folder):
         (["-o", "out.ply"], "must name a folder"),
         (["-o", "out", "--png", "a.png"], "PNG, which shows one cloud"),
         (["-o", "out", "--format", "ply"], "clashes with"),
+        (["-o", "out", "--format", "e57"], f"'e57' is not one that Pumice writes; {FORMATS}"),
+        (["-o", "out", "--format", ".pts"], f"'.pts' has no place for a class; {FORMATS}"),
     ],
 )
 def test_folder_mistakes_write_nothing(folder, arguments, reason):

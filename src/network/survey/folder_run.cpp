@@ -35,9 +35,25 @@ void check_folders(const fs::path& input, const fs::path& output, const FolderOp
   if (!problem.empty()) fail(ErrorKind::value, quoted_path(input), " is a folder, so ", problem);
 }
 
+std::string with_dot(const std::string& format) {
+  return format.starts_with('.') ? format : "." + format;
+}
+
+void check_format(const std::string& format) {
+  if (format.empty()) return;
+  std::string_view problem = "has no place for a class";
+  try {
+    if (holds_classes(output_format("cloud" + with_dot(format)))) return;
+  } catch (const Error&) {
+    problem = "is not one that Pumice writes";
+  }
+  fail(ErrorKind::value, "the format ", quoted_path(format), " ", problem,
+       "; choose ply, pcd, las, laz, csv or xyz, or npy for scores");
+}
+
 /// The input's own format if that can hold a class and is no array; else PLY.
 std::string output_extension(const fs::path& input, const std::string& format) {
-  if (!format.empty()) return format.starts_with('.') ? format : "." + format;
+  if (!format.empty()) return with_dot(format);
   try {
     const CloudFormat own = output_format(input);
     return holds_classes(own) && own != CloudFormat::npy ? input.extension().string() : ".ply";
@@ -97,9 +113,6 @@ std::vector<FileOutcome> name_outputs(const fs::path& input, const fs::path& out
     files.push_back({cloud, target});
   }
   const CloudFormat first = output_format(files[0].output);
-  if (!holds_classes(first)) {
-    fail(ErrorKind::value, "the format ", quoted_path(format), " has no place for a class");
-  }
   if (!format.empty() && first != CloudFormat::npy) {
     check_encoding(options.file.encoding, first, files[0].output);
   }
@@ -218,6 +231,7 @@ class FolderRun {
 std::vector<FileOutcome> plan_folder(const Model& model, const fs::path& input,
                                      const fs::path& output, const FolderOptions& options) {
   check_takes_points(file_of(model));
+  check_format(options.format);
   if (options.margins || options.file.max_memory) check_can_tile(model, options.file);
   try {
     check_folders(input, output, options);
