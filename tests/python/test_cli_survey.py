@@ -124,6 +124,36 @@ def test_folder_mistakes_write_nothing(folder, arguments, reason):
     assert len(list(folder.rglob("*"))) == 3
 
 
+def test_a_surveys_notices_are_not_clouds(folder):
+    (folder / "in").mkdir()
+    for name in ["README.txt", "readme_first.TXT", "LICENSE.txt"]:
+        (folder / "in" / name).write_text("Flown in spring.\n")
+    np.savetxt("in/a.txt", scan())
+    found = report("run", "aerial", "in", "-o", "out", *CPU)
+    assert (found["files_written"], os.listdir("out")) == (1, ["a.txt"])
+    (folder / "in/b.txt").write_text("Not a notice, so perhaps a damaged cloud.\n")
+    assert call("run", "aerial", "in", "-o", "out", *CPU).returncode == 1
+
+
+@pytest.mark.parametrize("output", ["in/north", "linked"])
+@pytest.mark.parametrize("name", ["b.ply", "a.ply"])
+def test_an_output_folder_may_not_hide_or_replace_inputs(folder, output, name):
+    for made in ("in", output):
+        (folder / made).mkdir()
+    if output == "linked":
+        (folder / "in/north").symlink_to("../linked")
+    pumice.write_cloud("in/a.ply", scan())
+    pumice.write_cloud(f"in/north/{name}", scan(7))
+    if name == "a.ply":
+        try:
+            os.setxattr("in/a.ply", "user.test", b"")
+        except OSError:
+            pytest.skip("this file system has no extended attributes")
+    assert f"holds 'in/north/{name}'" in refuse("run", SMALL_MODEL, "in", "-o", output, *CPU)
+    assert os.listdir(output) == [name]
+    assert pumice.read_cloud(f"in/north/{name}").size == 7
+
+
 def test_an_encoding_that_the_format_lacks_is_refused_once(folder):
     (folder / "in").mkdir()
     for name in ["in/a.ply", "in/b.ply"]:

@@ -10,6 +10,7 @@
 
 #include "io/codecs.hpp"
 #include "io/file.hpp"
+#include "io/text.hpp"
 #include "network/model_file.hpp"
 #include "network/survey/file_run.hpp"
 #include "network/survey/receptive_field.hpp"
@@ -62,8 +63,15 @@ std::string output_extension(const fs::path& input, const std::string& format) {
   }
 }
 
-/// Leaves out what is hidden, and the folders in `passed`, to which it adds those that it enters.
-/// A subfolder that is closed to this user is listed as a file, so that it fails by itself.
+/// Surveys come with such files, whose extension is also that of points as text.
+bool is_notice(const fs::path& path) {
+  const std::string name = lower_case(path.filename().native());
+  return (name.starts_with("readme") && name.ends_with(".txt")) || name == "license.txt" ||
+         name == "licence.txt";
+}
+
+/// Leaves out notices, what is hidden, and the folders in `passed`, to which it adds those that it
+/// enters. A subfolder that is closed to this user is listed as a file, so that it fails by itself.
 void add_clouds(const fs::path& folder, std::set<fs::path>& passed, std::vector<fs::path>& clouds) {
   if (!passed.insert(fs::canonical(folder)).second) return;
   std::vector<fs::directory_entry> entries{fs::directory_iterator(folder), {}};
@@ -72,7 +80,7 @@ void add_clouds(const fs::path& folder, std::set<fs::path>& passed, std::vector<
                     [](const auto& entry) { return std::pair(entry.is_symlink(), entry.path()); });
   for (const fs::directory_entry& entry : entries) {
     std::error_code ignored;
-    if (entry.path().filename().native().starts_with('.')) continue;
+    if (entry.path().filename().native().starts_with('.') || is_notice(entry.path())) continue;
     const bool is_folder = entry.is_directory(ignored);
     if (is_folder && faccessat(AT_FDCWD, entry.path().c_str(), R_OK, AT_EACCESS) == 0) {
       add_clouds(entry.path(), passed, clouds);
@@ -82,12 +90,37 @@ void add_clouds(const fs::path& folder, std::set<fs::path>& passed, std::vector<
   }
 }
 
+/// Where the output folder lies in the input, its files are not run and may be replaced. That is
+/// right only for earlier outputs. `clouds` is those outside it.
+void protect_clouds_in_output(const fs::path& input, const fs::path& output,
+                              const std::vector<fs::path>& clouds) {
+  std::set<fs::path> inputs;
+  std::set<fs::path> stems;
+  for (const fs::path& cloud : clouds) {
+    inputs.insert(fs::weakly_canonical(cloud));
+    stems.insert(
+        fs::weakly_canonical(output / cloud.lexically_relative(input)).replace_extension());
+  }
+  std::vector<fs::path> all;
+  std::set<fs::path> passed;
+  add_clouds(input, passed, all);
+  for (const fs::path& cloud : all) {
+    fs::path place = fs::weakly_canonical(cloud);
+    if (inputs.contains(place) || fs::is_directory(place) || has_recipe(place)) continue;
+    if (stems.contains(place.replace_extension()) && !keeps_recipes(output)) continue;
+    fail(ErrorKind::value, "the output folder lies in the input and holds ", quoted_path(cloud),
+         ", which is not known as an earlier output and would be skipped or replaced; choose a ",
+         "new output folder, or one outside the input");
+  }
+}
+
 /// Sorted. Leaves out the output folder.
 std::vector<fs::path> find_clouds(const fs::path& input, const fs::path& output) {
   std::vector<fs::path> clouds;
   std::set<fs::path> passed;
   if (fs::exists(output)) passed.insert(fs::canonical(output));
   add_clouds(input, passed, clouds);
+  if (fs::exists(output)) protect_clouds_in_output(input, output, clouds);
   if (clouds.empty()) {
     fail(ErrorKind::file, "the folder ", quoted_path(input), " holds no point-cloud file");
   }

@@ -64,6 +64,16 @@ void note_recipe(const Runner& runner, const fs::path& input,
   setxattr(output.c_str(), recipe_attribute, text.data(), text.size(), 0);
 }
 
+bool has_recipe(const fs::path& file) {
+  return getxattr(file.c_str(), recipe_attribute, nullptr, 0) > 0;
+}
+
+bool keeps_recipes(const fs::path& folder) {
+  if (setxattr(folder.c_str(), recipe_attribute, "-", 1, 0) != 0) return false;
+  removexattr(folder.c_str(), recipe_attribute);
+  return true;
+}
+
 // An output appears whole or not at all, so one that is there was finished.
 bool is_up_to_date(const Model& model, Precision precision, const fs::path& input,
                    const std::vector<fs::path>& neighbors, const fs::path& output,

@@ -10,4 +10,9 @@ void note_recipe(const Runner& runner, const std::filesystem::path& input,
                  const std::vector<std::filesystem::path>& neighbors,
                  const std::filesystem::path& output, const FileOptions& options);
 
+/// Whether `note_recipe` has marked this file as an output.
+bool has_recipe(const std::filesystem::path& file);
+/// Whether `note_recipe` has any effect in this folder.
+bool keeps_recipes(const std::filesystem::path& folder);
+
 }  // namespace pumice::detail
