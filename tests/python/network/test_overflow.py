@@ -15,5 +15,5 @@ def test_run_warns_of_scores_that_overflow_float16(tmp_path, device):
         options = ["-o", tmp_path / "out.npy", "--device", device, "--dtype", dtype]
         return " ".join(report("run", model, cloud, *options)["warnings"])
 
-    assert "2 point(s) overflowed float16" in warnings("float16")
+    assert "2 point(s) overflowed float16; run the model in bfloat16" in warnings("float16")
     assert "overflowed" not in warnings("bfloat16")

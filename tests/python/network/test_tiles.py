@@ -123,12 +123,12 @@ def test_what_cannot_run_in_tiles_says_why(tmp_path):
         pumice.load(net.to_bytes(*outputs)).run_file(*paths, max_memory=LIMIT)
     net = Network()
     net.layer("strided_conv", "input", 3, stride=2, onto="input")
-    with pytest.raises(ValueError, match="joins grids of different strides"):
+    with pytest.raises(ValueError, match="different strides.*without a memory limit or margins"):
         pumice.load(net.to_bytes()).run_file(*paths, max_memory=LIMIT)
 
     net = Network()
     model = pumice.load(widened(net, net.conv("input", 4, dilation=100)).to_bytes())
-    with pytest.raises(MemoryError, match="too small for one tile") as caught:
+    with pytest.raises(MemoryError, match="too small for one tile.*; raise it by") as caught:
         model.run_file(*paths, max_memory=24_000_000)
     with pytest.raises(MemoryError, match="too small for one tile"):
         model.run_file(*paths, max_memory=1000)
