@@ -39,7 +39,7 @@ void check_faults_now(const Stream& stream) {
   }
 }
 
-std::uint32_t* work_counter(const Stream& stream) {
+std::uint32_t* work_counters(const Stream& stream) {
   return reinterpret_cast<std::uint32_t*>(fault_words(stream) + 1);
 }
 

@@ -21,7 +21,7 @@ Event check_faults_later(const Stream& stream, FaultCheck check);
 /// For whatever has just waited for the stream on a caller's behalf.
 void check_faults_now(const Stream& stream);
 
-/// Zero between kernels.
-std::uint32_t* work_counter(const Stream& stream);
+/// Eight words, which are zero between kernels.
+std::uint32_t* work_counters(const Stream& stream);
 
 }  // namespace pumice::detail

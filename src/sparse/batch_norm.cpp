@@ -45,7 +45,7 @@ void sum_over_rows(const Stream& stream, const Tensor& features, const Tensor& s
                    const Functor& functor) {
   submit(stream,
          RowSumJob{features.shape()[0], static_cast<int>(features.shape()[1]),
-                   row_array<typename Functor::Sum>(scratch)[2], work_counter(stream), functor});
+                   row_array<typename Functor::Sum>(scratch)[2], work_counters(stream), functor});
 }
 
 void check_has_elements(const Tensor& features, int least_rows) {

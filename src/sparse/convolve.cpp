@@ -86,7 +86,6 @@ void run_tuned(const Stream& stream, ConvJob job, const Operands& operands, Pack
   job.feature_stride = features.strides()[0];
   job.out = operands.out.data();
   job.out_stride = operands.out.strides()[0];
-  job.filter = filter.packed(stream, use, job.variant.filter, job.problem.dtype).data();
   if (table != nullptr) {
     job.chains = table->chains(stream);
     if (job.variant.wants_sorted_tiles) {
@@ -95,21 +94,20 @@ void run_tuned(const Stream& stream, ConvJob job, const Operands& operands, Pack
       job.table = table->entries(stream).data<std::int32_t>();
     }
   }
-  if (job.variant.wants_counter) job.counter = work_counter(stream);
+  if (job.variant.wants_counters) job.counters = work_counters(stream);
   job.scale = operands.scale.data();
   job.bias = operands.bias.data();
   job.residual = operands.residual.data();
   job.residual_stride = operands.residual.strides()[0];
   job.relu = operands.relu;
   job.has_narrow_bias = job.bias != nullptr && itemsize(operands.bias.dtype()) == 2;
-  submit(stream, job);
+  filter.contract(stream, use, job);
 }
 
 void run_depthwise(const Stream& stream, const Operands& operands, PackedFilters& filter,
                    const FilterUse& use, TapTable* table) {
   const FilterLayout rows_of_taps{8, 1};
-  const Tensor& weights =
-      filter.packed(stream, {.reverses_taps = use.reverses_taps}, rows_of_taps, filter.dtype);
+  const Tensor& weights = filter.packed(stream, {.reverses_taps = use.reverses_taps}, rows_of_taps);
   visit_float(filter.dtype, [&]<class T>() {
     for_each_row(stream, operands.out.shape()[0], filter.out_channels, filter.taps,
                  SumTaps<T>{.taps = table != nullptr ? table->tap_rows(stream) : TapRows{{}, 1, {}},

@@ -10,33 +10,45 @@ namespace pumice {
 namespace detail {
 namespace {
 
-template <class From, class To = From>
-Tensor pack_as(const Stream& stream, const Tensor& weights, const FilterLayout& layout,
-               DType dtype) {
-  const auto in = static_cast<int>(weights.shape(1));
-  const auto out = static_cast<int>(weights.shape(2));
-  Tensor packed = empty({weights.shape(0), layout.panels(out), layout.padded_in(in), layout.panel},
-                        dtype, weights.device());
-  const Strides& strides = weights.strides();
-  const PackFilter<From, To> pack{
-      static_cast<const From*>(weights.data()), strides[0], strides[1], strides[2], in, out, layout,
-      static_cast<To*>(packed.data())};
-  for_each_item(stream, packed.size() / pack.run(), pack);
-  return packed;
-}
+/// Weights that a PackFilter can read, and room for what it makes of them.
+struct Packing {
+  Packing(const Tensor& given, const FilterLayout& wanted, DType dtype)
+      : weights(given.dtype() == DType::float32 && itemsize(dtype) == 2 ? given
+                                                                        : given.astype(dtype)),
+        layout(wanted),
+        plain{weights.data(),
+              weights.strides()[0],
+              weights.strides()[1],
+              weights.strides()[2],
+              static_cast<int>(weights.shape(1)),
+              static_cast<int>(weights.shape(2)),
+              weights.dtype() != dtype},
+        packed(empty({weights.shape(0), layout.panels(plain.out_channels),
+                      layout.padded_in(plain.in_channels), layout.panel},
+                     dtype, weights.device())) {}
 
-Tensor pack(const Stream& stream, const Tensor& weights, const FilterLayout& layout, DType dtype) {
-  if (weights.dtype() == DType::float32 && itemsize(dtype) == 2) {
-    const auto narrow =
-        dtype == DType::float16 ? pack_as<float, Float16> : pack_as<float, BFloat16>;
-    return narrow(stream, weights, layout, dtype);
+  template <class From, class To = From>
+  void run_as(const Stream& stream) const {
+    const PackFilter<From, To> pack{plain, layout, static_cast<To*>(packed.data())};
+    for_each_item(stream, packed.size() / pack.run(), pack);
   }
-  return visit_word(itemsize(dtype), [&]<class W>() {
-    // No float has one byte, so there is no kernel for that size.
-    using FloatWord = Word<std::max<int>(sizeof(W), 2)>;
-    return pack_as<FloatWord>(stream, weights.astype(dtype), layout, dtype);
-  });
-}
+
+  void run(const Stream& stream) const {
+    if (plain.narrows) {
+      return packed.dtype() == DType::float16 ? run_as<float, Float16>(stream)
+                                              : run_as<float, BFloat16>(stream);
+    }
+    visit_word(itemsize(packed.dtype()), [&]<class W>() {
+      // No float has one byte, so there is no kernel for that size.
+      run_as<Word<std::max<int>(sizeof(W), 2)>>(stream);
+    });
+  }
+
+  Tensor weights;
+  FilterLayout layout;
+  PlainFilter plain;
+  Tensor packed;
+};
 
 }  // namespace
 
@@ -57,10 +69,34 @@ Tensor PackedFilters::view(const FilterUse& use) const {
 }
 
 const Tensor& PackedFilters::packed(const Stream& stream, const FilterUse& use,
-                                    const FilterLayout& layout, DType stored) {
-  return entry({use, layout, stored}).tensor.get(stream, [&] {
-    return pack(stream, stored == dtype ? view(use) : view(use).astype(dtype), layout, stored);
+                                    const FilterLayout& layout) {
+  return entry({use, layout, dtype}).tensor.get(stream, [&] {
+    const Packing packing(view(use), layout, dtype);
+    packing.run(stream);
+    return packing.packed;
   });
+}
+
+void PackedFilters::contract(const Stream& stream, const FilterUse& use, ConvJob& job) {
+  const FilterLayout& layout = job.variant.filter;
+  const DType stored = job.problem.dtype;
+  bool is_submitted = false;
+  const Tensor& known = entry({use, layout, stored}).tensor.get(stream, [&] {
+    const Packing packing(stored == dtype ? view(use) : view(use).astype(dtype), layout, stored);
+    if (packing.packed.size() > job.variant.packs_elements) {
+      packing.run(stream);
+      return packing.packed;
+    }
+    // In here, since other streams take the filter as ready once this has returned.
+    job.plain = packing.plain;
+    job.filter = packing.packed.data();
+    submit(stream, job);
+    is_submitted = true;
+    return packing.packed;
+  });
+  if (is_submitted) return;
+  job.filter = known.data();
+  submit(stream, job);
 }
 
 }  // namespace detail

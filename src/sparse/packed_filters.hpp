@@ -35,10 +35,10 @@ class PackedFilters {
     return groups > 1 && groups == in_channels && groups == out_channels;
   }
 
-  /// One group's weights, or all of a depthwise filter's as a single group with one input, rounded
-  /// to the filter's dtype and stored as `stored`.
-  const Tensor& packed(const Stream& stream, const FilterUse& use, const FilterLayout& layout,
-                       DType stored);
+  /// One group's weights, or all of a depthwise filter's as a single group with one input.
+  const Tensor& packed(const Stream& stream, const FilterUse& use, const FilterLayout& layout);
+  /// Gives a job its filter, rounded to the filter's dtype and stored in the job's, and submits it.
+  void contract(const Stream& stream, const FilterUse& use, ConvJob& job);
 
   const Tensor weights;
   const int groups;

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <optional>
 
 #include "backends/cuda/conv/kernel_list.cuh"
-#include "backends/cuda/conv/ptx.cuh"
+#include "backends/cuda/conv/shared_packing.cuh"
 #include "kernels/launch.hpp"
 
 namespace pumice::detail::cuda_target {
@@ -35,7 +36,8 @@ int attribute_of(int device, cudaDeviceAttr name) {
 template <class Job>
 struct LoadedKernels {
   LoadedKernels(int device, const std::vector<Contractor<Job>>& compiled)
-      : multiprocessors(attribute_of(device, cudaDevAttrMultiProcessorCount)) {
+      : multiprocessors(attribute_of(device, cudaDevAttrMultiProcessorCount)),
+        launches_cooperatively(attribute_of(device, cudaDevAttrCooperativeLaunch) != 0) {
     constexpr const char* action = "load a kernel";
     const int shared_limit = attribute_of(device, cudaDevAttrMaxSharedMemoryPerBlockOptin);
     const bool has_quick_float64 =
@@ -62,6 +64,7 @@ struct LoadedKernels {
 
   std::vector<Contractor<Job>> kernels;
   int multiprocessors;
+  bool launches_cooperatively;
   bool overlaps_launches = false;
 };
 
@@ -96,12 +99,8 @@ std::int64_t tile_count(const Contractor<FilterGradientJob>& kernel, const ConvP
 double estimated_time(const Contractor<ConvJob>& kernel, const ConvProblem& problem,
                       int multiprocessors) {
   const double waves = static_cast<double>(ceil_div(tile_count(kernel, problem), multiprocessors));
-  // With many narrow tiles, several small blocks on a multiprocessor hide more latency than one.
-  const bool is_narrow = problem.in_channels <= 32 && problem.out_channels <= 32;
   const bool is_preferred =
-      arithmetic_of(problem) == float32
-          ? kernel.uses_wide_products
-          : kernel.uses_warpgroups != (is_narrow && problem.rows > 2560 * multiprocessors);
+      arithmetic_of(problem) == float32 ? kernel.uses_wide_products : kernel.uses_warpgroups;
   const double tile = kernel.rows * (kernel.columns + 80) + 90 * kernel.columns + 3000;
   return (waves + 0.5) * tile * round_up(problem.in_channels, kernel.depth) *
          (is_preferred ? 1 : 3);
@@ -113,7 +112,7 @@ double estimated_time(const Contractor<FilterGradientJob>& kernel, const ConvPro
          (kernel.rows + kernel.columns + kernel.rows * kernel.columns / 128.0);
 }
 
-/// `describe(kernel, variant)` fills in what the kernel wants.
+/// `describe(kernel, gpu, variant)` fills in what the kernel wants.
 template <class Job, class Describe>
 std::vector<ConvVariant> best_first(int device, const ConvProblem& problem,
                                     const Describe& describe) {
@@ -125,13 +124,27 @@ std::vector<ConvVariant> best_first(int device, const ConvProblem& problem,
     const Contractor<Job>& kernel = gpu.kernels[id];
     if (kernel.uses_warpgroups && problem.has_chains) continue;
     variants.push_back({kernel.name, id, {1, vector_bytes / itemsize(problem.dtype)}, true});
-    describe(kernel, gpu.multiprocessors, variants.back());
+    describe(kernel, gpu, variants.back());
     const double time = estimated_time(kernel, problem, gpu.multiprocessors);
     if (variants.size() > 1 && time >= least) continue;
     least = time;
     std::swap(variants.front(), variants.back());
   }
   return variants;
+}
+
+template <class Job>
+cudaError_t launch_blocks(const Stream& stream, const Contractor<Job>& kernel, const Job& job,
+                          std::int64_t blocks, std::optional<cudaLaunchAttribute> attribute) {
+  const cudaLaunchConfig_t config{
+      .gridDim = dim3(static_cast<unsigned>(blocks)),
+      .blockDim = dim3(kernel.threads),
+      .dynamicSmemBytes = static_cast<std::size_t>(shared_bytes(kernel, job.problem.taps)),
+      .stream = cuda_stream(stream),
+      .attrs = attribute ? &*attribute : nullptr,
+      .numAttrs = attribute ? 1U : 0U};
+  const CudaDeviceScope scope(stream);
+  return cudaLaunchKernelEx(&config, kernel.function, job);
 }
 
 template <class Job>
@@ -143,41 +156,70 @@ void launch_contraction(const Stream& stream, const Job& job, std::int64_t copie
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{
-      .gridDim = dim3(static_cast<unsigned>(blocks)),
-      .blockDim = dim3(kernel.threads),
-      .dynamicSmemBytes = static_cast<std::size_t>(shared_bytes(kernel, job.problem.taps)),
-      .stream = cuda_stream(stream),
-      .attrs = &overlap,
-      .numAttrs = gpu.overlaps_launches ? 1U : 0U};
-  const CudaDeviceScope scope(stream);
-  check_cuda(cudaLaunchKernelEx(&config, kernel.function, job), "launch a convolution");
+  check_cuda(launch_blocks(stream, kernel, job, blocks,
+                           gpu.overlaps_launches ? std::optional(overlap) : std::nullopt),
+             "launch a convolution");
+}
+
+/// The elements that a block packs, with one vector for each thread.
+int packed_per_round(const ConvProblem& problem) {
+  return packing_threads * vector_bytes / itemsize(problem.dtype);
+}
+
+/// Any number of blocks gives the same result.
+void launch_with_packing(const Stream& stream, const ConvJob& job) {
+  const auto& gpu = kernels_for<ConvJob>(stream.device().index(), job.problem);
+  const Contractor<ConvJob>& kernel = gpu.kernels[job.variant.id];
+  const std::int64_t wanted =
+      std::max(tile_count(kernel, job.problem),
+               ceil_div(packed_elements(job), packed_per_round(job.problem)));
+  cudaLaunchAttribute together{};
+  together.id = cudaLaunchAttributeCooperative;
+  together.val.cooperative = 1;
+  for (auto blocks = std::min<std::int64_t>(wanted, gpu.multiprocessors);; blocks /= 2) {
+    const cudaError_t status = launch_blocks(stream, kernel, job, blocks,
+                                             blocks > 1 ? std::optional(together) : std::nullopt);
+    // A GPU that is shared out may have fewer multiprocessors than it reports.
+    if (status != cudaErrorCooperativeLaunchTooLarge || blocks == 1) {
+      return check_cuda(status, "launch a convolution");
+    }
+    cudaGetLastError();
+  }
 }
 
 }  // namespace
 
 std::vector<ConvVariant> list_conv_variants(int device, const ConvProblem& problem) {
-  return best_first<ConvJob>(device, problem, [](const auto& kernel, int, ConvVariant& variant) {
-    variant.reads_narrow_bias = true;
-    if (!kernel.uses_warpgroups) return;
-    variant.filter.panel = kernel.columns;
-    variant.filter.stage_channels = kernel.depth;
-    variant.wants_counter = true;
-  });
+  // With more, the GPU loses longer than the launch that this saves would take the host.
+  constexpr int most_packing_rounds = 8;
+  return best_first<ConvJob>(
+      device, problem, [&](const auto& kernel, const auto& gpu, ConvVariant& variant) {
+        variant.reads_narrow_bias = true;
+        if (!kernel.uses_warpgroups) return;
+        variant.filter.panel = kernel.columns;
+        variant.filter.stage_channels = kernel.depth;
+        variant.wants_counters = true;
+        if (!gpu.launches_cooperatively) return;
+        variant.packs_elements =
+            most_packing_rounds * gpu.multiprocessors * packed_per_round(problem);
+      });
 }
 
 std::vector<ConvVariant> list_filter_gradient_variants(int device, const ConvProblem& problem) {
   return best_first<FilterGradientJob>(
-      device, problem, [&](const auto& kernel, int multiprocessors, ConvVariant& variant) {
+      device, problem, [&](const auto& kernel, const auto& gpu, ConvVariant& variant) {
         // Whole waves of blocks, with enough shares to even out the taps.
         const std::int64_t tiles = tile_count(kernel, problem);
-        const int wave = multiprocessors * std::min(kernel.resident_blocks, 2);
+        const int wave = gpu.multiprocessors * std::min(kernel.resident_blocks, 2);
         variant.shares = static_cast<int>(round_up(3 * problem.taps * tiles / 2, wave) / tiles);
         variant.chunk = kernel.depth;
       });
 }
 
-void run(const Stream& stream, const ConvJob& job) { launch_contraction(stream, job, 1); }
+void run(const Stream& stream, const ConvJob& job) {
+  if (job.plain.weights != nullptr) return launch_with_packing(stream, job);
+  launch_contraction(stream, job, 1);
+}
 
 void run(const Stream& stream, const FilterGradientJob& job) {
   launch_contraction(stream, job, job.pairs.count);

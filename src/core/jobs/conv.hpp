@@ -55,6 +55,18 @@ struct FilterLayout {
   friend bool operator==(const FilterLayout&, const FilterLayout&) = default;
 };
 
+/// A filter as its owner keeps it: [taps, in, out], with strides in elements.
+struct PlainFilter {
+  const void* weights;
+  std::int64_t tap_stride;
+  std::int64_t in_stride;
+  std::int64_t out_stride;
+  int in_channels;
+  int out_channels;
+  /// Whether it is float32, to be packed in 16 bits. Otherwise packing keeps its dtype.
+  bool narrows;
+};
+
 enum class Contraction : std::uint8_t { conv, filter_gradient };
 
 struct ConvProblem {
@@ -76,9 +88,11 @@ struct ConvVariant {
   /// The features too are padded to `filter.in_multiple` channels, and their rows aligned to that.
   FilterLayout filter;
   bool wants_sorted_tiles = false;
-  bool wants_counter = false;
+  bool wants_counters = false;
   /// Whether it can take a bias in the features' dtype, which saves converting one.
   bool reads_narrow_bias = false;
+  /// It can pack a filter of up to so many packed elements itself, which saves a launch.
+  int packs_elements = 0;
   /// For a filter gradient: the shares that would keep the device busy, and the pairs in a chunk.
   int shares = 0;
   int chunk = 0;
@@ -95,14 +109,16 @@ struct ConvJob {
   std::int64_t feature_stride;
   void* out;
   std::int64_t out_stride;
-  const void* filter;
+  void* filter;
+  /// If this has weights, the kernel first fills `filter` from them.
+  PlainFilter plain;
 
   // The form that the variant wants is set. If neither is, there is one tap and o reads row o.
   const std::int32_t* table;
   SortedTiles tiles;
   EdgeChains chains;
-  /// If the variant wants it: zero, and to be left so.
-  std::uint32_t* counter;
+  /// If the variant wants them: two zeros, to be left so.
+  std::uint32_t* counters;
 
   // Each may be null. Scale and bias are float64 for float64 features, else float32.
   const void* scale;

@@ -22,12 +22,7 @@ PUMICE_HD inline std::uint32_t for_tensor_cores(std::uint32_t bits) {
 template <class From, class To = From>
 struct PackFilter {
   static constexpr int cost = 100;
-  const From* weights;
-  std::int64_t tap_stride;
-  std::int64_t in_stride;
-  std::int64_t out_stride;
-  int in_channels;
-  int out_channels;
+  PlainFilter plain;
   FilterLayout layout;
   To* packed;
 
@@ -41,6 +36,10 @@ struct PackFilter {
   PUMICE_HD int run() const { return runs_along_out() ? layout.panel : int{Vector::size}; }
 
   PUMICE_HD void operator()(std::int64_t item) const {
+    const int in_channels = plain.in_channels;
+    const int out_channels = plain.out_channels;
+    const std::int64_t in_stride = plain.in_stride;
+    const std::int64_t out_stride = plain.out_stride;
     const int runs_per_panel = layout.padded_in(in_channels) * layout.panel / run();
     const std::int64_t panel_index = item / runs_per_panel;
     const auto inside = static_cast<int>(item - panel_index * runs_per_panel);
@@ -55,7 +54,7 @@ struct PackFilter {
       in = inside / vectors / layout.panel * layout.stage_channels +
            swizzled_vector(row, inside % vectors, vectors) * run();
     }
-    const From* tap_weights = weights + tap * tap_stride;
+    const From* tap_weights = static_cast<const From*>(plain.weights) + tap * plain.tap_stride;
     const auto element = [&](int from, int to) {
       return from < in_channels && to < out_channels
                  ? static_cast<To>(tap_weights[from * in_stride + to * out_stride])

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
@@ -195,6 +196,35 @@ TEST_P(Conv, GivesTheSameBitsOnAnyStreamAndThreadCount) {
   set_num_threads(threads);
   EXPECT_LT(relative_error(first, dense_conv(layer.input, layer.weights, cube(3), sites)), 1e-6);
   for (const auto& repeat : repeats) EXPECT_TRUE(repeat == first.to_vector<float>());
+}
+
+TEST_P(Conv, NewFiltersOfAnySizeServeSeveralStreamsAtOnce) {
+  if (!device_info(device()).is_gpu) GTEST_SKIP() << "only a GPU packs inside the convolution";
+  std::mt19937 random(5);
+  const auto sites = random_sites(random, {0, 0, 0, 0}, {0, 9, 9, 9}, 0.3);
+  const auto map = submanifold_map(Coordinates(tensor_of(sites, 3, device())));
+  const std::array streams{Stream(device()), Stream(device()), Stream(device())};
+  // One vector for a few blocks, several for every thread, and too many for the kernel to pack.
+  for (const auto& [in, out] : {std::pair{5, 7}, {136, 200}, {328, 264}}) {
+    const Layer layer(random, sites, 27, in, out);
+    const Values expected =
+        rounded(dense_conv(layer.input, layer.weights, cube(3), sites), DType::float16);
+    const Tensor features = layer.features(DType::float16, device());
+    for (const DType kept : {DType::float16, f32}) {
+      const Tensor weights = tensor_of(layer.weights, layer.filter_shape, kept, device());
+      synchronize(device());
+      std::vector<Tensor> results;
+      std::vector<sparse::Filter> filters;
+      for (int turn = 0; turn < 12; ++turn) {
+        // Every other turn uses what another stream has just begun to pack.
+        if (turn % 2 == 0) filters.emplace_back(weights, 1, DType::float16);
+        const StreamScope scope(streams[turn % streams.size()]);
+        results.push_back(conv(features, filters.back(), map));
+      }
+      for (const Stream& stream : streams) stream.synchronize();
+      for (const Tensor& result : results) EXPECT_EQ(relative_error(result, expected), 0) << in;
+    }
+  }
 }
 
 TEST_P(Conv, NamesWhatDoesNotFit) {

@@ -54,6 +54,24 @@ __device__ __forceinline__ void publish_shared_memory() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+/// Lets this thread's bulk copies see the writes to global memory that it can see itself.
+__device__ __forceinline__ void publish_global_memory() {
+  asm volatile("fence.proxy.async.global;" ::: "memory");
+}
+
+/// Later reads see all that was written before the word was.
+__device__ __forceinline__ std::uint32_t load_acquiring(const std::uint32_t* word) {
+  std::uint32_t value = 0;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+  return value;
+}
+
+/// As `__syncthreads`, for a block's first `Count` threads alone.
+template <int Count>
+__device__ __forceinline__ void meet_first_threads() {
+  asm volatile("barrier.sync 1, %0;" ::"n"(Count) : "memory");
+}
+
 template <int Count>
 __device__ __forceinline__ void keep_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Count));

@@ -1,17 +1,20 @@
 #pragma once
 
-// Implicit GEMM for Hopper. One block stays on each multiprocessor, as a pipeline of three roles:
+// Implicit GEMM for Hopper. One block stays on each multiprocessor, as a pipeline of four roles:
 //
 //   a planner warp takes tile after tile, and queues the table entries of each tap that it has;
-//   gathering warps copy those input rows, and the tap's weights, into a ring of stages;
+//   gathering warps copy those input rows into a ring of stages;
+//   one thread describes each stage, and fetches its weights;
 //   two warpgroups multiply, each skipping the 64 rows that lack the tap, and write the outputs.
 //
-// So the loads of the next tile run during the epilogue of this one.
+// So the loads of the next tile run during the epilogue of this one. A role's instructions run one
+// after another, and the gathering warps' set the pace: keep other work out of their loop.
 
 #include "backends/cuda/conv/epilogue.cuh"
 #include "backends/cuda/conv/hopper_ptx.cuh"
 #include "backends/cuda/conv/kernel_list.cuh"
 #include "backends/cuda/conv/ring.cuh"
+#include "backends/cuda/conv/shared_packing.cuh"
 
 namespace pumice::detail::cuda_target {
 
@@ -24,6 +27,7 @@ struct WarpgroupShape {
   static constexpr int multiply_groups = 2;
   static constexpr int threads = (multiply_groups + gather_warps / 4 + 1) * warpgroup_size;
   static_assert(threads == 384 || threads == 512);
+  static_assert(multiply_groups * warpgroup_size == packing_threads);
   /// For each thread. The other warps give up what those that multiply need.
   static constexpr int multiply_registers = threads == 384 ? 216 : 200;
   static constexpr int other_registers = threads == 384 ? 72 : 56;
@@ -51,11 +55,13 @@ class WarpgroupPipeline {
   __device__ WarpgroupPipeline(const ConvJob& job, Shared& shared, const char* stages)
       : job_(job),
         shared_(shared),
-        stages_(round_up(shared_address(stages), std::uint32_t{Tile::stage_alignment})) {}
+        // The shuffle keeps it in a register. Otherwise it is derived again in every stage.
+        stages_(__shfl_sync(
+            ~0U, round_up(shared_address(stages), std::uint32_t{Tile::stage_alignment}), 0)) {}
 
   __device__ __forceinline__ void run() {
     if (threadIdx.x == 0) {
-      shared_.taps.start(1, gather_warps * warp_size);
+      shared_.taps.start(warp_size, gather_warps * warp_size + 1);
       shared_.stages.start(gather_warps * warp_size + 1, Tile::multiply_groups * warpgroup_size);
       publish_shared_memory();
     }
@@ -63,12 +69,14 @@ class WarpgroupPipeline {
     follow_previous_kernel();
     const int warp = __shfl_sync(~0U, threadIdx.x / warp_size, 0);
     if (const int spare = warp - Tile::multiply_groups * 4; spare < 0) {
+      if (job_.plain.weights != nullptr) pack_own_part<T>(job_);
       claim_registers<Tile::multiply_registers>();
       multiply(warp / 4);
     } else {
       keep_registers<Tile::other_registers>();
-      if (spare < gather_warps) gather(spare);
-      if (spare == gather_warps) plan();
+      if (spare < gather_warps) return gather(spare);
+      if (spare == gather_warps) return plan();
+      if (spare == gather_warps + 1 && threadIdx.x % warp_size == 0) fetch_weights();
     }
   }
 
@@ -92,7 +100,7 @@ class WarpgroupPipeline {
         }
       }
       // Every tile draws once, so the counter wraps back to zero for the next launch.
-      if (lane == 0 && tiles > gridDim.x) tile = atomicInc(job_.counter, tiles - 1);
+      if (lane == 0 && tiles > gridDim.x) tile = atomicInc(job_.counters, tiles - 1);
       held.ends_tile = 1;
       enqueue(queue, held);
       tile = __shfl_sync(~0U, tile, 0) + gridDim.x;
@@ -108,56 +116,60 @@ class WarpgroupPipeline {
   }
 
   __device__ __forceinline__ void enqueue(RingCursor<Tile::queued_taps>& queue, const Step& step) {
-    if (threadIdx.x % warp_size == 0) {
-      queue.wait_until_empty();
-      queue.step() = step;
-      if (step.active == 0 || job_.tiles.order == nullptr) {
-        queue.filled().arrive();
-      } else {
-        queue.filled().arrive_with_copy(shared_address(shared_.entries[queue.slot]),
-                                        job_.tiles.inputs + step.tap * job_.tiles.padded_rows +
-                                            std::int64_t{step.row_tile} * Tile::rows,
-                                        sizeof(shared_.entries[0]));
-      }
+    const int lane = threadIdx.x % warp_size;
+    const std::int64_t first = std::int64_t{step.row_tile} * Tile::rows;
+    const bool has_table = job_.tiles.order != nullptr;
+    std::int32_t* entries = shared_.entries[queue.slot];
+    queue.wait_until_empty();
+    for (int row = lane; !has_table && row < Tile::rows; row += warp_size) {
+      entries[row] = first + row < job_.problem.rows ? static_cast<std::int32_t>(first + row) : -1;
+    }
+    if (lane == 0) queue.step() = step;
+    if (lane == 0 && has_table && step.active != 0) {
+      queue.filled().arrive_with_copy(shared_address(entries),
+                                      job_.tiles.inputs + step.tap * job_.tiles.padded_rows + first,
+                                      sizeof(shared_.entries[0]));
+    } else {
+      queue.filled().arrive();
     }
     queue.advance();
     __syncwarp();
   }
 
+  /// A step without work still takes a stage, to end its tile.
+  __device__ int stages_of(const Step& step) const {
+    const unsigned bytes = job_.problem.in_channels * sizeof(T);
+    return step.active != 0 ? static_cast<int>(ceil_div(bytes, Tile::row_bytes)) : 1;
+  }
+
   __device__ __forceinline__ void gather(int warp) {
     constexpr int vectors_per_row = Tile::row_bytes / vector_bytes;
     constexpr int rows_per_pass = warp_size / vectors_per_row;
-    constexpr int passes = Tile::rows / gather_warps / rows_per_pass;
+    constexpr int warp_rows = Tile::rows / gather_warps;
+    constexpr int passes = warp_rows / rows_per_pass;
     const int lane = threadIdx.x % warp_size;
-    const int first_row = warp * (Tile::rows / gather_warps) + lane / vectors_per_row;
+    const int first_row = warp * warp_rows + lane / vectors_per_row;
     const int vector = lane % vectors_per_row;
     const int depth_bytes = job_.problem.in_channels * static_cast<int>(sizeof(T));
     const auto feature_stride = static_cast<int>(job_.feature_stride * sizeof(T));
-    const bool leads = warp == 0 && lane == 0;
 
     RingCursor<Tile::queued_taps> queue{shared_.taps};
     RingCursor<Tile::stages> ring{shared_.stages};
     for (Step step{}; step.row_tile != Step::no_tile;) {
       step = queue.wait_for_step();
-      const bool active = (step.active >> first_row / warpgroup_rows & 1) != 0;
-      std::int32_t entries[passes];
-#pragma unroll
-      for (int pass = 0; pass < passes; ++pass) {
-        const int row = first_row + pass * rows_per_pass;
-        const int position = step.row_tile * Tile::rows + row;
-        entries[pass] = job_.tiles.order != nullptr    ? shared_.entries[queue.slot][row]
-                        : position < job_.problem.rows ? position
-                                                       : -1;
-      }
-
-      const int end = step.active != 0 ? depth_bytes : 1;
-      for (int byte = 0; byte < end; byte += Tile::row_bytes, ring.advance()) {
+      const bool active = (step.active >> warp * warp_rows / warpgroup_rows & 1) != 0;
+      int offset = vector * vector_bytes;
+#pragma unroll 1
+      for (int left = stages_of(step); left > 0; --left, offset += Tile::row_bytes) {
         ring.wait_until_empty();
-        const std::uint32_t stage = stages_ + ring.slot * Tile::stage_bytes;
-        if (leads) announce(ring, step, byte, byte + Tile::row_bytes >= end, stage);
-        const int offset = byte + vector * vector_bytes;
-        const char* features = static_cast<const char*>(job_.features) + offset;
         if (active) {
+          const std::uint32_t stage = stages_ + ring.slot * Tile::stage_bytes;
+          const char* features = static_cast<const char*>(job_.features) + offset;
+          std::int32_t entries[passes];
+#pragma unroll
+          for (int pass = 0; pass < passes; ++pass) {
+            entries[pass] = shared_.entries[queue.slot][first_row + pass * rows_per_pass];
+          }
 #pragma unroll
           for (int pass = 0; pass < passes; ++pass) {
             // The swizzle repeats every 8 rows.
@@ -169,6 +181,7 @@ class WarpgroupPipeline {
           }
         }
         ring.filled().arrive_after_copies();
+        ring.advance();
       }
       // Only now that the copies have used them: an arrival can overtake the entries' loads.
       queue.give_back();
@@ -177,20 +190,31 @@ class WarpgroupPipeline {
     wait_for_copies<0>();
   }
 
-  /// Describes a stage, and fetches its weights.
-  __device__ __forceinline__ void announce(const RingCursor<Tile::stages>& ring, Step step,
-                                           int byte, bool ends_tap, std::uint32_t stage) const {
-    step.ends_tile = ends_tap ? step.ends_tile : 0;
-    ring.step() = step;
-    if (step.active == 0) return ring.filled().arrive();
-    const int stages_per_tap = ceil_div(job_.problem.in_channels * sizeof(T), Tile::row_bytes);
-    const std::int64_t panel =
-        step.tap * ceil_div(job_.problem.out_channels, Tile::columns) + step.column_tile;
-    ring.filled().arrive_with_copy(
-        stage + Tile::rows * Tile::row_bytes,
-        static_cast<const char*>(job_.filter) +
-            (panel * stages_per_tap + byte / Tile::row_bytes) * weight_bytes,
-        weight_bytes);
+  __device__ __forceinline__ void fetch_weights() {
+    if (job_.plain.weights != nullptr) wait_for_filter(job_);
+    const int column_tiles = ceil_div(job_.problem.out_channels, Tile::columns);
+    RingCursor<Tile::queued_taps> queue{shared_.taps};
+    RingCursor<Tile::stages> ring{shared_.stages};
+    for (Step step{}; step.row_tile != Step::no_tile; queue.give_back()) {
+      step = queue.wait_for_step();
+      const int stages = stages_of(step);
+      const std::int64_t panel = step.tap * column_tiles + step.column_tile;
+      const char* weights = static_cast<const char*>(job_.filter) + panel * stages * weight_bytes;
+#pragma unroll 1
+      for (int left = stages; left > 0; --left, weights += weight_bytes, ring.advance()) {
+        Step part = step;
+        part.ends_tile = left == 1 ? step.ends_tile : 0;
+        ring.wait_until_empty();
+        ring.step() = part;
+        if (step.active == 0) {
+          ring.filled().arrive();
+        } else {
+          const std::uint32_t stage = stages_ + ring.slot * Tile::stage_bytes;
+          ring.filled().arrive_with_copy(stage + Tile::rows * Tile::row_bytes, weights,
+                                         weight_bytes);
+        }
+      }
+    }
   }
 
   __device__ __forceinline__ void multiply(int group) {
