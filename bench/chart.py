@@ -1,4 +1,4 @@
-"""Draws the fp16 forward times that gpu.py printed, as SVG.
+"""Draws the bf16 forward times that gpu.py printed, as SVG.
 
 python bench/chart.py < results.md > docs/layers.svg
 """
@@ -11,7 +11,7 @@ COLOURS = {"spconv-triton": "#b0b7c0", "Pumice": "#d9622b", "Floor": "#222222"}
 
 def read_cells(results: str) -> list[tuple[str, float, float, float]]:
     """The case, its floor, our time and the peer's."""
-    table = results.split("### torch.float16")[1].split("###")[0]
+    table = results.split("### torch.bfloat16")[1].split("###")[0]
     rows = [line.strip("| ").split(" | ") for line in table.splitlines() if ", " in line[:12]]
     return [(row[0], float(row[1]), float(row[2]), float(row[3])) for row in rows if len(row) > 3]
 
@@ -26,7 +26,7 @@ def text(x: float, y: float, words: str) -> str:
 
 
 def draw(cells: list[tuple[str, float, float, float]]) -> str:
-    parts = [text(4, 16, "One fp16 layer, forward, in microseconds. Each case has its own scale.")]
+    parts = [text(4, 16, "One bf16 layer, forward, in microseconds. Each case has its own scale.")]
     for index, name in enumerate(COLOURS):
         x = LABELS + 130 * index
         parts += [bar(name, x, 28, 10, 10), text(x + 15, 37, name)]

@@ -3,7 +3,9 @@
     python bench/gpu.py SCANS [SECTION ...]
 
 SCANS is the folder that workloads.py describes. The peer is any module with spconv's API.
-spconv-triton is on PyPI; its first run is long, since it compiles and tunes for every shape.
+spconv-triton is on PyPI; its first run is long, since it compiles and tunes for every shape. It
+keeps the first settings that it finds for a count of channels, in TRITON_CACHE_DIR. For its best
+fp16 times, run that section alone with a new folder there.
 """
 
 import gc
