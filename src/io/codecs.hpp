@@ -4,6 +4,7 @@
 // without the path. A writer takes a cloud that has x, y and z. io/pieces.hpp has the contracts
 // for `pieces` and `portion`.
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,8 @@ Losses write_portion(OutputFile& file, const PointCloud& cloud, CloudFormat form
                      Encoding encoding, const Portion& portion);
 void check_positions(const PointCloud& cloud);
 void check_encoding(Encoding encoding, CloudFormat format, const std::filesystem::path& path);
+/// The format that Pumice writes under such a name, if any.
+std::optional<CloudFormat> format_of_name(const std::filesystem::path& path);
 /// Whether the name ends as those of the files that `read_cloud` reads usually do.
 bool has_cloud_extension(const std::filesystem::path& path);
 /// False for the formats whose fields are fixed.

@@ -24,28 +24,6 @@ using detail::fail;
 constexpr std::string_view readable =
     "Pumice reads PLY, PCD, LAS, LAZ, .npy, .npz, KITTI or nuScenes .bin, and text";
 
-std::optional<CloudFormat> format_of_name(const fs::path& path) {
-  constexpr std::array<std::pair<std::string_view, CloudFormat>, 12> endings{{
-      {".ply", CloudFormat::ply},
-      {".npy", CloudFormat::npy},
-      {".pcd.bin", CloudFormat::nuscenes},
-      {".bin", CloudFormat::kitti},
-      {".pcd", CloudFormat::pcd},
-      {".las", CloudFormat::las},
-      {".laz", CloudFormat::laz},
-      {".csv", CloudFormat::csv},
-      {".xyz", CloudFormat::xyz},
-      {".txt", CloudFormat::xyz},
-      {".asc", CloudFormat::xyz},
-      {".pts", CloudFormat::pts},
-  }};
-  const std::string name = detail::lower_case(path.filename().native());
-  for (const auto& [ending, format] : endings) {
-    if (name.ends_with(ending)) return format;
-  }
-  return std::nullopt;
-}
-
 /// What a file is, if it is of a known kind that has no parser here.
 std::string_view other_format(std::string_view bytes) {
   constexpr std::array<std::array<std::string_view, 2>, 7> signatures{{
@@ -161,13 +139,35 @@ Encoding detail::parse_encoding(std::string_view name) {
        "; expected binary, ascii, big_endian or compressed");
 }
 
+std::optional<CloudFormat> detail::format_of_name(const fs::path& path) {
+  constexpr std::array<std::pair<std::string_view, CloudFormat>, 12> endings{{
+      {".ply", CloudFormat::ply},
+      {".npy", CloudFormat::npy},
+      {".pcd.bin", CloudFormat::nuscenes},
+      {".bin", CloudFormat::kitti},
+      {".pcd", CloudFormat::pcd},
+      {".las", CloudFormat::las},
+      {".laz", CloudFormat::laz},
+      {".csv", CloudFormat::csv},
+      {".xyz", CloudFormat::xyz},
+      {".txt", CloudFormat::xyz},
+      {".asc", CloudFormat::xyz},
+      {".pts", CloudFormat::pts},
+  }};
+  const std::string name = lower_case(path.filename().native());
+  for (const auto& [ending, format] : endings) {
+    if (name.ends_with(ending)) return format;
+  }
+  return std::nullopt;
+}
+
 bool detail::has_cloud_extension(const fs::path& path) {
   const std::string extension = detail::lower_case(path.extension().native());
   return format_of_name(path) || extension == ".npz" || extension == ".tsv";
 }
 
 CloudFormat output_format(const fs::path& path) {
-  if (const auto format = format_of_name(path)) return *format;
+  if (const auto format = detail::format_of_name(path)) return *format;
   std::error_code missing;
   if (fs::is_directory(path, missing)) detail::fail_to_write(path, "it is a folder; name a file");
   if (fs::is_other(path, missing)) return CloudFormat::ply;
@@ -192,7 +192,7 @@ PointCloud read_cloud(const fs::path& path, const ReadOptions& options) {
   check(options);
   // To copy a LAS file would take as long as to unpack it.
   if (std::error_code ignored;
-      format_of_name(path) == CloudFormat::las && fs::is_regular_file(path, ignored)) {
+      detail::format_of_name(path) == CloudFormat::las && fs::is_regular_file(path, ignored)) {
     return detail::parse_cloud_file(path, detail::MappedFile(path).view(), options);
   }
   return detail::parse_cloud_file(path, detail::read_file(path).view(), options);

@@ -42,25 +42,19 @@ std::string with_dot(const std::string& format) {
 
 void check_format(const std::string& format) {
   if (format.empty()) return;
-  std::string_view problem = "has no place for a class";
-  try {
-    if (holds_classes(output_format("cloud" + with_dot(format)))) return;
-  } catch (const Error&) {
-    problem = "is not one that Pumice writes";
-  }
-  fail(ErrorKind::value, "the format ", quoted_path(format), " ", problem,
+  const std::optional<CloudFormat> named = format_of_name("cloud" + with_dot(format));
+  if (named && holds_classes(*named)) return;
+  fail(ErrorKind::value, "the format ", quoted_path(format),
+       named ? " has no place for a class" : " is not one that Pumice writes",
        "; choose ply, pcd, las, laz, csv or xyz, or npy for scores");
 }
 
 /// The input's own format if that can hold a class and is no array; else PLY.
 std::string output_extension(const fs::path& input, const std::string& format) {
   if (!format.empty()) return with_dot(format);
-  try {
-    const CloudFormat own = output_format(input);
-    return holds_classes(own) && own != CloudFormat::npy ? input.extension().string() : ".ply";
-  } catch (const Error&) {
-    return ".ply";
-  }
+  const std::optional<CloudFormat> own = format_of_name(input);
+  const bool is_kept = own && holds_classes(*own) && own != CloudFormat::npy;
+  return is_kept ? input.extension().string() : ".ply";
 }
 
 /// Surveys come with such files, whose extension is also that of points as text.
