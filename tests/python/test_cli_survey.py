@@ -154,6 +154,19 @@ def test_an_output_folder_may_not_hide_or_replace_inputs(folder, output, name):
     assert pumice.read_cloud(f"in/north/{name}").size == 7
 
 
+def test_resuming_leaves_no_recipe_on_a_file_that_it_did_not_write(folder):
+    for made in ("in", "out"):
+        (folder / made).mkdir()
+    (folder / "in/a.ply").write_text("damaged")
+    pumice.write_cloud("out/a.ply", scan(7))
+    try:
+        os.setxattr("out/a.ply", "user.test", b"")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    assert call("run", SMALL_MODEL, "in", "-o", "out", "--resume", *CPU).returncode == 1
+    assert "user.pumice.recipe" not in os.listxattr("out/a.ply")
+
+
 def test_an_encoding_that_the_format_lacks_is_refused_once(folder):
     (folder / "in").mkdir()
     for name in ["in/a.ply", "in/b.ply"]:

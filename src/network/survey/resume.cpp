@@ -68,9 +68,9 @@ bool has_recipe(const fs::path& file) {
   return getxattr(file.c_str(), recipe_attribute, nullptr, 0) > 0;
 }
 
-bool keeps_recipes(const fs::path& folder) {
-  if (setxattr(folder.c_str(), recipe_attribute, "-", 1, 0) != 0) return false;
-  removexattr(folder.c_str(), recipe_attribute);
+bool keeps_recipes(const fs::path& path) {
+  if (setxattr(path.c_str(), recipe_attribute, "-", 1, 0) != 0) return false;
+  removexattr(path.c_str(), recipe_attribute);
   return true;
 }
 
@@ -82,7 +82,7 @@ bool is_up_to_date(const Model& model, Precision precision, const fs::path& inpu
   std::array<char, 64> noted{};
   const ssize_t size = getxattr(output.c_str(), recipe_attribute, noted.data(), noted.size());
   // An output without one is not ours, unless it could not have had one.
-  if (size < 0) return setxattr(output.c_str(), recipe_attribute, "-", 1, 0) != 0;
+  if (size < 0) return !keeps_recipes(output);
   return std::string_view(noted.data(), size) ==
          recipe(model, precision, input, neighbors, options);
 }

@@ -12,7 +12,7 @@ void note_recipe(const Runner& runner, const std::filesystem::path& input,
 
 /// Whether `note_recipe` has marked this file as an output.
 bool has_recipe(const std::filesystem::path& file);
-/// Whether `note_recipe` has any effect in this folder.
-bool keeps_recipes(const std::filesystem::path& folder);
+/// Whether `note_recipe` would have any effect here. For a folder, or a file without a recipe.
+bool keeps_recipes(const std::filesystem::path& path);
 
 }  // namespace pumice::detail
