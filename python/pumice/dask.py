@@ -46,15 +46,17 @@ def _run_file(
 
 def _gather(futures: dict[int, Any]) -> dict[int, Any]:
     """Each task's result, or a message if it ended one worker after another."""
-    from distributed import KilledWorker
+    from distributed import KilledWorker, as_completed
 
     results = {}
-    for index, future in futures.items():
+    for future in as_completed(futures.values()):
         try:
-            results[index] = future.result()
+            results[future.key] = future.result()
         except KilledWorker:
-            results[index] = "each worker that ran it died; try max_memory"
-    return results
+            results[future.key] = "each worker that ran it died; try max_memory"
+        # Dask reruns a task whose result dies with its worker, which would write the file again.
+        future.release()
+    return {index: results[future.key] for index, future in futures.items()}
 
 
 def run_folder(

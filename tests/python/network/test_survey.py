@@ -150,6 +150,9 @@ def test_a_cluster_gives_the_same_even_if_a_worker_is_killed(merged):
         ]
         return any(file.output.name == "e.npy" for file in files)
 
+    def holds_a_result(dask_worker):
+        return any(key.startswith("_run_file") for key in dask_worker.data)
+
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": "scratch"}
     with (
         ThreadPoolExecutor(1) as background,
@@ -169,9 +172,17 @@ def test_a_cluster_gives_the_same_even_if_a_worker_is_killed(merged):
             time.sleep(0.1)
         assert not job.done(), job.result()
         victim = client.run(os.getpid)[held[0]]
+        # Dask would run a finished task again if its result died with the worker.
+        deadline = time.monotonic() + 60
+        while any(client.run(holds_a_result).values()) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        kept = client.run(holds_a_result)[held[0]]
         os.remove("out/e.npy")
+        finished = {path: path.stat().st_mtime_ns for path in Path("out").glob("?.npy")}
         os.kill(victim, signal.SIGKILL)
         outcomes = job.result(120)
+        assert not kept
+        assert {path: path.stat().st_mtime_ns for path in finished} == finished
         os.remove("out/a.npy")
         again = client, pumice.load("net.safetensors"), *arguments[2:]
         options = {"format": "npy", "resume": True, "dtype": np.float32}
