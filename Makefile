@@ -33,6 +33,8 @@ TIDY_FILES = $(if $(filter file,$(origin FILES)),$(filter %.cpp %.cu,$(FILES)),$
 
 export PATH := $(ENV)/bin:$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
+# Without these, ccache passes over every file that uses a precompiled header.
+export CCACHE_SLOPPINESS := pch_defines,time_macros
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 .PHONY: build env conda-env demo test test-large test-sanitized fuzz wheel test-wheel format clean
@@ -134,7 +136,8 @@ lint-python: conda-env
 
 lint-tidy: conda-env
 	@sh tools/environment.sh "$(ENV)/lint" tools/clang-tidy.yml
-	@$(PYTHON) tools/clang_tidy.py --program "$(ENV)/lint/bin/clang-tidy" --jobs $(JOBS) $(TIDY_FILES)
+	@$(PYTHON) tools/clang_tidy.py --program "$(ENV)/lint/bin/clang-tidy" \
+	  --compiler "$(ENV)/lint/bin/clang-22" --jobs $(JOBS) $(TIDY_FILES)
 
 format: conda-env
 	@$(if $(CXX_FILES),"$(ENV)/bin/clang-format" -i $(CXX_FILES))

@@ -6,6 +6,7 @@ add_library(pumice SHARED ${front_end} ${cpu_back_end} ${PUMICE_PORTABLE_KERNELS
                           ${PUMICE_CHUNKED_KERNELS})
 add_library(pumice::pumice ALIAS pumice)
 target_compile_features(pumice PUBLIC cxx_std_20)
+target_precompile_headers(pumice PRIVATE precompiled.hpp)
 target_compile_definitions(pumice PRIVATE PUMICE_VERSION="${PROJECT_VERSION}")
 target_include_directories(pumice PUBLIC $<BUILD_INTERFACE:${PUMICE_ROOT}/include> PRIVATE .)
 target_include_directories(pumice SYSTEM PRIVATE ${PUMICE_FAST_FLOAT_INCLUDE} ${PUMICE_LZF_INCLUDE})
@@ -27,9 +28,9 @@ target_link_options(pumice PRIVATE -fopenmp LINKER:--no-undefined LINKER:-Bsymbo
 # Functions, const methods, type information and vtables in the namespace `pumice`.
 pumice_export_only(pumice "_ZN6pumice*; _ZNK6pumice*; _ZT[ISV]N6pumice*")
 # Nothing reads the floating-point flags, and minding them keeps loops with a choice in them scalar.
-set_source_files_properties(backends/cpu/copy.cpp backends/cpu/elementwise.cpp
-                            backends/cpu/reduce.cpp backends/cpu/shortcuts.cpp
-                            PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+set_source_files_properties(
+  backends/cpu/copy.cpp backends/cpu/elementwise.cpp backends/cpu/reduce.cpp
+  backends/cpu/shortcuts.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math SKIP_PRECOMPILE_HEADERS ON)
 
 if(PUMICE_CUDA)
   add_subdirectory(backends/cuda)

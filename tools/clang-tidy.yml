@@ -4,5 +4,5 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - clang-22=22.1.0 # For the compiler's own headers.
+  - clang-22=22.1.0 # For its own headers, and to precompile the standard ones.
   - clang-tools=22.1.0

@@ -5,12 +5,16 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = Path(sys.prefix)
+# Highway would otherwise repeat a file for each instruction set.
+HOST_FLAGS = ["-xc++", "-fopenmp", "-DHWY_COMPILE_ONLY_STATIC"]
 
 
 def common_flags() -> list[str]:
@@ -32,7 +36,15 @@ def common_flags() -> list[str]:
     ]
 
 
-def language_flags(file: Path) -> list[str] | None:
+def precompile(compiler: str, flags: list[str], folder: Path) -> Path:
+    """The compiler must be of clang-tidy's release, or clang-tidy cannot read the result."""
+    header, result = ROOT / "src/precompiled.hpp", folder / "precompiled.pch"
+    options = [*HOST_FLAGS, *flags, "-fpch-instantiate-templates", "-xc++-header"]
+    subprocess.run([compiler, "--no-default-config", *options, header, "-o", result], check=True)
+    return result
+
+
+def language_flags(file: Path, precompiled: Path) -> list[str] | None:
     """None if the file's toolkit is missing. Device code is checked as the host pass sees it."""
     if file.suffix in (".cu", ".cuh") or "cuda" in file.stem or file.parent.name == "cuda":
         nvcc = shutil.which("nvcc")
@@ -60,12 +72,11 @@ def language_flags(file: Path) -> list[str] | None:
             "-fdelayed-template-parsing",
             "-Wno-delayed-template-parsing-in-cxx20",
         ]
-    # Highway would otherwise repeat a file for each instruction set.
-    return ["-xc++", "-fopenmp", "-DHWY_COMPILE_ONLY_STATIC"]
+    return [*HOST_FLAGS, "-include-pch", str(precompiled)]
 
 
-def check(program: str, file: Path, flags: list[str]) -> bool:
-    language = language_flags(file)
+def check(program: str, file: Path, flags: list[str], precompiled: Path) -> bool:
+    language = language_flags(file, precompiled)
     if language is None:
         print(f"{file}: skipped, since its toolkit is not installed", flush=True)
         return True
@@ -79,12 +90,15 @@ def check(program: str, file: Path, flags: list[str]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", default="clang-tidy")
+    parser.add_argument("--compiler", default="clang")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("files", nargs="*", type=Path)
     arguments = parser.parse_args()
     flags = common_flags()
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        passed = list(pool.map(lambda file: check(arguments.program, file, flags), arguments.files))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.jobs) as pool:
+        precompiled = precompile(arguments.compiler, flags, Path(folder))
+        checker = partial(check, arguments.program, flags=flags, precompiled=precompiled)
+        passed = list(pool.map(checker, arguments.files))
     print(f"clang-tidy: {len(passed)} files, {passed.count(False)} with findings")
     return 0 if all(passed) else 1
 
