@@ -49,7 +49,7 @@ def _gather(futures: dict[int, Any]) -> dict[int, Any]:
     from distributed import KilledWorker, as_completed
 
     results = {}
-    for future in as_completed(futures.values()):
+    for future in as_completed(futures.values()):  # type: ignore[no-untyped-call]
         try:
             results[future.key] = future.result()
         except KilledWorker:

@@ -170,7 +170,8 @@ std::string extra_descriptor(std::string_view name, DType dtype) {
   std::string descriptor(las_descriptor_bytes, '\0');
   store<std::uint8_t>(descriptor, at::type,
                       std::ranges::find(extra_types, dtype) - extra_types.begin() + 1);
-  return descriptor.replace(at::name, name.size(), name);
+  name.copy(&descriptor[at::name], las_name_bytes);
+  return descriptor;
 }
 
 }  // namespace pumice::detail
