@@ -1,6 +1,6 @@
-file(GLOB_RECURSE front_end CONFIGURE_DEPENDS core/*.cpp ops/*.cpp sparse/*.cpp network/*.cpp
-     io/*.cpp)
-file(GLOB cpu_back_end CONFIGURE_DEPENDS backends/cpu/*.cpp)
+file(GLOB_RECURSE front_end CONFIGURE_DEPENDS core/*.cpp ops/*.cpp sparse/*.cpp graph/*.cpp
+     model/*.cpp survey/*.cpp io/*.cpp)
+file(GLOB_RECURSE cpu_back_end CONFIGURE_DEPENDS backends/cpu/*.cpp)
 
 add_library(pumice SHARED ${front_end} ${cpu_back_end} ${PUMICE_PORTABLE_KERNELS}
                           ${PUMICE_CHUNKED_KERNELS})

@@ -9,8 +9,8 @@ ROOT = Path(__file__).resolve().parent.parent
 # The first prefix that a path starts with gives its layer.
 LAYERS = {
     "include/pumice/pumice.hpp": "application",
-    "include/pumice/model": "network",
-    "include/pumice/survey": "network",
+    "include/pumice/model": "model",
+    "include/pumice/survey": "survey",
     "include/pumice/io": "io",
     "include/pumice/sparse": "sparse",
     "include/pumice/kernel": "core",
@@ -32,7 +32,9 @@ LAYERS = {
     "src/ops/": "ops",
     "src/sparse/": "sparse",
     "src/io/": "io",
-    "src/network/": "network",
+    "src/graph/": "graph",
+    "src/model/": "model",
+    "src/survey/": "survey",
     "": "application",
 }
 # What each layer may include, besides itself.
@@ -46,8 +48,10 @@ BELOW = {
     "ops": {"core", "kernels"},
     "sparse": {"core", "kernels", "ops"},
     "io": {"core", "ops", "sparse"},
-    "network": {"core", "ops", "sparse", "io"},
-    "application": {"core", "ops", "sparse", "io", "network"},
+    "graph": {"core", "ops", "sparse", "io", "model"},
+    "model": {"core", "ops", "sparse", "io", "graph"},
+    "survey": {"core", "ops", "sparse", "io", "graph", "model"},
+    "application": {"core", "ops", "sparse", "io", "graph", "model", "survey"},
 }
 
 

@@ -1,0 +1,159 @@
+#include <pumice/model.hpp>
+
+#include <algorithm>
+#include <limits>
+
+#include <pumice/io/output_file.hpp>
+
+#include "core/installation.hpp"
+#include "io/text.hpp"
+#include "model/model_file.hpp"
+
+namespace pumice {
+namespace detail {
+namespace {
+
+/// The container's metadata holds only strings, so each of ours is JSON text.
+Json parse_entry(Members& metadata, std::string_view key) {
+  const std::string what = in_quotes(key);
+  return parse_json(metadata.at(key).text(what), what);
+}
+
+int read_version(Members& metadata) {
+  if (metadata.find("pumice.version") == nullptr) {
+    fail(ErrorKind::file,
+         "not a model: this safetensors file has no 'pumice.version' and no graph in its metadata");
+  }
+  const std::int64_t version =
+      parse_entry(metadata, "pumice.version")
+          .integer("the format version", 1, std::numeric_limits<int>::max());
+  if (version > model_format_version) {
+    fail(ErrorKind::file, "the model has format version ", version,
+         ", but this release reads only ", "up to ", model_format_version, "; upgrade Pumice");
+  }
+  return static_cast<int>(version);
+}
+
+std::optional<Json> parse_optional_entry(Members& metadata, std::string_view key) {
+  if (metadata.find(key) == nullptr) return std::nullopt;
+  return parse_entry(metadata, key);
+}
+
+std::array<int, 3> parse_axes(const Json& json) {
+  const std::string& order = json.text("'pumice.axes'");
+  if (!std::ranges::is_permutation(order, std::string_view("xyz"))) {
+    fail(ErrorKind::file, "the axes are ", in_quotes(order), "; expected x, y and z in any order");
+  }
+  return {order[0] - 'x', order[1] - 'x', order[2] - 'x'};
+}
+
+/// Returns the number of spatial axes.
+int read_input(Members& metadata, ModelFile& file) {
+  if (const auto json = parse_optional_entry(metadata, "pumice.voxel_input")) {
+    Members input(*json, "'pumice.voxel_input'");
+    const std::int64_t dims = input.at("dims").integer("'dims'", 1, 4);
+    const std::int64_t channels = input.at("channels").integer("'channels'", 1, max_node_channels);
+    input.refuse_unknown();
+    for (std::int64_t i = 0; i < channels; ++i) {
+      file.features.names.push_back(join_text("channel_", i));
+    }
+    return static_cast<int>(dims);
+  }
+  file.voxel_size = parse_entry(metadata, "pumice.voxel_size").positive_number("the voxel size");
+  file.features = parse_features(parse_entry(metadata, "pumice.features"));
+  if (const auto json = parse_optional_entry(metadata, "pumice.axes"))
+    file.axes = parse_axes(*json);
+  return 3;
+}
+
+}  // namespace
+
+ModelFile::ModelFile(FileBytes contents, std::filesystem::path path)
+    : bytes(std::move(contents)), source(std::move(path)) {
+  const SafetensorsReader reader(bytes);
+  Members metadata(reader.metadata(), "the metadata");
+  version = read_version(metadata);
+  if (const auto json = parse_optional_entry(metadata, "pumice.trained")) {
+    is_trained = json->boolean("'pumice.trained'");
+  }
+  const int dims = read_input(metadata, *this);
+  if (const auto names = parse_optional_entry(metadata, "pumice.classes")) {
+    for (const Json& name : names->array("'pumice.classes'")) {
+      class_names.push_back(name.name("a class name"));
+    }
+  }
+  const Json graph_json = parse_entry(metadata, "pumice.graph");
+  metadata.refuse_unknown("pumice.");
+  graph = parse_graph(graph_json, reader.tensors(), dims, std::ssize(features.names));
+  for (const GraphOutput& output : graph.outputs) output_names.push_back(output.name);
+
+  if (!class_names.empty() && std::ssize(class_names) != graph.class_channels) {
+    fail(ErrorKind::file, "there are ", class_names.size(), " class names, but the output has ",
+         graph.class_channels, " channels on the input's voxels");
+  }
+}
+
+}  // namespace detail
+
+std::filesystem::path detail::locate_model(const std::filesystem::path& path) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path, ignored);
+  if (path.has_parent_path() || (fs::exists(status) && !fs::is_directory(status))) return path;
+  const fs::path included = detail::library_folder().parent_path() / "share/pumice/models" /
+                            (path.string() + ".safetensors");
+  return fs::exists(included, ignored) ? included : path;
+}
+
+Model Model::load(const std::filesystem::path& path) {
+  const std::filesystem::path file = detail::locate_model(path);
+  const detail::FileBytes contents = detail::read_file(file);
+  return Model(detail::while_reading(file, [&] {
+    return std::make_shared<const detail::ModelFile>(contents, std::filesystem::absolute(file));
+  }));
+}
+
+Model Model::from_bytes(std::span<const std::byte> bytes) {
+  const detail::FileBytes contents{std::shared_ptr<char[]>(new char[bytes.size()]), bytes.size()};
+  std::ranges::copy(bytes, reinterpret_cast<std::byte*>(contents.data.get()));
+  try {
+    return Model(std::make_shared<const detail::ModelFile>(contents));
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::out_of_memory) throw;
+    detail::fail(ErrorKind::file, "cannot read the model: ", error.what());
+  }
+}
+
+void Model::save(const std::filesystem::path& path) const {
+  OutputFile file(path);
+  file.write(file_->bytes.view());
+  file.commit();
+}
+
+std::span<const std::byte> Model::bytes() const {
+  return std::as_bytes(std::span(file_->bytes.view()));
+}
+
+int Model::format_version() const { return file_->version; }
+
+int Model::dims() const { return file_->graph.dims; }
+
+double Model::voxel_size() const { return file_->voxel_size; }
+
+const std::vector<std::string>& Model::input_channels() const { return file_->features.names; }
+
+const std::vector<std::string>& Model::required_fields() const {
+  return file_->features.required_fields;
+}
+
+std::int64_t Model::output_channels() const { return file_->graph.score_channels; }
+
+const std::vector<std::string>& Model::output_names() const { return file_->output_names; }
+
+const std::vector<std::string>& Model::class_names() const { return file_->class_names; }
+
+std::int64_t Model::parameter_count() const { return file_->graph.parameter_count; }
+
+bool Model::is_trained() const { return file_->is_trained; }
+
+}  // namespace pumice

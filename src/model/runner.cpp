@@ -1,0 +1,233 @@
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cmath>
+
+#include <pumice/model.hpp>
+#include <pumice/sparse/voxelize.hpp>
+#include <pumice/views.hpp>
+
+#include "graph/execute.hpp"
+#include "io/text.hpp"
+#include "model/model_file.hpp"
+
+namespace pumice {
+namespace detail {
+
+class RunnerState {
+ public:
+  RunnerState(const Model& model, Device device, Precision precision)
+      : model(model),
+        file(*model.file_),
+        device(device),
+        precision(precision),
+        voxelizes_on_host(!device_info(device).has_float64),
+        plan(file.graph, device, precision) {
+    // Other threads and streams may then use the weights with no event to wait for.
+    synchronize(device);
+  }
+
+  static const ModelFile& file_of(const Model& model) { return *model.file_; }
+
+  const Model model;
+  const ModelFile& file;
+  const Device device;
+  const Precision precision;
+  /// Without float64, a device cannot place survey coordinates in their voxels.
+  const bool voxelizes_on_host;
+  const Plan plan;
+};
+
+const ModelFile& file_of(const Model& model) { return RunnerState::file_of(model); }
+
+void check_takes_points(const ModelFile& file) {
+  if (file.voxel_size == 0) {
+    fail(ErrorKind::value,
+         "the model takes only ready voxels; export it with a voxel size and its features to run "
+         "it on points");
+  }
+  if (file.graph.score_channels == 0) {
+    fail(ErrorKind::value,
+         "the model has no output on its input's voxels, so it gives no value for each point; run "
+         "it on ready voxels");
+  }
+}
+
+}  // namespace detail
+
+namespace {
+
+using detail::fail;
+
+constexpr std::array<std::string_view, 4> precision_names{"float32", "tf32", "float16", "bfloat16"};
+constexpr std::array<std::string_view, 4> short_precision_names{"fp32", "tf32", "fp16", "bf16"};
+
+/// Does nothing unless the options ask for times.
+class StageClock {
+ public:
+  StageClock(Device device, const RunOptions& options)
+      : device_(device), is_on_(options.time_stages) {
+    if (is_on_) start_ = settled_time();
+  }
+
+  void end(const char* stage) {
+    if (!is_on_) return;
+    const TimePoint now = settled_time();
+    stages_.push_back({stage, std::chrono::duration<double>(now - start_).count()});
+    start_ = now;
+  }
+
+  std::vector<StageTime> take() { return std::move(stages_); }
+
+ private:
+  using TimePoint = std::chrono::steady_clock::time_point;
+
+  TimePoint settled_time() const {
+    synchronize(device_);
+    return std::chrono::steady_clock::now();
+  }
+
+  Device device_;
+  bool is_on_;
+  TimePoint start_;
+  std::vector<StageTime> stages_;
+};
+
+Prediction score_voxels(const detail::Plan& plan, const sparse::Coordinates& coordinates,
+                        const Tensor& features, std::optional<std::int64_t> batches,
+                        StageClock& clock) {
+  detail::Geometry geometry(plan.graph, coordinates, batches);
+  clock.end("maps");
+  Prediction prediction = execute(plan, geometry, features);
+  clock.end("layers");
+  return prediction;
+}
+
+/// The voxelizer's coordinates, as the network wants them.
+sparse::Coordinates arrange(const sparse::Coordinates& voxels, const std::array<int, 3>& axes,
+                            Device device) {
+  if (std::ranges::is_sorted(axes)) {
+    return voxels.device() == device ? voxels : sparse::Coordinates(voxels.indices().to(device));
+  }
+  const Tensor indices = voxels.indices().copy();
+  for (int column = 0; column < 3; ++column) {
+    select(indices, 1, 1 + column).assign(select(voxels.indices(), 1, 1 + axes[column]));
+  }
+  return sparse::Coordinates(indices.to(device));
+}
+
+/// Puts `scores` in the place of a prediction's, in its outputs too.
+void replace_scores(Prediction& prediction, const detail::Graph& graph, const Tensor& scores) {
+  prediction.scores = scores;
+  std::int64_t column = 0;
+  for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+    const detail::Node& node = graph.nodes[graph.outputs[i].node];
+    if (node.grid != 0) continue;
+    prediction.outputs[i].values = slice(scores, 1, column, column + node.channels);
+    column += node.channels;
+  }
+}
+
+void check_voxels(const detail::RunnerState& state, const sparse::Coordinates& coordinates,
+                  const Tensor& features) {
+  if (coordinates.device() != state.device || features.device() != state.device) {
+    fail(ErrorKind::value, "run: got coordinates on ", coordinates.device(), " and features on ",
+         features.device(), ", but the model is on ", state.device);
+  }
+  if (const int dims = state.file.graph.dims; coordinates.dims() != dims) {
+    fail(ErrorKind::value, "run: got coordinates of shape ", coordinates.indices().shape(),
+         "; expected [voxels, ", 1 + dims, "], batch first");
+  }
+  if (!is_floating(features.dtype())) {
+    fail(ErrorKind::type, "run: got ", features.dtype(), " features; expected floats");
+  }
+  const Shape expected{coordinates.rows(), std::ssize(state.file.features.names)};
+  if (features.shape() != expected) {
+    fail(ErrorKind::value, "run: got features of shape ", features.shape(), "; expected ", expected,
+         ", a row for each voxel with the model's input channels");
+  }
+}
+
+}  // namespace
+
+std::string_view detail::precision_name(Precision precision) {
+  return precision_names.at(static_cast<std::size_t>(precision));
+}
+
+Precision detail::parse_precision(std::string_view name) {
+  const std::string lower = detail::lower_case(name);
+  for (std::size_t i = 0; i < precision_names.size(); ++i) {
+    if (lower == precision_names[i] || lower == short_precision_names[i]) {
+      return static_cast<Precision>(i);
+    }
+  }
+  fail(ErrorKind::value, "a model cannot run in ", detail::in_quotes(name),
+       "; choose float32, tf32, float16 or bfloat16");
+}
+
+Tensor Prediction::classes() const {
+  if (scores.ndim() != 2 || class_channels < 1 || class_channels > scores.shape(1)) {
+    fail(ErrorKind::value, "classes: the scores have shape ", scores.shape(),
+         "; expected [rows, channels], the first ", class_channels, " of them classes");
+  }
+  const Tensor host = scores.to(Device()).contiguous();
+  const std::int64_t columns = host.shape(1);
+  Tensor classes = empty({host.shape(0)}, DType::int32);
+  const float* row = host.data<float>();
+  for (std::int32_t& best : std::span(classes.data<std::int32_t>(), classes.size())) {
+    const float* end = row + class_channels;
+    const bool has_nan = std::any_of(row, end, [](float score) { return std::isnan(score); });
+    best = has_nan ? -1 : static_cast<std::int32_t>(std::max_element(row, end) - row);
+    row += columns;
+  }
+  return classes;
+}
+
+Runner::Runner(const Model& model, Device device, Precision precision)
+    : state_(std::make_shared<const detail::RunnerState>(model, device, precision)) {}
+
+const Model& Runner::model() const { return state_->model; }
+
+Device Runner::device() const { return state_->device; }
+
+Precision Runner::precision() const { return state_->precision; }
+
+Prediction Runner::run(const PointCloud& cloud, const RunOptions& options) const {
+  check_takes_points(state_->file);
+  const detail::InputFeatures& wanted = state_->file.features;
+  const Device device = state_->device;
+  StageClock clock(device, options);
+
+  const detail::PointInputs points = read_points(wanted, cloud, state_->plan.dtype);
+  const Device voxelizer = state_->voxelizes_on_host ? Device() : device;
+  const sparse::Voxels voxels =
+      sparse::voxelize(points.positions.to(voxelizer), points.features.to(voxelizer),
+                       state_->file.voxel_size, {.prepend_offsets = wanted.first_offset >= 0});
+  const sparse::Coordinates coordinates = arrange(voxels.coordinates, state_->file.axes, device);
+  const Tensor features = place_offsets(wanted, voxels.features).to(device);
+  clock.end("voxelize");
+
+  Prediction prediction = score_voxels(state_->plan, coordinates, features, 1, clock);
+  const Tensor scores = sparse::devoxelize(prediction.scores.to(voxelizer), voxels.point_rows);
+  replace_scores(prediction, state_->file.graph, scores.to(Device()));
+  clock.end("devoxelize");
+  prediction.skipped_points = points.skipped;
+  prediction.stages = clock.take();
+  return prediction;
+}
+
+Prediction Runner::run(const Tensor& points, const RunOptions& options) const {
+  check_takes_points(state_->file);
+  return run(name_columns(state_->file.features, points), options);
+}
+
+Prediction Runner::run(const sparse::Coordinates& coordinates, const Tensor& features,
+                       const RunOptions& options) const {
+  check_voxels(*state_, coordinates, features);
+  StageClock clock(state_->device, options);
+  Prediction prediction = score_voxels(state_->plan, coordinates, features, options.batches, clock);
+  prediction.stages = clock.take();
+  return prediction;
+}
+
+}  // namespace pumice

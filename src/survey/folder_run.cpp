@@ -1,0 +1,315 @@
+// Runs one model on every cloud under a folder.
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <future>
+#include <map>
+#include <set>
+
+#include "io/codecs.hpp"
+#include "io/file.hpp"
+#include "io/text.hpp"
+#include "model/model_file.hpp"
+#include "survey/file_run.hpp"
+#include "survey/receptive_field.hpp"
+#include "survey/resume.hpp"
+
+namespace pumice {
+namespace detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+void check_folders(const fs::path& input, const fs::path& output, const FolderOptions& options) {
+  if (std::error_code ignored; !fs::is_directory(input, ignored)) {
+    fail_to_read(input, fs::exists(input, ignored) ? "it is not a folder" : "no such folder");
+  }
+  std::string problem;
+  if (!options.file.png.empty()) problem = "there can be no PNG, which shows one cloud";
+  if (is_same_file(input, output)) problem = "the output must be another folder";
+  if (fs::exists(output) ? !fs::is_directory(output)
+                         : output.empty() || has_cloud_extension(output)) {
+    problem = "the output must name a folder too, not " + quoted_path(output);
+  }
+  if (!problem.empty()) fail(ErrorKind::value, quoted_path(input), " is a folder, so ", problem);
+}
+
+std::string with_dot(const std::string& format) {
+  return format.starts_with('.') ? format : "." + format;
+}
+
+void check_format(const std::string& format) {
+  if (format.empty()) return;
+  const std::optional<CloudFormat> named = format_of_name("cloud" + with_dot(format));
+  if (named && holds_classes(*named)) return;
+  fail(ErrorKind::value, "the format ", quoted_path(format),
+       named ? " has no place for a class" : " is not one that Pumice writes",
+       "; choose ply, pcd, las, laz, csv or xyz, or npy for scores");
+}
+
+/// The input's own format if that can hold a class and is no array; else PLY.
+std::string output_extension(const fs::path& input, const std::string& format) {
+  if (!format.empty()) return with_dot(format);
+  const std::optional<CloudFormat> own = format_of_name(input);
+  const bool is_kept = own && holds_classes(*own) && own != CloudFormat::npy;
+  return is_kept ? input.extension().string() : ".ply";
+}
+
+/// Surveys come with such files, whose extension is also that of points as text.
+bool is_notice(const fs::path& path) {
+  const std::string name = lower_case(path.filename().native());
+  return (name.starts_with("readme") && name.ends_with(".txt")) || name == "license.txt" ||
+         name == "licence.txt";
+}
+
+/// Leaves out notices, what is hidden, and the folders in `passed`, to which it adds those that it
+/// enters. A subfolder that is closed to this user is listed as a file, so that it fails by itself.
+void add_clouds(const fs::path& folder, std::set<fs::path>& passed, std::vector<fs::path>& clouds) {
+  if (!passed.insert(fs::canonical(folder)).second) return;
+  std::vector<fs::directory_entry> entries{fs::directory_iterator(folder), {}};
+  // So that the path by which a linked folder is found does not vary.
+  std::ranges::sort(entries, {},
+                    [](const auto& entry) { return std::pair(entry.is_symlink(), entry.path()); });
+  for (const fs::directory_entry& entry : entries) {
+    std::error_code ignored;
+    if (entry.path().filename().native().starts_with('.') || is_notice(entry.path())) continue;
+    const bool is_folder = entry.is_directory(ignored);
+    if (is_folder && faccessat(AT_FDCWD, entry.path().c_str(), R_OK, AT_EACCESS) == 0) {
+      add_clouds(entry.path(), passed, clouds);
+    } else if (is_folder || (!entry.is_other(ignored) && has_cloud_extension(entry.path()))) {
+      clouds.push_back(entry.path());
+    }
+  }
+}
+
+/// Where the output folder lies in the input, its files are not run and may be replaced. That is
+/// right only for earlier outputs. `clouds` is those outside it.
+void protect_clouds_in_output(const fs::path& input, const fs::path& output,
+                              const std::vector<fs::path>& clouds) {
+  std::set<fs::path> inputs;
+  std::set<fs::path> stems;
+  for (const fs::path& cloud : clouds) {
+    inputs.insert(fs::weakly_canonical(cloud));
+    stems.insert(
+        fs::weakly_canonical(output / cloud.lexically_relative(input)).replace_extension());
+  }
+  std::vector<fs::path> all;
+  std::set<fs::path> passed;
+  add_clouds(input, passed, all);
+  for (const fs::path& cloud : all) {
+    fs::path place = fs::weakly_canonical(cloud);
+    if (inputs.contains(place) || fs::is_directory(place) || has_recipe(place)) continue;
+    if (stems.contains(place.replace_extension()) && !keeps_recipes(output)) continue;
+    fail(ErrorKind::value, "the output folder lies in the input and holds ", quoted_path(cloud),
+         ", which is not known as an earlier output and would be skipped or replaced; choose a ",
+         "new output folder, or one outside the input");
+  }
+}
+
+/// Sorted. Leaves out the output folder.
+std::vector<fs::path> find_clouds(const fs::path& input, const fs::path& output) {
+  std::vector<fs::path> clouds;
+  std::set<fs::path> passed;
+  if (fs::exists(output)) passed.insert(fs::canonical(output));
+  add_clouds(input, passed, clouds);
+  if (fs::exists(output)) protect_clouds_in_output(input, output, clouds);
+  if (clouds.empty()) {
+    fail(ErrorKind::file, "the folder ", quoted_path(input), " holds no point-cloud file");
+  }
+  std::ranges::sort(clouds);
+  return clouds;
+}
+
+std::vector<FileOutcome> name_outputs(const fs::path& input, const fs::path& output,
+                                      const FolderOptions& options) {
+  const std::string& format = options.format;
+  std::vector<FileOutcome> files;
+  std::map<fs::path, fs::path> uses;
+  const std::vector<fs::path> clouds = find_clouds(input, output);
+  for (const fs::path& cloud : clouds) uses.emplace(fs::weakly_canonical(cloud), cloud);
+  for (const fs::path& cloud : clouds) {
+    fs::path target = output / cloud.lexically_relative(input);
+    target.replace_extension(output_extension(cloud, format));
+    const auto [use, is_new] = uses.emplace(fs::weakly_canonical(target), cloud);
+    if (!is_new) {
+      fail(ErrorKind::value, quoted_path(cloud), " would be written to ", quoted_path(target),
+           ", which clashes with ", quoted_path(use->second), "; rename one");
+    }
+    files.push_back({cloud, target});
+  }
+  const CloudFormat first = output_format(files[0].output);
+  if (!format.empty() && first != CloudFormat::npy) {
+    check_encoding(options.file.encoding, first, files[0].output);
+  }
+  return files;
+}
+
+void make_folder_of(const fs::path& output) {
+  std::error_code error;
+  fs::create_directories(output.parent_path(), error);
+  if (error) fail_to_write(output, error.message());
+}
+
+class FolderRun {
+ public:
+  FolderRun(const Runner& runner, std::vector<FileOutcome> files, const FolderOptions& options)
+      : runner_(runner), options_(options), files_(std::move(files)), neighbors_(files_.size()) {}
+
+  std::vector<FileOutcome> run() {
+    if (options_.margins) find_margins();
+    std::vector<std::size_t> due;
+    for (std::size_t index = 0; index < files_.size(); ++index) {
+      if (files_[index].error.empty() && !is_done(index)) {
+        due.push_back(index);
+      } else {
+        announce(index);
+      }
+    }
+    if (options_.margins || options_.file.max_memory) {
+      for (const std::size_t index : due) run_in_tiles(index);
+    } else {
+      run_whole(due);
+    }
+    return std::move(files_);
+  }
+
+ private:
+  /// Keeps what goes wrong with a file from harming the others. What a callback throws is no Error.
+  template <class Work>
+  static void attempt(FileOutcome& file, const Work& work) {
+    try {
+      work();
+    } catch (const Error& error) {
+      file.error = error.what();
+    } catch (const std::bad_alloc&) {
+      file.error = "out of memory";
+    }
+  }
+
+  void announce(std::size_t index) {
+    ++finished_;
+    if (options_.on_file) options_.on_file(files_[index], finished_, std::ssize(files_));
+  }
+
+  void find_margins() {
+    std::vector<CellExtent> extents(files_.size(), no_extent);
+    for (std::size_t index = 0; index < files_.size(); ++index) {
+      FileOutcome& file = files_[index];
+      attempt(file, [&] {
+        extents[index] = find_extent(runner_, file.input, file.output, options_.file);
+      });
+      if (!options_.file.on_progress) continue;
+      options_.file.on_progress("read", static_cast<double>(index + 1) / files_.size());
+    }
+    const auto found = find_neighbors(runner_.model(), extents);
+    for (std::size_t index = 0; index < files_.size(); ++index) {
+      for (const std::size_t other : found[index]) neighbors_[index].push_back(files_[other].input);
+    }
+  }
+
+  bool is_done(std::size_t index) const {
+    const FileOutcome& file = files_[index];
+    return options_.resume && is_up_to_date(runner_.model(), runner_.precision(), file.input,
+                                            neighbors_[index], file.output, options_.file);
+  }
+
+  void run_in_tiles(std::size_t index) {
+    FileOutcome& file = files_[index];
+    attempt(file, [&] {
+      file.report = run_among(runner_, file.input, neighbors_[index], file.output, options_.file);
+    });
+    announce(index);
+  }
+
+  /// Reads each file while the last is computed.
+  void run_whole(const std::vector<std::size_t>& due) {
+    const auto start_reading = [&](std::size_t place) {
+      if (place == due.size()) return std::future<PointCloud>();
+      return std::async(std::launch::async, [this, index = due[place]] {
+        return read_cloud(files_[index].input, options_.file.read);
+      });
+    };
+    std::future<PointCloud> next = start_reading(0);
+    for (std::size_t place = 0; place < due.size(); ++place) {
+      next.wait();
+      std::future<PointCloud> current = std::exchange(next, start_reading(place + 1));
+      FileOutcome& file = files_[due[place]];
+      attempt(file, [&] {
+        const PointCloud cloud = current.get();
+        make_folder_of(file.output);
+        file.report = FileRun(runner_, file.input, file.output, options_.file).run_whole(cloud);
+        note_recipe(runner_, file.input, {}, file.output, options_.file);
+      });
+      announce(due[place]);
+    }
+  }
+
+  const Runner& runner_;
+  const FolderOptions& options_;
+  std::vector<FileOutcome> files_;
+  std::vector<std::vector<fs::path>> neighbors_;
+  std::int64_t finished_ = 0;
+};
+
+}  // namespace
+
+std::vector<FileOutcome> plan_folder(const Model& model, const fs::path& input,
+                                     const fs::path& output, const FolderOptions& options) {
+  check_takes_points(file_of(model));
+  check_format(options.format);
+  if (options.margins || options.file.max_memory) check_can_tile(model, options.file);
+  try {
+    check_folders(input, output, options);
+    return name_outputs(input, output, options);
+  } catch (const fs::filesystem_error& error) {
+    fail_to_read(error.path1().empty() ? input : error.path1(), error.code().message());
+  }
+}
+
+std::vector<std::vector<std::size_t>> find_neighbors(const Model& model,
+                                                     const std::vector<CellExtent>& extents) {
+  const ReceptiveField field(file_of(model).graph);
+  std::vector<Box> boxes;
+  std::vector<Box> margins;
+  std::vector<std::size_t> order;
+  for (const CellExtent& e : extents) {
+    if (e[0] <= e[3]) order.push_back(boxes.size());
+    boxes.push_back({{e[0], e[1], e[2]}, {e[3], e[4], e[5]}});
+    margins.push_back(field.with_margin(boxes.back()));
+  }
+  // A sweep along the first axis.
+  std::ranges::sort(order, {}, [&](std::size_t index) { return margins[index].low[0]; });
+  std::vector<std::vector<std::size_t>> neighbors(extents.size());
+  for (auto a = order.begin(); a != order.end(); ++a) {
+    for (auto b = a + 1; b != order.end() && margins[*b].low[0] <= margins[*a].high[0]; ++b) {
+      if (margins[*a].overlaps(boxes[*b])) neighbors[*a].push_back(*b);
+      if (margins[*b].overlaps(boxes[*a])) neighbors[*b].push_back(*a);
+    }
+  }
+  for (std::vector<std::size_t>& list : neighbors) std::ranges::sort(list);
+  return neighbors;
+}
+
+FileReport run_among(const Runner& runner, const fs::path& input,
+                     const std::vector<fs::path>& neighbors, const fs::path& output,
+                     const FileOptions& options) {
+  make_folder_of(output);
+  FileReport report = neighbors.empty()
+                          ? run_file(runner, input, output, options)
+                          : FileRun(runner, input, output, options).run_in_tiles(neighbors);
+  note_recipe(runner, input, neighbors, output, options);
+  return report;
+}
+
+}  // namespace detail
+
+std::vector<FileOutcome> run_folder(const Runner& runner, const std::filesystem::path& input,
+                                    const std::filesystem::path& output,
+                                    const FolderOptions& options) {
+  std::vector<FileOutcome> files = detail::plan_folder(runner.model(), input, output, options);
+  return detail::FolderRun(runner, std::move(files), options).run();
+}
+
+}  // namespace pumice

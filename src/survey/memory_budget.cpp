@@ -1,0 +1,143 @@
+#include "survey/memory_budget.hpp"
+
+#include <malloc.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <mutex>
+#include <vector>
+
+#include "core/fail.hpp"
+#include "core/integer_math.hpp"
+#include "core/registry.hpp"
+
+namespace pumice::detail {
+namespace {
+
+struct Block {
+  Device device;
+  std::int64_t bytes = 0;
+  void* data = nullptr;
+
+  /// The heap may keep what is freed, so large blocks of the host's come straight from the system.
+  bool is_mapped() const { return device.is_host() && bytes >= 1 << 16; }
+};
+
+void* allocate(const Block& block) {
+  if (!block.is_mapped()) {
+    return device_state(block.device).backend.allocate(block.device.index(), block.bytes);
+  }
+  void* data =
+      mmap(nullptr, block.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == MAP_FAILED) return nullptr;
+  madvise(data, block.bytes, MADV_HUGEPAGE);
+  return data;
+}
+
+void release(const Block& block) {
+  if (block.is_mapped()) {
+    munmap(block.data, block.bytes);
+  } else if (!is_exiting()) {
+    device_state(block.device).backend.deallocate(block.device.index(), block.data);
+  }
+}
+
+}  // namespace
+
+/// Keeps freed blocks for requests of the same size, which a network's layers mostly make. Blocks
+/// may outlive the budget, as a filter's packed weights do.
+class MemoryBudget::Ledger {
+ public:
+  static Allocator allocator(const std::shared_ptr<Ledger>& ledger) {
+    return [ledger](const Stream& stream, std::size_t bytes) {
+      const Block block = ledger->take(stream.device(), static_cast<std::int64_t>(bytes));
+      return std::shared_ptr<void>(block.data,
+                                   [ledger, block](void*) { ledger->give_back(block); });
+    };
+  }
+
+  void restart(std::int64_t limit) {
+    const std::scoped_lock lock(mutex_);
+    limit_ = limit;
+    peak_ = in_use_;
+    shrink_cache_to(0);
+  }
+
+  std::int64_t in_use() const {
+    const std::scoped_lock lock(mutex_);
+    return in_use_;
+  }
+  std::int64_t peak() const {
+    const std::scoped_lock lock(mutex_);
+    return peak_;
+  }
+
+ private:
+  Block take(Device device, std::int64_t bytes) {
+    constexpr std::int64_t grain = 256;
+    Block block{device, round_up(bytes + 1, grain)};
+    const std::scoped_lock lock(mutex_);
+    if (block.bytes > limit_ - in_use_) fail(ErrorKind::out_of_memory, "its points do not fit");
+    const auto cached = std::ranges::find_if(cache_, [&](const Block& other) {
+      return other.bytes == block.bytes && other.device == device;
+    });
+    if (cached != cache_.end()) {
+      block = *cached;
+      cache_.erase(cached);
+      cached_ -= block.bytes;
+    } else {
+      shrink_cache_to(std::min(limit_ - in_use_ - block.bytes, peak_));
+      block.data = allocate(block);
+      if (block.data == nullptr) fail(ErrorKind::out_of_memory, "out of memory on ", device);
+    }
+    in_use_ += block.bytes;
+    peak_ = std::max(peak_, in_use_);
+    return block;
+  }
+
+  void give_back(const Block& block) {
+    const std::scoped_lock lock(mutex_);
+    in_use_ -= block.bytes;
+    cached_ += block.bytes;
+    cache_.push_back(block);
+    shrink_cache_to(limit_ - in_use_);
+  }
+
+  /// The oldest go first.
+  void shrink_cache_to(std::int64_t bytes) {
+    constexpr std::int64_t most_blocks = 256;
+    auto kept = cache_.begin();
+    for (; kept != cache_.end() && (cached_ > bytes || cache_.end() - kept > most_blocks); ++kept) {
+      release(*kept);
+      cached_ -= kept->bytes;
+    }
+    cache_.erase(cache_.begin(), kept);
+  }
+
+  mutable std::mutex mutex_;
+  std::vector<Block> cache_;
+  std::int64_t limit_ = 0;
+  std::int64_t in_use_ = 0;
+  std::int64_t peak_ = 0;
+  std::int64_t cached_ = 0;
+};
+
+MemoryBudget::MemoryBudget(Device device, std::int64_t limit)
+    : ledger_(std::make_shared<Ledger>()),
+      host_(Device(), Ledger::allocator(ledger_)),
+      device_(device, Ledger::allocator(ledger_)) {
+  restart(limit);
+}
+
+MemoryBudget::~MemoryBudget() { restart(0); }
+
+void MemoryBudget::restart(std::int64_t limit) {
+  ledger_->restart(limit);
+  malloc_trim(0);
+}
+
+std::int64_t MemoryBudget::in_use() const { return ledger_->in_use(); }
+
+std::int64_t MemoryBudget::peak() const { return ledger_->peak(); }
+
+}  // namespace pumice::detail

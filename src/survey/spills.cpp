@@ -1,0 +1,147 @@
+#include "survey/spills.hpp"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "core/integer_math.hpp"
+
+namespace pumice::detail {
+namespace {
+
+/// The voxel is not stored.
+constexpr std::int64_t point_bytes = offsetof(SpilledPoint, voxel);
+/// Small, since many spills are written at once.
+constexpr std::int64_t buffer_bytes = 1 << 15;
+
+void set_voxel(SpilledPoint& point, const ModelFile& model) {
+  for (int column = 0; column < 3; ++column) {
+    const double position = point.position[model.axes[column]];
+    const auto truncated = static_cast<std::int32_t>(position);
+    point.voxel[column] = truncated - (truncated > position ? 1 : 0);
+  }
+}
+
+}  // namespace
+
+std::int64_t for_each_usable_point(const ModelFile& model, DType dtype, const PointCloud& piece,
+                                   std::int64_t first_row, const PointSink& sink) {
+  const PointInputs inputs = read_points(model.features, piece, dtype, first_row);
+  const Tensor positions = inputs.positions.astype(DType::float64);
+  const auto* position = positions.data<double>();
+  const auto* values = inputs.features.data<float>();
+  const std::int64_t channels = inputs.features.shape(1);
+  const double size = model.voxel_size;
+  for (std::int64_t row = 0; row < piece.size(); ++row, position += 3, values += channels) {
+    if (std::isnan(position[0])) continue;
+    SpilledPoint point{first_row + row,
+                       {position[0] / size, position[1] / size, position[2] / size}};
+    if (!std::ranges::all_of(point.position, [](double v) { return v >= -0x1p31 && v < 0x1p31; })) {
+      fail(ErrorKind::value, "point ", point.row, " at (", position[0], ", ", position[1], ", ",
+           position[2], ") is out of range; voxels of size ", size, " reach from ", -0x1p31 * size,
+           " to ", 0x1p31 * size);
+    }
+    set_voxel(point, model);
+    sink(point, values);
+  }
+  return inputs.skipped;
+}
+
+PointSpill::PointSpill(const ModelFile& model, const std::filesystem::path& folder)
+    : model_(model),
+      record_bytes_(point_bytes + 4 * std::ssize(model.features.point_channels)),
+      file_(folder) {}
+
+void PointSpill::add(const SpilledPoint& point, const float* channels) {
+  if (pending_.empty()) pending_.reserve(buffer_bytes + record_bytes_);
+  pending_.append(reinterpret_cast<const char*>(&point), point_bytes);
+  pending_.append(reinterpret_cast<const char*>(channels), record_bytes_ - point_bytes);
+  if (std::ssize(pending_) < buffer_bytes) return;
+  file_.append(pending_);
+  pending_.clear();
+}
+
+void PointSpill::finish() {
+  file_.append(pending_);
+  std::string().swap(pending_);
+}
+
+SpilledPoint PointSpill::load_point(const char* record) const {
+  SpilledPoint point;
+  std::memcpy(&point.row, record, sizeof point.row);
+  std::memcpy(point.position.data(), record + sizeof point.row, sizeof point.position);
+  set_voxel(point, model_);
+  return point;
+}
+
+void PointSpill::for_each(const PointSink& sink) const {
+  const std::int64_t batch_bytes = round_up(8 * buffer_bytes, record_bytes_);
+  std::vector<float> batch(batch_bytes / 4);
+  for (std::int64_t start = 0; start < file_.size(); start += batch_bytes) {
+    const std::int64_t bytes = std::min(batch_bytes, file_.size() - start);
+    file_.read(start, bytes, batch.data());
+    for (std::int64_t at = 0; at < bytes; at += record_bytes_) {
+      const float* record = batch.data() + at / 4;
+      sink(load_point(reinterpret_cast<const char*>(record)), record + point_bytes / 4);
+    }
+  }
+}
+
+SpilledPoint PointSpill::at(std::int64_t index) const {
+  std::array<char, point_bytes> record{};
+  file_.read(index * record_bytes_, point_bytes, record.data());
+  return load_point(record.data());
+}
+
+ScoreSpill::ScoreSpill(std::int64_t rows, std::int64_t channels, std::int64_t run_bytes,
+                       const std::filesystem::path& folder)
+    : channels_(channels),
+      record_bytes_(4 + 4 * channels),
+      run_rows_(std::min(rows, run_bytes / record_bytes_) + 1),
+      file_(folder),
+      filled_(ceil_div(rows, run_rows_)) {}
+
+void ScoreSpill::add(std::int64_t row, const float* scores) {
+  if (row / run_rows_ != pending_run_ || std::ssize(pending_) >= buffer_bytes) flush();
+  pending_run_ = row / run_rows_;
+  const auto place = static_cast<std::int32_t>(row % run_rows_);
+  pending_.append(reinterpret_cast<const char*>(&place), sizeof place);
+  pending_.append(reinterpret_cast<const char*>(scores), 4 * channels_);
+}
+
+void ScoreSpill::flush() {
+  if (pending_.empty()) return;
+  std::int32_t& filled = filled_[pending_run_];
+  file_.write((pending_run_ * run_rows_ + filled) * record_bytes_, pending_);
+  filled += static_cast<std::int32_t>(std::ssize(pending_) / record_bytes_);
+  pending_.clear();
+}
+
+void ScoreSpill::load_run(std::int64_t run) {
+  std::string records(filled_[run] * record_bytes_, '\0');
+  file_.read(run * run_rows_ * record_bytes_, std::ssize(records), records.data());
+  // The NaN that `devoxelize` gives.
+  loaded_.assign(run_rows_ * channels_, std::bit_cast<float>(UINT32_MAX));
+  for (std::size_t at = 0; at < records.size(); at += record_bytes_) {
+    std::int32_t place = 0;
+    std::memcpy(&place, &records[at], sizeof place);
+    std::memcpy(&loaded_[place * channels_], &records[at + sizeof place], 4 * channels_);
+  }
+  loaded_run_ = run;
+}
+
+Tensor ScoreSpill::read(std::int64_t first, std::int64_t count) {
+  flush();
+  Tensor scores = empty({count, channels_});
+  auto* target = scores.data<float>();
+  for (std::int64_t row = first; row < first + count;) {
+    if (row / run_rows_ != loaded_run_) load_run(row / run_rows_);
+    const std::int64_t place = row % run_rows_;
+    const std::int64_t rows = std::min(run_rows_ - place, first + count - row);
+    target = std::copy_n(&loaded_[place * channels_], rows * channels_, target);
+    row += rows;
+  }
+  return scores;
+}
+
+}  // namespace pumice::detail

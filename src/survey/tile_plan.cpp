@@ -1,0 +1,160 @@
+#include "survey/tile_plan.hpp"
+
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "core/integer_math.hpp"
+
+namespace pumice::detail {
+namespace {
+
+constexpr std::size_t most_sampled = 1 << 15;
+/// Each is an open file.
+constexpr int most_tiles = 96;
+constexpr int tiles_to_cut_again = 12;
+
+bool is_sampled(const Voxel& voxel, std::int64_t weight) {
+  return (hash_of(voxel) >> 24 & (weight - 1)) == 0;
+}
+
+template <class Keep>
+std::vector<Voxel> filtered(const std::vector<Voxel>& voxels, const Keep& keep) {
+  std::vector<Voxel> kept;
+  std::ranges::copy_if(voxels, std::back_inserter(kept), keep);
+  return kept;
+}
+
+}  // namespace
+
+Census::Census(const PointSpill& points, const Box& region, const ReceptiveField& field) {
+  const auto thin = [&] {
+    std::ranges::sort(sample);
+    sample.erase(std::ranges::unique(sample).begin(), sample.end());
+    while (sample.size() > most_sampled) {
+      weight *= 2;
+      std::erase_if(sample, [&](const Voxel& voxel) { return !is_sampled(voxel, weight); });
+    }
+  };
+  // Spares `thin` most of the points of a crowded voxel.
+  std::vector<std::optional<Voxel>> recent(most_sampled);
+  points.for_each([&](const SpilledPoint& point, const float* /*channels*/) {
+    if (point.row >= 0 && region.contains(point.voxel)) core.include(point.voxel);
+    if (!is_sampled(point.voxel, weight)) return;
+    if (std::exchange(recent[hash_of(point.voxel) % most_sampled], point.voxel) == point.voxel)
+      return;
+    sample.push_back(point.voxel);
+    if (sample.size() == 2 * most_sampled) thin();
+  });
+  thin();
+  core = field.aligned(core);
+}
+
+Box Census::patch(std::int64_t count) const {
+  const Voxel centre = std::ranges::min(sample, {}, hash_of);
+  std::vector<std::int64_t> distances;
+  distances.reserve(sample.size());
+  for (const Voxel& voxel : sample) {
+    const auto along = [&](int axis) { return std::abs(std::int64_t{voxel[axis]} - centre[axis]); };
+    distances.push_back(std::max({along(0), along(1), along(2)}));
+  }
+  const auto radius = distances.begin() + std::min(count / weight, std::ssize(sample) - 1);
+  std::ranges::nth_element(distances, radius);
+  return {{centre[0] - *radius, centre[1] - *radius, centre[2] - *radius},
+          {centre[0] + *radius, centre[1] + *radius, centre[2] + *radius}};
+}
+
+std::int64_t densest_block(const Census& census, const ReceptiveField& field) {
+  constexpr std::size_t tried = 64;
+  // Fewer sampled voxels than this say too little.
+  constexpr std::int64_t least_count = 100;
+  const std::vector<Voxel>& sample = census.sample;
+  std::int64_t most = 0;
+  for (std::size_t i = 0; i < sample.size(); i += sample.size() / tried + 1) {
+    if (!census.core.contains(sample[i])) continue;
+    Box block;
+    block.include(sample[i]);
+    const Box wide = field.with_margin(block);
+    most = std::max<std::int64_t>(
+        most, std::ranges::count_if(sample, [&](const Voxel& v) { return wide.contains(v); }));
+  }
+  return most >= least_count ? most * census.weight : 0;
+}
+
+bool is_one_block(const Box& core, const ReceptiveField& field) {
+  for (int axis = 0; axis < 3; ++axis) {
+    if (core.high[axis] - core.low[axis] >= field.stride[axis]) return false;
+  }
+  return true;
+}
+
+TilePlan::TilePlan(const Census& census, const ReceptiveField& field, std::int64_t capacity)
+    : field_(field), capacity_(capacity / census.weight) {
+  const auto largest_of = [&](std::int64_t parts) {
+    cuts_.clear();
+    tiles_.clear();
+    return divide(census.sample, census.core, static_cast<int>(parts));
+  };
+  std::int64_t parts = std::max<std::int64_t>(2, census.voxels() / (capacity + 1));
+  for (; parts <= most_tiles; parts += parts / 10 + 1) {
+    if (largest_of(parts) <= capacity_) return;
+  }
+  largest_of(tiles_to_cut_again);
+}
+
+TilePlan::Cut TilePlan::choose_cut(const std::vector<Voxel>& sample, const Box& core,
+                                   int parts) const {
+  const int lower_parts = parts / 2;
+  std::vector<Voxel> inner = filtered(sample, [&](const Voxel& v) { return core.contains(v); });
+  Cut best;
+  std::pair<std::int64_t, std::int64_t> least_cost{INT64_MAX, 0};
+  for (int axis = 0; axis < 3; ++axis) {
+    const std::int64_t stride = field_.stride[axis];
+    const std::int64_t first = core.low[axis] + stride;
+    const std::int64_t last = core.high[axis] + 1 - stride;
+    if (first > last) continue;
+    std::int64_t wanted = (first + last) / 2;
+    if (!inner.empty()) {
+      const auto middle = inner.begin() + std::ssize(inner) * lower_parts / parts;
+      std::ranges::nth_element(inner, middle, {}, [&](const Voxel& v) { return v[axis]; });
+      wanted = (*middle)[axis];
+    }
+    const Cut cut{axis, std::clamp(floor_div(wanted + stride / 2, stride) * stride, first, last)};
+    std::int64_t lower = 0;
+    std::int64_t upper = 0;
+    for (const Voxel& voxel : sample) {
+      lower += is_for_lower(voxel, cut) ? 1 : 0;
+      upper += is_for_upper(voxel, cut) ? 1 : 0;
+    }
+    // The fuller side's share for each of its tiles; then the longest axis.
+    const std::pair cost{std::max(lower * (parts - lower_parts), upper * lower_parts),
+                         first - last};
+    if (cost < least_cost) {
+      least_cost = cost;
+      best = cut;
+    }
+  }
+  return best;
+}
+
+std::int64_t TilePlan::divide(const std::vector<Voxel>& sample, const Box& core, int parts) {
+  const std::size_t index = cuts_.size();
+  if (parts == 1 || is_one_block(core, field_) || (index > 0 && std::ssize(sample) <= capacity_)) {
+    cuts_.push_back({.tile = static_cast<int>(tiles_.size())});
+    tiles_.push_back(core);
+    return is_one_block(core, field_) ? 0 : std::ssize(sample);
+  }
+  const Cut cut = cuts_.emplace_back(choose_cut(sample, core, parts));
+  Box lower = core;
+  Box upper = core;
+  lower.high[cut.axis] = cut.position - 1;
+  upper.low[cut.axis] = cut.position;
+  const std::int64_t largest = divide(
+      filtered(sample, [&](const Voxel& v) { return is_for_lower(v, cut); }), lower, parts / 2);
+  cuts_[index].upper = static_cast<int>(cuts_.size());
+  return std::max(
+      largest, divide(filtered(sample, [&](const Voxel& v) { return is_for_upper(v, cut); }), upper,
+                      parts - parts / 2));
+}
+
+}  // namespace pumice::detail

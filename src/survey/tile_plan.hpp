@@ -1,0 +1,88 @@
+#pragma once
+
+// Cuts a region into tiles, judging by a sample of its voxels.
+
+#include <vector>
+
+#include "survey/spills.hpp"
+
+namespace pumice::detail {
+
+inline std::uint64_t hash_of(const Voxel& voxel) {
+  std::uint64_t hash = 0;
+  for (const std::int32_t value : voxel) {
+    hash = (hash + static_cast<std::uint32_t>(value) + 1) * 0x9e3779b97f4a7c15;
+    hash = (hash ^ hash >> 31) * 0xbf58476d1ce4e5b9;
+    hash ^= hash >> 29;
+  }
+  return hash;
+}
+
+/// What one pass over a region's points finds.
+struct Census {
+  /// `region` holds the points that want a score; the others are its margin.
+  Census(const PointSpill& points, const Box& region, const ReceptiveField& field);
+
+  /// Within a few per cent.
+  std::int64_t voxels() const { return std::ssize(sample) * weight; }
+  /// A box around a typical place, with about so many voxels.
+  Box patch(std::int64_t count) const;
+
+  /// The blocks around the points that want a score.
+  Box core;
+  /// Distinct voxels, chosen by their hash, so that the number of points in each does not matter.
+  std::vector<Voxel> sample;
+  /// How many voxels each stands for.
+  std::int64_t weight = 1;
+};
+
+/// About the most voxels that one block of the core and its margin hold.
+std::int64_t densest_block(const Census& census, const ReceptiveField& field);
+
+class TilePlan {
+ public:
+  /// Cuts a core of several blocks into two or more tiles: about the fewest that have `capacity`
+  /// voxels at most, with their margins. If that would take very many, they are left larger.
+  TilePlan(const Census& census, const ReceptiveField& field, std::int64_t capacity);
+
+  const std::vector<Box>& tiles() const { return tiles_; }
+  /// Calls `visit(tile)` for each tile that holds the voxel, or has it in its margin.
+  template <class Visit>
+  void for_each_tile(const Voxel& voxel, const Visit& visit, int index = 0) const {
+    const Cut& cut = cuts_[index];
+    if (cut.tile >= 0) return visit(cut.tile);
+    if (is_for_lower(voxel, cut)) for_each_tile(voxel, visit, index + 1);
+    if (is_for_upper(voxel, cut)) for_each_tile(voxel, visit, cut.upper);
+  }
+
+ private:
+  /// A node of a tree. Its lower side is the next node.
+  struct Cut {
+    int axis = 0;
+    /// The first voxel of the upper side.
+    std::int64_t position = 0;
+    int upper = 0;
+    /// Set for a leaf.
+    int tile = -1;
+  };
+
+  bool is_for_lower(const Voxel& voxel, const Cut& cut) const {
+    return voxel[cut.axis] < cut.position + field_.above[cut.axis];
+  }
+  bool is_for_upper(const Voxel& voxel, const Cut& cut) const {
+    return voxel[cut.axis] >= cut.position - field_.below[cut.axis];
+  }
+  Cut choose_cut(const std::vector<Voxel>& sample, const Box& core, int parts) const;
+  /// Returns the size of the largest tile's sample.
+  std::int64_t divide(const std::vector<Voxel>& sample, const Box& core, int parts);
+
+  const ReceptiveField& field_;
+  /// In sampled voxels.
+  std::int64_t capacity_;
+  std::vector<Cut> cuts_;
+  std::vector<Box> tiles_;
+};
+
+bool is_one_block(const Box& core, const ReceptiveField& field);
+
+}  // namespace pumice::detail
