@@ -9,10 +9,10 @@
 #include "io/fields.hpp"
 #include "io/file.hpp"
 #include "io/mapped_file.hpp"
+#include "io/numpy/zip.hpp"
 #include "io/source_details.hpp"
 #include "io/text.hpp"
 #include "io/text_file.hpp"
-#include "io/zip.hpp"
 
 namespace pumice {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "io/las_layout.hpp"
+#include "io/las/layout.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {

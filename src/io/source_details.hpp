@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "io/codecs.hpp"
-#include "io/las_header.hpp"
-#include "io/ply_header.hpp"
+#include "io/las/header.hpp"
+#include "io/ply/header.hpp"
 
 namespace pumice::detail {
 

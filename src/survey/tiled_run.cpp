@@ -4,7 +4,7 @@
 #include <pumice/views.hpp>
 
 #include "io/cloud_stream.hpp"
-#include "io/npy_header.hpp"
+#include "io/numpy/npy_header.hpp"
 #include "survey/file_run.hpp"
 #include "survey/tiles.hpp"
 

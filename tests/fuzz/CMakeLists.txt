@@ -13,11 +13,9 @@ find_package(FastFloat REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS ${root}/src/io/*.cpp ${root}/src/network/graph*.cpp)
-list(FILTER sources EXCLUDE REGEX "picture|no_laszip")
-foreach(name features json model safetensors)
-  list(APPEND sources ${root}/src/network/${name}.cpp)
-endforeach()
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/src/io/*.cpp ${root}/src/graph/*.cpp
+     ${root}/src/model/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/(picture|no_laszip)[.]cpp$")
 
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 add_executable(pumice_fuzz fuzzer.cpp parsers.cpp ${sources})

@@ -4,7 +4,7 @@
 
 #include <streambuf>
 
-#include "io/las_header.hpp"
+#include "io/las/header.hpp"
 #include "io/pieces.hpp"
 
 namespace pumice::detail {

@@ -7,8 +7,8 @@
 #include "io/codecs.hpp"
 #include "io/fields.hpp"
 #include "io/file.hpp"
-#include "io/npy_header.hpp"
-#include "io/python_literal.hpp"
+#include "io/numpy/npy_header.hpp"
+#include "io/numpy/python_literal.hpp"
 #include "io/text.hpp"
 
 namespace pumice {

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "io/las_values.hpp"
+#include "io/las/values.hpp"
 
 namespace pumice::detail {
 

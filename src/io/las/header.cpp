@@ -1,4 +1,4 @@
-#include "io/las_header.hpp"
+#include "io/las/header.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 // A cloud that came from LAS keeps its version, point format, scaling and records. Any other gets
 // LAS 1.4. A field that no standard dimension holds goes into extra bytes.
 
-#include "io/las_records.hpp"
+#include "io/las/records.hpp"
 
 #include <algorithm>
 

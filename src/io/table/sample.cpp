@@ -1,4 +1,4 @@
-#include "io/table_sample.hpp"
+#include "io/table/sample.hpp"
 
 #include <cmath>
 #include <set>

@@ -1,4 +1,4 @@
-#include "io/laz.hpp"
+#include "io/las/laz.hpp"
 
 #include <algorithm>
 #include <istream>
@@ -7,7 +7,7 @@
 #include <laszip/laszip_api.h>
 
 #include "core/fail.hpp"
-#include "io/las_layout.hpp"
+#include "io/las/layout.hpp"
 #include "io/records.hpp"
 #include "io/text.hpp"
 

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <map>
 
-#include "io/las_header.hpp"
+#include "io/las/header.hpp"
 #include "io/records.hpp"
 #include "io/text.hpp"
 

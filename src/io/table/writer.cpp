@@ -5,8 +5,8 @@
 #include "io/fields.hpp"
 #include "io/header_text.hpp"
 #include "io/records.hpp"
-#include "io/table_cells.hpp"
-#include "io/table_names.hpp"
+#include "io/table/cells.hpp"
+#include "io/table/names.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {

@@ -2,8 +2,8 @@
 #include <sstream>
 
 #include "io/file.hpp"
-#include "io/las_records.hpp"
-#include "io/laz.hpp"
+#include "io/las/laz.hpp"
+#include "io/las/records.hpp"
 #include "io/records.hpp"
 #include "io/source_details.hpp"
 #include "io/spill_file.hpp"

@@ -1,4 +1,4 @@
-#include "io/las_values.hpp"
+#include "io/las/values.hpp"
 
 #include <algorithm>
 #include <cmath>

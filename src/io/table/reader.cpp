@@ -3,9 +3,9 @@
 
 #include "io/codecs.hpp"
 #include "io/fields.hpp"
-#include "io/table_layout.hpp"
-#include "io/table_names.hpp"
-#include "io/table_sample.hpp"
+#include "io/table/layout.hpp"
+#include "io/table/names.hpp"
+#include "io/table/sample.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {

@@ -8,7 +8,7 @@
 
 #include "io/lines.hpp"
 #include "io/pieces.hpp"
-#include "io/table_cells.hpp"
+#include "io/table/cells.hpp"
 
 namespace pumice::detail {
 

@@ -4,8 +4,8 @@
 #include "core/integer_math.hpp"
 #include "core/threads.hpp"
 #include "io/codecs.hpp"
-#include "io/las_layout.hpp"
-#include "io/laz.hpp"
+#include "io/las/layout.hpp"
+#include "io/las/laz.hpp"
 #include "io/records.hpp"
 #include "io/source_details.hpp"
 

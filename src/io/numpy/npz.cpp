@@ -8,9 +8,9 @@
 #include "core/fail.hpp"
 #include "io/codecs.hpp"
 #include "io/fields.hpp"
-#include "io/npy_header.hpp"
+#include "io/numpy/npy_header.hpp"
+#include "io/numpy/zip.hpp"
 #include "io/text.hpp"
-#include "io/zip.hpp"
 
 namespace pumice::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "io/table_names.hpp"
+#include "io/table/names.hpp"
 
 #include <algorithm>
 #include <cmath>

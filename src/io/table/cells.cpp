@@ -1,4 +1,4 @@
-#include "io/table_cells.hpp"
+#include "io/table/cells.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "io/ply_header.hpp"
+#include "io/ply/header.hpp"
 
 #include <array>
 #include <utility>

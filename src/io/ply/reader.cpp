@@ -6,7 +6,7 @@
 
 #include "io/codecs.hpp"
 #include "io/numbers.hpp"
-#include "io/ply_header.hpp"
+#include "io/ply/header.hpp"
 #include "io/records.hpp"
 #include "io/source_details.hpp"
 #include "io/text.hpp"

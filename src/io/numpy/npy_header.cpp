@@ -1,4 +1,4 @@
-#include "io/npy_header.hpp"
+#include "io/numpy/npy_header.hpp"
 
 #include <array>
 #include <charconv>
@@ -9,7 +9,7 @@
 #include "core/integer_math.hpp"
 #include "io/codecs.hpp"
 #include "io/fields.hpp"
-#include "io/python_literal.hpp"
+#include "io/numpy/python_literal.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {

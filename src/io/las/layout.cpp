@@ -1,4 +1,4 @@
-#include "io/las_layout.hpp"
+#include "io/las/layout.hpp"
 
 #include <algorithm>
 #include <set>

@@ -1,9 +1,9 @@
-#include "io/table_layout.hpp"
+#include "io/table/layout.hpp"
 
 #include <algorithm>
 
 #include "io/numbers.hpp"
-#include "io/table_names.hpp"
+#include "io/table/names.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {

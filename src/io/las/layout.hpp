@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "io/las_header.hpp"
+#include "io/las/header.hpp"
 
 namespace pumice::detail {
 

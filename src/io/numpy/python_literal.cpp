@@ -1,4 +1,4 @@
-#include "io/python_literal.hpp"
+#include "io/numpy/python_literal.hpp"
 
 #include <array>
 #include <charconv>

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "io/codecs.hpp"
-#include "io/las_layout.hpp"
+#include "io/las/layout.hpp"
 
 namespace pumice::detail {
 

@@ -1,7 +1,7 @@
 // Takes the place of laz.cpp on a system without LASzip.
 
 #include "core/fail.hpp"
-#include "io/laz.hpp"
+#include "io/las/laz.hpp"
 
 namespace pumice::detail {
 namespace {

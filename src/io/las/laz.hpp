@@ -6,7 +6,7 @@
 #include <memory>
 #include <ostream>
 
-#include "io/laz_stream.hpp"
+#include "io/las/laz_stream.hpp"
 
 namespace pumice::detail {
 

@@ -1,11 +1,11 @@
-#include "io/laz_stream.hpp"
+#include "io/las/laz_stream.hpp"
 
 #include <algorithm>
 #include <optional>
 
 #include "core/fail.hpp"
 #include "core/integer_math.hpp"
-#include "io/las_layout.hpp"
+#include "io/las/layout.hpp"
 #include "io/records.hpp"
 
 namespace pumice::detail {
