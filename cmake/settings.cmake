@@ -17,14 +17,16 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # A fused multiply-add happens only where the code asks for one, so results do not depend on the
 # instruction set that a loop was compiled for.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-fno-math-errno>")
+# A switch over an enum has no default, so a new dtype or op fails the build until it has its cases.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror=switch>"
+                    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Werror=switch>")
 
 get_filename_component(PUMICE_ROOT ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
 
-# Every back end compiles the portable kernels; those without a vendor's primitives add the chunked
-# ones, and all but the CPU add those that are shaped for a device.
-file(GLOB PUMICE_PORTABLE_KERNELS CONFIGURE_DEPENDS ${PUMICE_ROOT}/src/kernels/*.cpp)
-file(GLOB PUMICE_CHUNKED_KERNELS CONFIGURE_DEPENDS ${PUMICE_ROOT}/src/kernels/chunked/*.cpp)
-file(GLOB PUMICE_DEVICE_KERNELS CONFIGURE_DEPENDS ${PUMICE_ROOT}/src/kernels/device/*.cpp)
+# Every back end compiles the portable kernels, and the primitives unless it has a vendor's.
+file(GLOB PUMICE_PORTABLE_KERNELS CONFIGURE_DEPENDS ${PUMICE_ROOT}/src/kernels/*/*.cpp)
+file(GLOB PUMICE_PRIMITIVES CONFIGURE_DEPENDS ${PUMICE_ROOT}/src/kernels/primitives/*.cpp)
+list(REMOVE_ITEM PUMICE_PORTABLE_KERNELS ${PUMICE_PRIMITIVES})
 
 # Hidden visibility leaves the standard library's templates exported. This hides all but `symbols`,
 # which is in the syntax of a linker's version script.

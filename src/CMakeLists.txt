@@ -3,7 +3,7 @@ file(GLOB_RECURSE front_end CONFIGURE_DEPENDS core/*.cpp ops/*.cpp sparse/*.cpp 
 file(GLOB_RECURSE cpu_back_end CONFIGURE_DEPENDS backends/cpu/*.cpp)
 
 add_library(pumice SHARED ${front_end} ${cpu_back_end} ${PUMICE_PORTABLE_KERNELS}
-                          ${PUMICE_CHUNKED_KERNELS})
+                          ${PUMICE_PRIMITIVES})
 add_library(pumice::pumice ALIAS pumice)
 target_compile_features(pumice PUBLIC cxx_std_20)
 target_precompile_headers(pumice PRIVATE precompiled.hpp)
@@ -29,8 +29,9 @@ target_link_options(pumice PRIVATE -fopenmp LINKER:--no-undefined LINKER:-Bsymbo
 pumice_export_only(pumice "_ZN6pumice*; _ZNK6pumice*; _ZT[ISV]N6pumice*")
 # Nothing reads the floating-point flags, and minding them keeps loops with a choice in them scalar.
 set_source_files_properties(
-  backends/cpu/copy.cpp backends/cpu/elementwise.cpp backends/cpu/reduce.cpp
-  backends/cpu/shortcuts.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math SKIP_PRECOMPILE_HEADERS ON)
+  backends/cpu/tensor/copy.cpp backends/cpu/tensor/elementwise.cpp backends/cpu/tensor/reduce.cpp
+  backends/cpu/tensor/shortcuts.cpp
+  PROPERTIES COMPILE_OPTIONS -fno-trapping-math SKIP_PRECOMPILE_HEADERS ON)
 
 if(PUMICE_CUDA)
   add_subdirectory(backends/cuda)

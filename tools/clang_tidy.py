@@ -60,7 +60,7 @@ def language_flags(file: Path, precompiled: Path) -> list[str] | None:
             f"--cuda-path={toolkit}",
             f"-isystem{toolkit}/include/cccl",
         ]
-    if "sycl" in file.stem or file.parent.name == "sycl":
+    if "sycl" in file.stem or file.parent.name in ("sycl", "gpu"):
         if not (ENVIRONMENT / "include/sycl").is_dir():
             return None
         return [

@@ -26,26 +26,66 @@ enum class DType : std::uint8_t {
   float64,
 };
 
-constexpr bool is_floating(DType dtype) { return dtype >= DType::float16; }
-constexpr bool is_integer(DType dtype) { return dtype >= DType::int8 && dtype <= DType::uint64; }
-constexpr bool is_unsigned(DType dtype) { return dtype >= DType::uint8 && dtype <= DType::uint64; }
+namespace detail {
+
+/// In NumPy's order of promotion.
+enum class DTypeKind : std::uint8_t { boolean, unsigned_integer, signed_integer, floating };
+
+struct DTypeTraits {
+  const char* name;
+  int size;
+  DTypeKind kind;
+};
+
+/// The table of dtypes. It is a switch so that the compiler finds a missing row.
+constexpr DTypeTraits dtype_traits(DType dtype) {
+  switch (dtype) {
+    case DType::bool_: return {"bool", 1, DTypeKind::boolean};
+    case DType::int8: return {"int8", 1, DTypeKind::signed_integer};
+    case DType::int16: return {"int16", 2, DTypeKind::signed_integer};
+    case DType::int32: return {"int32", 4, DTypeKind::signed_integer};
+    case DType::int64: return {"int64", 8, DTypeKind::signed_integer};
+    case DType::uint8: return {"uint8", 1, DTypeKind::unsigned_integer};
+    case DType::uint16: return {"uint16", 2, DTypeKind::unsigned_integer};
+    case DType::uint32: return {"uint32", 4, DTypeKind::unsigned_integer};
+    case DType::uint64: return {"uint64", 8, DTypeKind::unsigned_integer};
+    case DType::float16: return {"float16", 2, DTypeKind::floating};
+    case DType::bfloat16: return {"bfloat16", 2, DTypeKind::floating};
+    case DType::float32: return {"float32", 4, DTypeKind::floating};
+    case DType::float64: return {"float64", 8, DTypeKind::floating};
+  }
+  return {"", 0, DTypeKind::boolean};
+}
+
+/// The values of DType run from 0 to one below this.
+inline constexpr int dtype_count = [] {
+  int count = 0;
+  while (dtype_traits(static_cast<DType>(count)).size > 0) ++count;
+  return count;
+}();
+
+constexpr DTypeKind kind_of(DType dtype) { return dtype_traits(dtype).kind; }
+
+/// Takes NumPy's names, and "fp16", "bf16", "fp32" and "fp64".
+PUMICE_API DType parse_dtype(std::string_view name);
+
+/// Throws, for a dtype that has reached code that was not written for it.
+[[noreturn]] PUMICE_API void refuse_dtype(DType dtype);
+
+}  // namespace detail
+
+constexpr bool is_floating(DType dtype) {
+  return detail::kind_of(dtype) == detail::DTypeKind::floating;
+}
+constexpr bool is_unsigned(DType dtype) {
+  return detail::kind_of(dtype) == detail::DTypeKind::unsigned_integer;
+}
+constexpr bool is_integer(DType dtype) {
+  return is_unsigned(dtype) || detail::kind_of(dtype) == detail::DTypeKind::signed_integer;
+}
 
 /// Bytes in one element.
-constexpr int itemsize(DType dtype) {
-  switch (dtype) {
-    case DType::bool_:
-    case DType::int8:
-    case DType::uint8: return 1;
-    case DType::int16:
-    case DType::uint16:
-    case DType::float16:
-    case DType::bfloat16: return 2;
-    case DType::int32:
-    case DType::uint32:
-    case DType::float32: return 4;
-    default: return 8;
-  }
-}
+constexpr int itemsize(DType dtype) { return detail::dtype_traits(dtype).size; }
 
 /// NumPy's name, such as "float32" or "bool".
 PUMICE_API std::string_view dtype_name(DType dtype);
@@ -90,14 +130,9 @@ decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
     case DType::float16: return visitor.template operator()<Float16>();
     case DType::bfloat16: return visitor.template operator()<BFloat16>();
     case DType::float32: return visitor.template operator()<float>();
-    default: return visitor.template operator()<double>();
+    case DType::float64: return visitor.template operator()<double>();
   }
+  __builtin_unreachable();
 }
 
-namespace detail {
-
-/// Takes NumPy's names, and "fp16", "bf16", "fp32" and "fp64".
-PUMICE_API DType parse_dtype(std::string_view name);
-
-}  // namespace detail
 }  // namespace pumice

@@ -6,10 +6,8 @@
 namespace pumice::python {
 namespace {
 
-constexpr int dtype_count = static_cast<int>(DType::float64) + 1;
-
 /// NumPy's object for each dtype, once it has been asked for. They are never released.
-std::array<nb::handle, dtype_count> numpy_dtypes;
+std::array<nb::handle, detail::dtype_count> numpy_dtypes;
 
 std::int64_t size_from_python(nb::handle object) {
   const nb::object integer = nb::steal(PyNumber_Index(object.ptr()));
@@ -31,7 +29,7 @@ Tensor as_tensor(nb::handle object, std::optional<Device> device) {
 Device device_from_python(nb::handle object) { return nb::str(object).c_str(); }
 
 DType dtype_from_python(nb::handle object) {
-  for (int i = 0; i < dtype_count; ++i) {
+  for (int i = 0; i < detail::dtype_count; ++i) {
     if (object.is(numpy_dtypes[i])) return static_cast<DType>(i);
   }
   if (nb::isinstance<nb::str>(object)) {

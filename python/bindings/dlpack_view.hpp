@@ -10,14 +10,24 @@
 namespace pumice::python {
 
 inline DLDataType to_dlpack(DType dtype) {
-  std::uint8_t code = is_unsigned(dtype) ? kDLUInt : kDLInt;
-  if (is_floating(dtype)) code = dtype == DType::bfloat16 ? kDLBfloat : kDLFloat;
-  if (dtype == DType::bool_) code = kDLBool;
-  return {code, static_cast<std::uint8_t>(8 * itemsize(dtype)), 1};
+  const auto with_code = [dtype](std::uint8_t code) {
+    return DLDataType{code, static_cast<std::uint8_t>(8 * itemsize(dtype)), 1};
+  };
+  switch (detail::kind_of(dtype)) {
+    case detail::DTypeKind::boolean: return with_code(kDLBool);
+    case detail::DTypeKind::unsigned_integer: return with_code(kDLUInt);
+    case detail::DTypeKind::signed_integer: return with_code(kDLInt);
+    case detail::DTypeKind::floating: break;
+  }
+  // A float's size does not say which format it has.
+  if (dtype == DType::bfloat16) return with_code(kDLBfloat);
+  if (dtype == DType::float16 || dtype == DType::float32 || dtype == DType::float64)
+    return with_code(kDLFloat);
+  detail::refuse_dtype(dtype);
 }
 
 inline std::optional<DType> find_dtype(DLDataType given) {
-  for (int i = 0; i <= static_cast<int>(DType::float64); ++i) {
+  for (int i = 0; i < detail::dtype_count; ++i) {
     const DLDataType known = to_dlpack(static_cast<DType>(i));
     if (known.code == given.code && known.bits == given.bits && given.lanes == 1) {
       return static_cast<DType>(i);

@@ -10,7 +10,7 @@
 namespace pumice::python {
 namespace {
 
-constexpr int dtype_count = static_cast<int>(DType::float64) + 1;
+using detail::dtype_count;
 /// Lets a block be viewed as any dtype.
 constexpr std::size_t block_multiple = 16;
 

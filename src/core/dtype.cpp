@@ -1,24 +1,20 @@
 #include <pumice/dtype.hpp>
 
-#include <array>
 #include <ostream>
 
 #include "core/fail.hpp"
 
 namespace pumice {
-namespace {
 
-constexpr std::array<std::string_view, 13> names{
-    "bool",   "int8",   "int16",   "int32",    "int64",   "uint8",  "uint16",
-    "uint32", "uint64", "float16", "bfloat16", "float32", "float64"};
+std::string_view dtype_name(DType dtype) { return detail::dtype_traits(dtype).name; }
 
-}  // namespace
-
-std::string_view dtype_name(DType dtype) { return names.at(static_cast<std::size_t>(dtype)); }
+void detail::refuse_dtype(DType dtype) {
+  fail(ErrorKind::type, "got ", dtype, ", for which this op has no kernel; convert with astype()");
+}
 
 DType detail::parse_dtype(std::string_view name) {
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (names[i] == name) return static_cast<DType>(i);
+  for (int i = 0; i < dtype_count; ++i) {
+    if (dtype_name(static_cast<DType>(i)) == name) return static_cast<DType>(i);
   }
   if (name == "fp16") return DType::float16;
   if (name == "bf16") return DType::bfloat16;

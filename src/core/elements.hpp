@@ -7,11 +7,15 @@
 #include <type_traits>
 
 #include <pumice/dtype.hpp>
+#include <pumice/error.hpp>
 
 namespace pumice::detail {
 
+template <class T, class... Types>
+inline constexpr bool is_one_of = (std::is_same_v<T, Types> || ...);
+
 template <class T>
-inline constexpr bool is_half = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+inline constexpr bool is_half = is_one_of<T, Float16, BFloat16>;
 
 /// The type that arithmetic on `T` is done in.
 template <class T>
@@ -30,9 +34,60 @@ decltype(auto) visit_word(int bytes, const Visitor& visitor) {
     case 1: return visitor.template operator()<Word<1>>();
     case 2: return visitor.template operator()<Word<2>>();
     case 4: return visitor.template operator()<Word<4>>();
-    default: return visitor.template operator()<Word<8>>();
+    case 8: return visitor.template operator()<Word<8>>();
   }
+  throw Error(ErrorKind::type, "got elements of an unknown size; expected 1, 2, 4 or 8 bytes");
 }
+
+/// Like visit_dtype, for code that is written for the listed types alone. Any other dtype throws.
+template <class T, class... Others, class Visitor>
+decltype(auto) visit_one_of(DType dtype, const Visitor& visitor) {
+  if constexpr (sizeof...(Others) > 0) {
+    if (dtype != dtype_of<T>()) return visit_one_of<Others...>(dtype, visitor);
+  }
+  if (dtype != dtype_of<T>()) refuse_dtype(dtype);
+  return visitor.template operator()<T>();
+}
+
+template <class Visitor>
+decltype(auto) visit_float(DType dtype, const Visitor& visitor) {
+  return visit_one_of<Float16, BFloat16, float, double>(dtype, visitor);
+}
+
+/// `dtype_of<T>()` as kernels can use it.
+template <class T>
+inline constexpr DType dtype_constant = dtype_of<T>();
+
+/// A dtype that a kernel chooses among. The host checks it, since a kernel cannot throw.
+template <class... Types>
+class OneOf {
+ public:
+  OneOf() = default;
+  OneOf(DType dtype) : dtype_(dtype) {
+    if (((dtype != dtype_of<Types>()) && ...)) refuse_dtype(dtype);
+  }
+
+  /// Calls `use` with `values` as a pointer to this dtype's elements.
+  template <class Use>
+  PUMICE_HD auto with_typed(const void* values, const Use& use) const {
+    return choose<Types...>(const_cast<void*>(values), use);
+  }
+
+ private:
+  template <class T, class... Others, class Use>
+  PUMICE_HD auto choose(void* values, const Use& use) const {
+    if constexpr (sizeof...(Others) > 0) {
+      if (dtype_ != dtype_constant<T>) return choose<Others...>(values, use);
+    }
+    return use(static_cast<T*>(values));
+  }
+
+  DType dtype_;
+};
+
+/// The floats that `Sum` holds exactly.
+template <class Sum>
+using FloatUpTo = OneOf<Float16, BFloat16, float, Sum>;
 
 /// Kernels hold a bool as a byte of 0 or 1, which compilers vectorise and which halves their work.
 template <class T>

@@ -51,8 +51,11 @@ inline constexpr bool has_kernel = [] {
     case Domain::floats:
     case Domain::quotients: return !std::is_integral_v<T>;
     case Domain::truth_values: return std::is_same_v<T, Stored<bool>>;
-    default: return true;
+    case Domain::all:
+    case Domain::numbers:
+    case Domain::numbers_from_bool: break;
   }
+  return true;
 }();
 
 struct OpTraits : Rule {

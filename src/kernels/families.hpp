@@ -3,6 +3,7 @@
 #include <vector>
 
 #include <pumice/kernel/target.hpp>
+#include <pumice/kernel/walk.hpp>
 
 #include "core/backend.hpp"
 
@@ -29,6 +30,11 @@ void run(const Stream& stream, const RowSumJob& job);
 void run(const Stream& stream, const ChannelsJob& job);
 void run(const Stream& stream, const ConvJob& job);
 void run(const Stream& stream, const FilterGradientJob& job);
+
+/// A gather's shortcut. `rows` walks the starts of dense rows of `columns` elements of `bytes`
+/// each: the target's, the source's, and their offsets. Returns false if it has left the work
+/// undone.
+bool try_gather_rows(const Stream& stream, const Walk<3>& rows, std::int64_t columns, int bytes);
 
 std::vector<ConvVariant> list_conv_variants(int device, const ConvProblem& problem);
 std::vector<ConvVariant> list_filter_gradient_variants(int device, const ConvProblem& problem);

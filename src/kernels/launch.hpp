@@ -4,16 +4,10 @@
 
 #include <cstdint>
 
-#include <pumice/kernel/target.hpp>
-
-#if defined(PUMICE_TARGET_CUDA)
-#include <pumice/kernel/launch_cuda.hpp>
-#elif defined(PUMICE_TARGET_SYCL)
-#include <pumice/kernel/launch_sycl.hpp>
-#else
 #include <pumice/kernel/launch_cpu.hpp>
-#endif
+#include <pumice/kernel/launch_device.hpp>
 
+#include "core/device_code.hpp"
 #include "kernels/families.hpp"
 
 namespace pumice::detail::PUMICE_TARGET {
@@ -23,13 +17,11 @@ namespace pumice::detail::PUMICE_TARGET {
 template <class Functor>
 void launch([[maybe_unused]] const Stream& stream, std::int64_t count, const Functor& functor,
             [[maybe_unused]] std::int64_t cost = 1) {
-#if defined(PUMICE_TARGET_CUDA)
-  launch_on_cuda(stream, count, functor);
-#elif defined(PUMICE_TARGET_SYCL)
-  launch_on_sycl(stream, count, functor);
-#else
-  launch_on_cpu(count, functor, cost);
-#endif
+  if constexpr (runs_on_host) {
+    launch_on_cpu(count, functor, cost);
+  } else {
+    launch_on_device(stream, count, functor);
+  }
 }
 
 }  // namespace pumice::detail::PUMICE_TARGET

@@ -5,7 +5,7 @@
 
 #include "core/jobs/primitives.hpp"
 #include "core/op_stream.hpp"
-#include "kernels/algebra/hash_job.hpp"
+#include "kernels/tensor/hash_job.hpp"
 
 namespace pumice {
 namespace {

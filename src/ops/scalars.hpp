@@ -14,11 +14,6 @@ int side_of_range(const Scalar& value, DType dtype);
 /// The bytes of `value` as an element. Throws if `dtype` cannot hold it.
 std::uint64_t element_bits(std::string_view op, const Scalar& value, DType dtype);
 
-/// The order of NumPy's kinds: bool, unsigned, signed, float.
-constexpr int kind_of(DType dtype) {
-  return is_floating(dtype) ? 3 : is_unsigned(dtype) ? 1 : is_integer(dtype) ? 2 : 0;
-}
-
 /// The smallest float that holds every value of `dtype`, or float64.
 constexpr DType float_for(DType dtype) {
   if (is_floating(dtype)) return dtype;

@@ -23,6 +23,10 @@ void check_epilogue(std::string_view op, const ConvOptions& options, const Shape
   if (options.scale) check_channel_values("scale", *options.scale);
   if (options.bias) check_channel_values("bias", *options.bias);
   if (options.residual) check_tensor(op, "residual", *options.residual, out, dtype);
+  const Activation::Kind kind = options.activation.kind;
+  if (options.relu && kind != Activation::Kind::none && kind != Activation::Kind::relu) {
+    fail(ErrorKind::value, op, ": got both relu and another activation; expected one of them");
+  }
   if (!options.out) return;
   check_tensor(op, "out", *options.out, out, dtype);
   check_writable(op, *options.out);
@@ -43,7 +47,8 @@ bool may_share_elements(const Tensor& a, const Tensor& b) {
 /// In the dtype that the kernel computes in, with dense rows. An absent one is default-made.
 struct Operands {
   Operands(const Tensor& given, const ConvOptions& options, DType dtype, bool keeps_narrow_bias)
-      : features(with_dense_rows(given.astype(dtype))), relu(options.relu) {
+      : features(with_dense_rows(given.astype(dtype))), activation(options.activation) {
+    if (options.relu) activation.kind = Activation::Kind::relu;
     if (options.scale) scale = options.scale->astype(sum_dtype(dtype)).contiguous();
     if (options.bias) {
       const bool is_kept = keeps_narrow_bias && options.bias->dtype() == dtype;
@@ -70,12 +75,18 @@ struct Operands {
     return part;
   }
 
+  Epilogue epilogue() const {
+    const bool has_narrow_bias = bias.data() != nullptr && itemsize(bias.dtype()) == 2;
+    return {scale.data(),          bias.data(),     residual.data(),
+            residual.strides()[0], has_narrow_bias, activation};
+  }
+
   Tensor features;
   Tensor scale;
   Tensor bias;
   Tensor residual;
   Tensor out;
-  bool relu;
+  Activation activation;
 };
 
 void run_tuned(const Stream& stream, ConvJob job, const Operands& operands, PackedFilters& filter,
@@ -95,12 +106,7 @@ void run_tuned(const Stream& stream, ConvJob job, const Operands& operands, Pack
     }
   }
   if (job.variant.wants_counters) job.counters = work_counters(stream);
-  job.scale = operands.scale.data();
-  job.bias = operands.bias.data();
-  job.residual = operands.residual.data();
-  job.residual_stride = operands.residual.strides()[0];
-  job.relu = operands.relu;
-  job.has_narrow_bias = job.bias != nullptr && itemsize(operands.bias.dtype()) == 2;
+  job.epilogue = operands.epilogue();
   filter.contract(stream, use, job);
 }
 
@@ -109,15 +115,16 @@ void run_depthwise(const Stream& stream, const Operands& operands, PackedFilters
   const FilterLayout rows_of_taps{8, 1};
   const Tensor& weights = filter.packed(stream, {.reverses_taps = use.reverses_taps}, rows_of_taps);
   visit_float(filter.dtype, [&]<class T>() {
-    for_each_row(stream, operands.out.shape()[0], filter.out_channels, filter.taps,
-                 SumTaps<T>{.taps = table != nullptr ? table->tap_rows(stream) : TapRows{{}, 1, {}},
-                            .features = row_array<const T>(operands.features),
-                            .out = row_array<T>(operands.out),
-                            .filter = row_array<const T>(weights),
-                            .scale = static_cast<const SumOf<T>*>(operands.scale.data()),
-                            .bias = static_cast<const SumOf<T>*>(operands.bias.data()),
-                            .residual = row_array<const T>(operands.residual),
-                            .relu = operands.relu});
+    const SumTaps<T> sum{.taps = table != nullptr ? table->tap_rows(stream) : TapRows{{}, 1, {}},
+                         .features = row_array<const T>(operands.features),
+                         .out = row_array<T>(operands.out),
+                         .filter = row_array<const T>(weights),
+                         .epilogue = operands.epilogue()};
+    const auto run = [&](const auto& functor) {
+      for_each_row(stream, operands.out.shape()[0], filter.out_channels, filter.taps, functor);
+    };
+    if (sum.epilogue.has_rare_activation()) return run(ActivateTaps<T>{sum});
+    run(sum);
   });
 }
 

@@ -21,7 +21,7 @@ struct EdgeList {
   std::int64_t rows() const { return splits.size() - 1; }
   ListRows from_row(std::int64_t first, const std::uint32_t* refused = nullptr) const {
     return {{index.data(), index.dtype()},
-            {tap.data(), tap.dtype()},
+            {tap.data(), tap.size() > 0 ? tap.dtype() : index.dtype()},
             splits.data<std::int64_t>(),
             first,
             sources,

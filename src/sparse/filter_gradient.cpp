@@ -1,4 +1,4 @@
-// The contraction over rows. Kernels sum shares of each tap's pairs, which are then added in order.
+// The contraction over rows. Kernels sum splits of each tap's pairs, which are then added in order.
 
 #include <cmath>
 
@@ -15,24 +15,24 @@ namespace {
 
 constexpr std::int64_t most_partial_bytes = 240'000'000;
 
-PairShares deal_pairs(const Stream& stream, TapTable* table, std::int64_t rows, int wanted,
+PairSplits deal_pairs(const Stream& stream, TapTable* table, std::int64_t rows, int wanted,
                       int chunk) {
   const int taps = table != nullptr ? table->taps : 1;
-  // A share is worth its partial sums from a few chunks on, and a row has a few taps at least.
+  // A split is worth its partial sums from a few chunks on, and a row has a few taps at least.
   const std::int64_t worthwhile = taps + rows * std::min(taps, 4) / (2 * chunk);
   const auto count = static_cast<int>(std::clamp<std::int64_t>(wanted, taps, worthwhile));
-  if (table != nullptr) return table->pair_shares(stream, count, chunk);
+  if (table != nullptr) return table->pair_splits(stream, count, chunk);
   return {nullptr, nullptr, nullptr, static_cast<std::int32_t>(rows), count, chunk};
 }
 
-/// `sums` is [shares, in, out], and may be wider than `filter` on the last two.
-void add_shares(const Stream& stream, const PairShares& pairs, const Tensor& sums,
+/// `sums` is [splits, in, out], and may be wider than `filter` on the last two.
+void add_splits(const Stream& stream, const PairSplits& pairs, const Tensor& sums,
                 const Tensor& filter) {
   const Shape& shape = filter.shape();
   const Strides& strides = filter.strides();
   visit_float(filter.dtype(), [&]<class T>() {
     for_each_row(stream, shape[0] * shape[1], shape[2], pairs.count / shape[0],
-                 AddShares<T>{pairs,
+                 AddSplits<T>{pairs,
                               {sums.data<SumOf<T>>(), sums.strides()[1]},
                               static_cast<int>(sums.shape()[1]),
                               static_cast<int>(shape[1]),
@@ -74,7 +74,7 @@ void run_tuned(const Stream& stream, FilterGradientJob job, const Tensor& featur
       job.gradient_stride = right.strides()[0];
       job.sums = sums.data();
       submit(stream, job);
-      add_shares(stream, job.pairs, sums, cut(cut(out, 1, i, side), 2, o, side));
+      add_splits(stream, job.pairs, sums, cut(cut(out, 1, i, side), 2, o, side));
     }
   }
 }
@@ -82,9 +82,9 @@ void run_tuned(const Stream& stream, FilterGradientJob job, const Tensor& featur
 void run_depthwise(const Stream& stream, TapTable* table, const Tensor& features,
                    const Tensor& gradient, const Tensor& out) {
   constexpr int chunk = 32;
-  constexpr int most_shares = 2048;
+  constexpr int most_splits = 2048;
   const std::int64_t rows = gradient.shape()[0];
-  const PairShares pairs = deal_pairs(stream, table, rows, most_shares, chunk);
+  const PairSplits pairs = deal_pairs(stream, table, rows, most_splits, chunk);
   const DType dtype = sum_dtype(features.dtype());
   const std::int64_t side = most_partial_bytes / pairs.count / itemsize(dtype);
   for (std::int64_t c = 0; c * side < features.shape()[1]; ++c) {
@@ -96,7 +96,7 @@ void run_depthwise(const Stream& stream, TapTable* table, const Tensor& features
                    MultiplyPairs<T>{pairs, row_array<const T>(left), row_array<const T>(right),
                                     row_array<SumOf<T>>(sums)});
     });
-    add_shares(stream, pairs, sums, cut(out, 2, c, side));
+    add_splits(stream, pairs, sums, cut(out, 2, c, side));
   }
 }
 
@@ -137,7 +137,7 @@ Tensor filter_gradient(std::string_view op, const Stream& stream, const Tensor& 
                    width,
                    rows};
     job.variant = choose_variant(op, stream, job.problem, options.kernel);
-    job.pairs = deal_pairs(stream, table, rows, job.variant.shares, job.variant.chunk);
+    job.pairs = deal_pairs(stream, table, rows, job.variant.splits, job.variant.chunk);
     if (table != nullptr) job.chains = table->chains(stream);
     const Tensor left = features.astype(job.problem.dtype);
     const Tensor right = gradient.astype(job.problem.dtype);

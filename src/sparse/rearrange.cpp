@@ -152,7 +152,8 @@ Added add(const Tensor& first, const Coordinates& first_coordinates, const Tenso
             .taps = detail::MapTables::forward(op, stream, sum.from_second).tap_rows(stream),
             .features = row_array<const T>(dense),
             .out = row_array<T>(sum.features),
-            .residual = row_array<const T>(sum.features)});
+            .epilogue = {.residual = sum.features.data(),
+                         .residual_stride = sum.features.strides()[0]}});
   });
   return sum;
 }

@@ -6,6 +6,7 @@
 
 #include <pumice/tensor.hpp>
 
+#include "core/elements.hpp"
 #include "kernels/row_array.hpp"
 
 namespace pumice::detail {
@@ -38,16 +39,5 @@ void check_features(std::string_view op, const char* name, const Tensor& feature
                     std::int64_t rows);
 void check_tensor(std::string_view op, const char* name, const Tensor& tensor, const Shape& shape,
                   DType dtype);
-
-/// Like visit_dtype, for a dtype that is known to be a float.
-template <class Visitor>
-void visit_float(DType dtype, const Visitor& visitor) {
-  switch (dtype) {
-    case DType::float16: return visitor.template operator()<Float16>();
-    case DType::bfloat16: return visitor.template operator()<BFloat16>();
-    case DType::float32: return visitor.template operator()<float>();
-    default: return visitor.template operator()<double>();
-  }
-}
 
 }  // namespace pumice::detail

@@ -136,21 +136,21 @@ TapTable::Deal& TapTable::deal(int count, int chunk) {
   return deals_.emplace_back(count, chunk);
 }
 
-PairShares TapTable::pair_shares(const Stream& stream, int count, int chunk) {
-  constexpr std::int64_t words_per_share = sizeof(PairShare) / sizeof(std::int32_t);
+PairSplits TapTable::pair_splits(const Stream& stream, int count, int chunk) {
+  constexpr std::int64_t words_per_split = sizeof(PairSplit) / sizeof(std::int32_t);
   const Tensor& pairs =
       pairs_.get(stream, [&] { return list_pairs(stream, map_table(entries(stream)), taps); });
-  const Tensor& shares = deal(count, chunk).tensor.get(stream, [&] {
-    Tensor block = empty({count * words_per_share + taps + 1}, DType::int32, stream.device());
+  const Tensor& splits = deal(count, chunk).tensor.get(stream, [&] {
+    Tensor block = empty({count * words_per_split + taps + 1}, DType::int32, stream.device());
     for_each_item(stream, taps,
-                  DealShares{pairs.data<std::int32_t>() + pairs.size() - taps, taps, count, chunk,
-                             static_cast<PairShare*>(block.data()),
-                             block.data<std::int32_t>() + count * words_per_share});
+                  DealSplits{pairs.data<std::int32_t>() + pairs.size() - taps, taps, count, chunk,
+                             static_cast<PairSplit*>(block.data()),
+                             block.data<std::int32_t>() + count * words_per_split});
     return block;
   });
   return {static_cast<const Pair*>(pairs.data()),
-          static_cast<const PairShare*>(shares.data()),
-          shares.data<std::int32_t>() + count * words_per_share,
+          static_cast<const PairSplit*>(splits.data()),
+          splits.data<std::int32_t>() + count * words_per_split,
           static_cast<std::int32_t>(rows),
           count,
           chunk};

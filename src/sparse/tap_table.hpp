@@ -31,7 +31,7 @@ class TapTable {
   }
   SortedTiles sorted_tiles(const Stream& stream);
   /// `count` is at least the number of taps.
-  PairShares pair_shares(const Stream& stream, int count, int chunk);
+  PairSplits pair_splits(const Stream& stream, int count, int chunk);
 
   const int taps;
   const std::int64_t rows;
@@ -42,7 +42,7 @@ class TapTable {
 
  private:
   struct Deal {
-    Deal(int shares, int pairs) : count(shares), chunk(pairs) {}
+    Deal(int splits, int pairs) : count(splits), chunk(pairs) {}
     int count;
     int chunk;
     CachedTensor tensor;

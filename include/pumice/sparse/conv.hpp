@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <pumice/sparse/activation.hpp>
 #include <pumice/sparse/kernel_map.hpp>
 #include <pumice/tensor.hpp>
 
@@ -48,6 +49,8 @@ struct ConvOptions {
   /// Private, for Pumice's tests: it may change or go. One of `detail::conv_kernels()`, or empty
   /// for the best.
   std::string kernel{};
+  /// Private: it may change or go. It takes the place of `relu`, which means `Kind::relu`.
+  detail::Activation activation{};
 };
 
 /// `out[o] = sum over taps t of features[map.table()[t, o]] @ weights[t]`. `features` is [input

@@ -9,7 +9,7 @@
 #include <hwy/per_target.h>
 #include <hwy/targets.h>
 
-#include "backends/cpu/geometry.hpp"
+#include "backends/cpu/geometry/geometry.hpp"
 #include "core/jobs/conv.hpp"
 #include "kernels/launch.hpp"
 

@@ -7,9 +7,9 @@ set(CMAKE_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "GPU architectures")
 enable_language(CUDA)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cu)
-set_source_files_properties(${PUMICE_PORTABLE_KERNELS} ${PUMICE_DEVICE_KERNELS} PROPERTIES LANGUAGE CUDA)
+set_source_files_properties(${PUMICE_PORTABLE_KERNELS} PROPERTIES LANGUAGE CUDA)
 
-add_library(pumice_cuda MODULE ${sources} ${PUMICE_PORTABLE_KERNELS} ${PUMICE_DEVICE_KERNELS})
+add_library(pumice_cuda MODULE ${sources} ${PUMICE_PORTABLE_KERNELS})
 set_target_properties(
   pumice_cuda PROPERTIES CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden
                          LINK_DEPENDS_NO_SHARED ON)

@@ -13,12 +13,11 @@ namespace pumice::detail::cuda_target {
 namespace {
 
 Arithmetic arithmetic_of(const ConvProblem& problem) {
-  switch (problem.dtype) {
-    case DType::float16: return float16;
-    case DType::bfloat16: return bfloat16;
-    case DType::float32: return problem.allow_tf32 ? tf32 : float32;
-    default: return float64;
-  }
+  if (problem.dtype == DType::float16) return float16;
+  if (problem.dtype == DType::bfloat16) return bfloat16;
+  if (problem.dtype == DType::float32) return problem.allow_tf32 ? tf32 : float32;
+  if (problem.dtype == DType::float64) return float64;
+  refuse_dtype(problem.dtype);
 }
 
 template <class Job>
@@ -208,10 +207,10 @@ std::vector<ConvVariant> list_conv_variants(int device, const ConvProblem& probl
 std::vector<ConvVariant> list_filter_gradient_variants(int device, const ConvProblem& problem) {
   return best_first<FilterGradientJob>(
       device, problem, [&](const auto& kernel, const auto& gpu, ConvVariant& variant) {
-        // Whole waves of blocks, with enough shares to even out the taps.
+        // Whole waves of blocks, with enough splits to even out the taps.
         const std::int64_t tiles = tile_count(kernel, problem);
         const int wave = gpu.multiprocessors * std::min(kernel.resident_blocks, 2);
-        variant.shares = static_cast<int>(round_up(3 * problem.taps * tiles / 2, wave) / tiles);
+        variant.splits = static_cast<int>(round_up(3 * problem.taps * tiles / 2, wave) / tiles);
         variant.chunk = kernel.depth;
       });
 }

@@ -50,12 +50,11 @@ struct Cublas {
 };
 
 cudaDataType element_type(DType dtype) {
-  switch (dtype) {
-    case DType::float16: return CUDA_R_16F;
-    case DType::bfloat16: return CUDA_R_16BF;
-    case DType::float32: return CUDA_R_32F;
-    default: return CUDA_R_64F;
-  }
+  if (dtype == DType::float16) return CUDA_R_16F;
+  if (dtype == DType::bfloat16) return CUDA_R_16BF;
+  if (dtype == DType::float32) return CUDA_R_32F;
+  if (dtype == DType::float64) return CUDA_R_64F;
+  refuse_dtype(dtype);
 }
 
 cublasOperation_t operation(const BlasLayout& layout) {

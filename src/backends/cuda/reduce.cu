@@ -3,9 +3,9 @@
 
 #include <pumice/kernel/walk.hpp>
 
+#include "backends/gpu/joins.hpp"
+#include "core/device_code.hpp"
 #include "core/integer_math.hpp"
-#include "kernels/device/joins.hpp"
-#include "kernels/device/unroll.hpp"
 #include "kernels/launch.hpp"
 
 namespace pumice::detail::cuda_target {

@@ -37,8 +37,9 @@ std::vector<Contractor<ConvJob>> staged_kernels(Arithmetic arithmetic) {
               staged_kernel<Single, TileShape<64, 128, 64, 32, 128, 2>>("fma-64x128"),
               wide_kernel<TileShape<128, 32, 32, 32, 128, 2>>("wide-128x32"),
               wide_kernel<TileShape<64, 64, 32, 32, 128, 2>>("wide-64x64")};
-    default: return {staged_kernel<Double, TileShape<64, 64, 32, 32, 128, 2>>("fma-64x64")};
+    case float64: return {staged_kernel<Double, TileShape<64, 64, 32, 32, 128, 2>>("fma-64x64")};
   }
+  return {};
 }
 
 }  // namespace pumice::detail::cuda_target

@@ -23,8 +23,10 @@ std::vector<Contractor<ConvJob>> warpgroup_kernels(Arithmetic arithmetic) {
     case tf32:
       return {warpgroup_kernel<float, WarpgroupShape<256, 64, 128>>("wg-256x64"),
               warpgroup_kernel<float, WarpgroupShape<128, 128, 128>>("wg-128x128")};
-    default: return {};
+    case float32:
+    case float64: break;
   }
+  return {};
 }
 
 }  // namespace pumice::detail::cuda_target

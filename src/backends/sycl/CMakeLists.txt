@@ -5,8 +5,7 @@ project(pumice_sycl LANGUAGES CXX)
 include(../../../cmake/settings.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(pumice_sycl MODULE ${sources} ${PUMICE_PORTABLE_KERNELS} ${PUMICE_CHUNKED_KERNELS}
-                               ${PUMICE_DEVICE_KERNELS})
+add_library(pumice_sycl MODULE ${sources} ${PUMICE_PORTABLE_KERNELS} ${PUMICE_PRIMITIVES})
 
 separate_arguments(extra_flags NATIVE_COMMAND "${PUMICE_SYCL_FLAGS}")
 set(sycl_flags

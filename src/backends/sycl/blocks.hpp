@@ -3,8 +3,8 @@
 // What the kernels for CPU devices share. There a work-item is a whole core, and barriers are
 // costly.
 
+#include "backends/sycl/cores.hpp"
 #include "backends/sycl/vectors.hpp"
-#include "kernels/device/cores_sycl.hpp"
 
 namespace pumice::detail::sycl_target {
 

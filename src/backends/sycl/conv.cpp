@@ -39,7 +39,7 @@ ConvVariant blocks_variant(const DeviceInfo& info, const ConvProblem& problem) {
   ConvVariant variant{"item-blocks", blocks_id, {cpu_lanes<T>, 1}};
   if constexpr (std::is_same_v<Job, FilterGradientJob>) {
     variant.chunk = GradientBlocks<T>::chunk;
-    variant.shares = problem.taps + 8 * info.compute_units;
+    variant.splits = problem.taps + 8 * info.compute_units;
   }
   return variant;
 }
@@ -64,7 +64,7 @@ std::vector<ConvVariant> variants_as(const DeviceInfo& info, const ConvProblem& 
     if (!limits.allow<Tile>()) return;
     if constexpr (std::is_same_v<Job, FilterGradientJob>) {
       variant.chunk = Tile::chunk;
-      variant.shares =
+      variant.splits =
           problem.taps + static_cast<int>(4 * info.compute_units / Tile::count(problem));
     }
     variants.push_back(variant);
@@ -97,8 +97,8 @@ void submit_as(const Stream& stream, const Job& job) {
 
 template <template <class> class Blocks, class Job>
 void submit_variant(const Stream& stream, const Job& job) {
-  if (job.problem.dtype == DType::float32) return submit_as<float, Blocks>(stream, job);
-  submit_as<double, Blocks>(stream, job);
+  visit_one_of<float, double>(job.problem.dtype,
+                              [&]<class T>() { submit_as<T, Blocks>(stream, job); });
 }
 
 }  // namespace

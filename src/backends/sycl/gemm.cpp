@@ -48,12 +48,7 @@ bool multiply(const Stream& stream, const MatmulJob& job) {
 bool try_gemm(const Stream& stream, const MatmulJob& job) {
   // Most of each tile would be padding.
   if (std::min(job.rows, job.columns) < 16 || job.depth < 8) return false;
-  switch (job.dtype) {
-    case DType::float16: return multiply<Float16>(stream, job);
-    case DType::bfloat16: return multiply<BFloat16>(stream, job);
-    case DType::float32: return multiply<float>(stream, job);
-    default: return multiply<double>(stream, job);
-  }
+  return visit_float(job.dtype, [&]<class T>() { return multiply<T>(stream, job); });
 }
 
 }  // namespace pumice::detail::sycl_target

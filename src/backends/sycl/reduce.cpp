@@ -2,8 +2,8 @@
 // chunk of those rows. Neighbouring items so read neighbouring elements. Passes repeat until one
 // value is left.
 
-#include "kernels/device/grid_sycl.hpp"
-#include "kernels/device/joins.hpp"
+#include "backends/gpu/joins.hpp"
+#include "backends/sycl/grid.hpp"
 
 namespace pumice::detail::sycl_target {
 namespace {

@@ -3,39 +3,12 @@
 #include <cstdint>
 
 #include <pumice/dtype.hpp>
+#include <pumice/sparse/activation.hpp>
 
 namespace pumice::detail {
 
 /// What is done to each row as a whole.
 enum class RowNorm : std::uint8_t { none, standardize, unit_length, log_softmax };
-
-struct Activation {
-  enum class Kind : std::uint8_t {
-    none,
-    relu,
-    leaky_relu,
-    elu,
-    clip,
-    gelu,
-    gelu_tanh,
-    silu,
-    mish,
-    softplus,
-    sigmoid,
-    hard_sigmoid,
-    hard_swish,
-    tanh,
-    exp,
-    exceeds,  ///< 1 above `low`, and otherwise 0.
-  };
-
-  Kind kind = Kind::none;
-  /// The factor for negative values in leaky_relu and elu.
-  float slope = 0;
-  /// The bounds of clip.
-  float low = 0;
-  float high = 0;
-};
 
 /// A network's layers between its convolutions, fused and computed in float32:
 /// `out = activation((norm(source) * scale + bias) + or * other)`. Strides count elements.

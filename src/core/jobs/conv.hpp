@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include <pumice/dtype.hpp>
+#include <pumice/sparse/activation.hpp>
 
 #include "core/integer_math.hpp"
 #include "core/jobs/edges.hpp"
@@ -93,13 +94,31 @@ struct ConvVariant {
   bool reads_narrow_bias = false;
   /// It can pack a filter of up to so many packed elements itself, which saves a launch.
   int packs_elements = 0;
-  /// For a filter gradient: the shares that would keep the device busy, and the pairs in a chunk.
-  int shares = 0;
+  /// For a filter gradient: the splits that would keep the device busy, and the pairs in a chunk.
+  int splits = 0;
   int chunk = 0;
 };
 
-/// `out[o] = relu(scale * (sum over taps t of features[input(t, o)] @ filter[t]) + bias +
-/// residual[o])`, summed in an order that the problem and the variant fix.
+/// What every convolution makes of a row's sums: `activation(sums * scale + bias + residual)`.
+struct Epilogue {
+  // Each may be null. Scale and bias are float64 for float64 features, else float32.
+  const void* scale = nullptr;
+  const void* bias = nullptr;
+  const void* residual = nullptr;
+  std::int64_t residual_stride = 0;
+  /// Whether the bias is in the features' 16-bit dtype instead, for a variant that reads that.
+  bool has_narrow_bias = false;
+  Activation activation{};
+
+  PUMICE_HD bool has_relu() const { return activation.kind == Activation::Kind::relu; }
+  /// Kernels keep every activation but ReLU out of their main path, which stays lean.
+  PUMICE_HD bool has_rare_activation() const {
+    return activation.kind != Activation::Kind::none && !has_relu();
+  }
+};
+
+/// `out[o] = epilogue(sum over taps t of features[input(t, o)] @ filter[t])`, summed in an order
+/// that the problem and the variant fix.
 struct ConvJob {
   ConvProblem problem;  ///< With the padded channel count.
   ConvVariant variant;
@@ -120,13 +139,7 @@ struct ConvJob {
   /// If the variant wants them: two zeros, to be left so.
   std::uint32_t* counters;
 
-  // Each may be null. Scale and bias are float64 for float64 features, else float32.
-  const void* scale;
-  const void* bias;
-  const void* residual;
-  std::int64_t residual_stride;
-  bool relu;
-  bool has_narrow_bias;
+  Epilogue epilogue;
 };
 
 }  // namespace pumice::detail

@@ -2,6 +2,7 @@
 
 #include <pumice/kernel/atomic.hpp>
 
+#include "core/device_code.hpp"
 #include "core/integer_math.hpp"
 #include "kernels/geometry/cell.hpp"
 
@@ -48,14 +49,12 @@ struct FindBounds {
         seen.high[c] = greater(seen.high[c], counts ? form : 0);
       }
     }
-#ifdef __CUDA_ARCH__
     // Requests to one cache line queue up, so a whole warp makes just one.
-    if (__activemask() == ~0U) {
-      const auto lane = static_cast<int>(threadIdx.x % 32);
+    if (const int lane = PUMICE_TARGET::lane_in_full_warp(); lane >= 0) {
       std::uint32_t own = 0;
       for (int i = 0; i < 2 * max_columns; ++i) {
         const std::uint32_t form = i < max_columns ? seen.low[i] : seen.high[i - max_columns];
-        const std::uint32_t most = __reduce_max_sync(~0U, form);
+        const std::uint32_t most = PUMICE_TARGET::max_in_full_warp(form);
         own = lane == i ? most : own;
       }
       std::uint32_t* bound =
@@ -63,7 +62,6 @@ struct FindBounds {
       if (own != 0) kernel::atomic_max(bound, own);
       return;
     }
-#endif
     // Every load before any atomic, which a GPU would otherwise wait on one by one.
     for (int c = 0; c < max_columns; ++c) {
       if (seen.low[c] <= kernel::atomic_load(summary->low + c)) seen.low[c] = 0;

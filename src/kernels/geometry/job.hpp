@@ -28,7 +28,7 @@ struct GeometryJob {
       SpreadRows<std::uint16_t>, SpreadRows<std::uint32_t>, SpreadRows<std::uint64_t>, InsertCells,
       FindCells, LookUpTaps, ProposeOutputs, LinkProposals, SwapEnds, MakeTapMasks, MergeTapMasks,
       ArrangeTiles, PackFilter<std::uint16_t>, PackFilter<std::uint32_t>, PackFilter<std::uint64_t>,
-      PackFilter<float, Float16>, PackFilter<float, BFloat16>, CountPairs, WritePairs, DealShares,
+      PackFilter<float, Float16>, PackFilter<float, BFloat16>, CountPairs, WritePairs, DealSplits,
       CheckSplits, WeighEdges<float>, WeighEdges<double>, LinkEdges, UnlinkEntries, ListEntries,
       KeyEdgesBySource, FindSplits, UnravelCells, BinPoints<float>, BinPoints<double>,
       SearchRadius<float>, SearchRadius<double>>

@@ -2,53 +2,38 @@
 
 // Neighbour lists: checking, weighing, linking into a tap table, and inverting.
 
-#include <pumice/dtype.hpp>
-
+#include "core/elements.hpp"
 #include "core/jobs/edges.hpp"
 #include "kernels/geometry/maps.hpp"
 
 namespace pumice::detail {
 
-/// A dense array of uint8, int16, int32 or int64.
 struct IntegerArray {
   const void* values;
-  DType dtype;
+  OneOf<std::uint8_t, std::int16_t, std::int32_t, std::int64_t> dtype;
 
   PUMICE_HD std::int64_t operator[](std::int64_t i) const {
-    switch (dtype) {
-      case DType::uint8: return static_cast<const std::uint8_t*>(values)[i];
-      case DType::int16: return static_cast<const std::int16_t*>(values)[i];
-      case DType::int32: return static_cast<const std::int32_t*>(values)[i];
-      default: return static_cast<const std::int64_t*>(values)[i];
-    }
+    return dtype.with_typed(values, [&](const auto* typed) -> std::int64_t { return typed[i]; });
   }
 
   /// The values from `last` down, with that at `first` in place of any before it.
   template <int count>
   PUMICE_HD void read_back(std::int64_t last, std::int64_t first, std::int64_t (&to)[count]) const {
-    const auto read = [&](const auto* typed) {
+    dtype.with_typed(values, [&](const auto* typed) {
       for (int i = 0; i < count; ++i) to[i] = typed[greater(last - i, first)];
-    };
-    switch (dtype) {
-      case DType::uint8: return read(static_cast<const std::uint8_t*>(values));
-      case DType::int16: return read(static_cast<const std::int16_t*>(values));
-      case DType::int32: return read(static_cast<const std::int32_t*>(values));
-      default: return read(static_cast<const std::int64_t*>(values));
-    }
+    });
   }
 };
 
-/// A dense array of `Sum`, or for float of a 16-bit float too. Null stands for all ones.
+/// A dense array of floats. Null stands for all ones.
 template <class Sum>
 struct FactorArray {
   const void* values;
-  DType dtype;
+  FloatUpTo<Sum> dtype;
 
   PUMICE_HD Sum operator[](std::int64_t i) const {
     if (values == nullptr) return 1;
-    if (dtype == DType::float16) return static_cast<const Float16*>(values)[i];
-    if (dtype == DType::bfloat16) return static_cast<const BFloat16*>(values)[i];
-    return static_cast<const Sum*>(values)[i];
+    return dtype.with_typed(values, [&](const auto* typed) -> Sum { return typed[i]; });
   }
 };
 

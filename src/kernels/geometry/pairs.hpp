@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernels that derive PairShares from a table.
+// The kernels that derive PairSplits from a table.
 
 #include "core/jobs/filter_gradient.hpp"
 #include "kernels/geometry/maps.hpp"
@@ -54,48 +54,48 @@ struct WritePairs {
   }
 };
 
-/// Item: a tap. There are at least as many shares as taps.
-struct DealShares {
+/// Item: a tap. There are at least as many splits as taps.
+struct DealSplits {
   static constexpr int cost = 2000;
   const std::int32_t* tap_ends;
   int taps;
   int count;
   int chunk;
-  PairShare* shares;
+  PairSplit* splits;
   std::int32_t* firsts;
 
   PUMICE_HD void operator()(std::int64_t item) const {
     const auto tap = static_cast<int>(item);
     const std::uint32_t quota = least_quota();
-    const int first = shares_before(tap, quota);
+    const int first = splits_before(tap, quota);
     const auto own = static_cast<int>(ceil_div(chunks_of(tap), quota));
     firsts[tap] = first;
     for (int i = 0; i < own; ++i) {
-      shares[first + i] = {begin_of(tap) + i * chunk, tap_ends[tap], own * chunk};
+      splits[first + i] = {begin_of(tap) + i * chunk, tap_ends[tap], own * chunk};
     }
     if (tap + 1 < taps) return;
     firsts[taps] = first + own;
-    for (int unused = first + own; unused < count; ++unused) shares[unused] = {};
+    for (int unused = first + own; unused < count; ++unused) splits[unused] = {};
   }
 
   PUMICE_HD std::int32_t begin_of(int tap) const { return tap > 0 ? tap_ends[tap - 1] : 0; }
   PUMICE_HD std::uint32_t chunks_of(int tap) const {
     return ceil_div<std::uint32_t, std::uint32_t>(tap_ends[tap] - begin_of(tap), chunk);
   }
-  PUMICE_HD int shares_before(int end, std::uint32_t quota) const {
+  PUMICE_HD int splits_before(int end, std::uint32_t quota) const {
     std::uint32_t needed = 0;
     for (int tap = 0; tap < end; ++tap) needed += ceil_div(chunks_of(tap), quota);
     return static_cast<int>(needed);
   }
 
-  /// Within a few percent, the fewest chunks in a share with which the shares suffice.
+  /// Within a few percent, the fewest chunks in a split with which the splits suffice.
   PUMICE_HD std::uint32_t least_quota() const {
     const std::uint32_t chunks = tap_ends[taps - 1] / chunk;
     std::uint32_t too_few = chunks > 0 ? (chunks - 1) / count : 0;
     std::uint32_t enough = (chunks + taps) / (count - taps + 1) + 1;
     while (enough - too_few > 1 + enough / 32) {
       const std::uint32_t middle = (too_few + enough) / 2;
-      (shares_before(taps, middle) <= count ? enough : too_few) = middle;
+      (splits_before(taps, middle) <= count ? enough : too_few) = middle;
     }
     return enough;
   }

@@ -6,6 +6,7 @@
 
 #include <pumice/dtype.hpp>
 
+#include "core/elements.hpp"
 #include "core/integer_math.hpp"
 #include "kernels/rows/channels.hpp"
 
@@ -16,28 +17,18 @@ template <class Sum>
 struct Parameter {
   void* values;
   std::int64_t stride;
-  DType dtype;
+  FloatUpTo<Sum> dtype;
 
   PUMICE_HD Sum get(int channel, Sum otherwise) const {
     if (values == nullptr) return otherwise;
-    if (dtype == DType::float16) return static_cast<Float16*>(values)[channel * stride];
-    if (dtype == DType::bfloat16) return static_cast<BFloat16*>(values)[channel * stride];
-    if (dtype == DType::float32) return static_cast<float*>(values)[channel * stride];
-    return static_cast<Sum*>(values)[channel * stride];
+    return dtype.with_typed(values,
+                            [&](const auto* typed) -> Sum { return typed[channel * stride]; });
   }
 
   PUMICE_HD void set(int channel, Sum value) const {
     if (values == nullptr) return;
-    if (dtype == DType::float16) return put<Float16>(channel, value);
-    if (dtype == DType::bfloat16) return put<BFloat16>(channel, value);
-    if (dtype == DType::float32) return put<float>(channel, value);
-    put<Sum>(channel, value);
-  }
-
- private:
-  template <class T>
-  PUMICE_HD void put(int channel, Sum value) const {
-    static_cast<T*>(values)[channel * stride] = static_cast<T>(value);
+    dtype.with_typed(values,
+                     [&]<class T>(T* typed) { typed[channel * stride] = static_cast<T>(value); });
   }
 };
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include <pumice/half.hpp>
-#include <pumice/kernel/target.hpp>
 
+#include "core/device_code.hpp"
 #include "core/jobs/edges.hpp"
 #include "kernels/row_array.hpp"
 
@@ -28,14 +28,14 @@ struct Channels {
   /// Calls `body(c)` for each channel, counted from `first`.
   template <class Body>
   PUMICE_HD void each(const Body& body) const {
-#if defined(__CUDA_ARCH__) || defined(__SYCL_DEVICE_ONLY__)
-#pragma unroll
-    for (int c = 0; c < Width; ++c) {
-      if (c < count) body(c);
+    if constexpr (PUMICE_DEVICE_PASS) {
+      PUMICE_UNROLL
+      for (int c = 0; c < Width; ++c) {
+        if (c < count) body(c);
+      }
+    } else {
+      for (int c = 0; c < count; ++c) body(c);
     }
-#else
-    for (int c = 0; c < count; ++c) body(c);
-#endif
   }
 
   template <class V>
@@ -48,49 +48,51 @@ struct Channels {
   /// Calls `body(c, row[first + c])` for each channel.
   template <class T, class Body>
   PUMICE_HD void read(const T* row, const Body& body) const {
-#if defined(__CUDA_ARCH__)
-    if (is_whole_vector(row)) {
-      const auto vector = *reinterpret_cast<const Vector<T>*>(row + first);
-      return each([&](int c) { body(c, vector.at[c]); });
+    if constexpr (moves_vectors) {
+      if (is_whole_vector(row)) {
+        const auto vector = *reinterpret_cast<const Vector<T>*>(row + first);
+        return each([&](int c) { body(c, vector.at[c]); });
+      }
     }
-#endif
     each([&](int c) { body(c, row[first + c]); });
   }
 
-  /// `at[c]` is `row[first + c]`. On CUDA nothing waits for the values until they are used, and
-  /// those past `count` are zero.
+  /// `at[c]` is `row[first + c]`. Where work-items move vectors, nothing waits for the values until
+  /// they are used, and those past `count` are zero.
   template <class T>
   PUMICE_HD auto load(const T* row) const {
-#if defined(__CUDA_ARCH__)
-    if (is_whole_vector(row)) return *reinterpret_cast<const InWords<T>*>(row + first);
-    Vector<T> vector{};
-    each([&](int c) { vector.at[c] = row[first + c]; });
-    return bit_cast<InWords<T>>(vector);
-#else
-    return InPlace<T>{row + first};
-#endif
+    if constexpr (moves_vectors) {
+      if (is_whole_vector(row)) return *reinterpret_cast<const InWords<T>*>(row + first);
+      Vector<T> vector{};
+      each([&](int c) { vector.at[c] = row[first + c]; });
+      return bit_cast<InWords<T>>(vector);
+    } else {
+      return InPlace<T>{row + first};
+    }
   }
 
   /// Sets `row[first + c]` to `value(c)` for each channel. `streams` keeps a GPU's cache for other
   /// data, where too much is written to be read back from there.
   template <bool streams = false, class T, class Value>
   PUMICE_HD void write(T* row, const Value& value) const {
-#if defined(__CUDA_ARCH__)
-    if (is_whole_vector(row)) {
-      Vector<T> vector;
-      each([&](int c) { vector.at[c] = static_cast<T>(value(c)); });
-      if constexpr (streams) {
-        __stcs(reinterpret_cast<uint4*>(row + first), bit_cast<uint4>(vector));
-      } else {
-        *reinterpret_cast<Vector<T>*>(row + first) = vector;
+    if constexpr (moves_vectors) {
+      if (is_whole_vector(row)) {
+        Vector<T> vector;
+        each([&](int c) { vector.at[c] = static_cast<T>(value(c)); });
+        if constexpr (streams) {
+          PUMICE_TARGET::store_streaming(reinterpret_cast<Vector<T>*>(row + first), vector);
+        } else {
+          *reinterpret_cast<Vector<T>*>(row + first) = vector;
+        }
+        return;
       }
-      return;
     }
-#endif
     each([&](int c) { row[first + c] = static_cast<T>(value(c)); });
   }
 
  private:
+  static constexpr bool moves_vectors = PUMICE_DEVICE_PASS && PUMICE_TARGET::items_move_vectors;
+
   template <class T>
   struct InPlace {
     const T* at;
@@ -128,11 +130,7 @@ namespace PUMICE_TARGET {
 
 /// The channels that one work item takes.
 template <class T>
-#if defined(PUMICE_TARGET_CPU)
-inline constexpr int span_width = 128;
-#else
-inline constexpr int span_width = 16 / sizeof(T);
-#endif
+inline constexpr int span_width = runs_on_host ? 128 : 16 / sizeof(T);
 
 }  // namespace PUMICE_TARGET
 

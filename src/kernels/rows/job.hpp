@@ -21,8 +21,9 @@ struct RowJob {
   int channels;
   /// Roughly, the values that a functor reads for one channel.
   std::int64_t cost;
-  InEveryFloat<SumTaps, MaxTaps, CollectWins, FillColumns, MultiplyPairs, AddShares, PoolParts,
-               SpreadBatches, MoveDense, FlagOccupied, PrepareNorm, ApplyNorm, ApplyNormGradient>
+  InEveryFloat<SumTaps, ActivateTaps, MaxTaps, CollectWins, FillColumns, MultiplyPairs, AddSplits,
+               PoolParts, SpreadBatches, MoveDense, FlagOccupied, PrepareNorm, ApplyNorm,
+               ApplyNormGradient>
       functor;
 };
 

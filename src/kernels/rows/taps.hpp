@@ -4,6 +4,7 @@
 
 #include <pumice/kernel/walk.hpp>
 
+#include "core/formulas/activations.hpp"
 #include "core/jobs/filter_gradient.hpp"
 #include "kernels/geometry/maps.hpp"
 #include "kernels/rows/channels.hpp"
@@ -43,12 +44,9 @@ struct SumTaps {
   std::int32_t* counts = nullptr;
   /// Divides each input row by this, unless null.
   const std::int32_t* input_divisors = nullptr;
-  const Sum* scale = nullptr;
-  const Sum* bias = nullptr;
-  RowArray<const T> residual{};
-  bool relu = false;
+  Epilogue epilogue{};
 
-  template <class Span>
+  template <bool has_rare_activation = false, class Span>
   PUMICE_HD void operator()(std::int64_t row, Span span) const {
     auto sums = span.filled(Sum{0});
     int count = 0;
@@ -64,12 +62,31 @@ struct SumTaps {
     if (counts != nullptr && span.first == 0) counts[row] = count;
     if (out.values == nullptr) return;
     if (average && count > 0) span.each([&](int c) { sums.at[c] /= count; });
+    const auto* scale = static_cast<const Sum*>(epilogue.scale);
+    const auto* bias = static_cast<const Sum*>(epilogue.bias);
+    const RowArray<const T> residual{static_cast<const T*>(epilogue.residual),
+                                     epilogue.residual_stride};
     if (scale != nullptr) span.read(scale, [&](int c, Sum value) { sums.at[c] *= value; });
     if (bias != nullptr) span.read(bias, [&](int c, Sum value) { sums.at[c] += value; });
     if (residual.values != nullptr) {
       span.read(residual[row], [&](int c, Sum value) { sums.at[c] += value; });
     }
-    span.write(out[row], [&](int c) { return relu && sums.at[c] < 0 ? Sum{0} : sums.at[c]; });
+    if constexpr (has_rare_activation) {
+      with_activation<Sum>(epilogue.activation, [&](auto function) {
+        span.each([&](int c) { sums.at[c] = function(sums.at[c]); });
+      });
+    }
+    span.write(out[row],
+               [&](int c) { return epilogue.has_relu() ? relu(sums.at[c]) : sums.at[c]; });
+  }
+};
+
+/// SumTaps for an epilogue with a rare activation, which needs more registers.
+template <class T>
+struct ActivateTaps : SumTaps<T> {
+  template <class Span>
+  PUMICE_HD void operator()(std::int64_t row, Span span) const {
+    SumTaps<T>::template operator()<true>(row, span);
   }
 };
 
@@ -154,23 +171,23 @@ struct FillColumns {
   }
 };
 
-/// Row: a share. A depthwise filter's part of FilterGradientJob.
+/// Row: a split. A depthwise filter's part of FilterGradientJob.
 template <class T>
 struct MultiplyPairs {
   using Element = T;
   using Sum = SumOf<T>;
-  PairShares pairs;
+  PairSplits pairs;
   RowArray<const T> features;
   RowArray<const T> gradient;
   RowArray<Sum> sums;
 
   template <class Span>
   PUMICE_HD void operator()(std::int64_t index, Span span) const {
-    const PairShare share = pairs.share(static_cast<int>(index));
+    const PairSplit split = pairs.split(static_cast<int>(index));
     auto total = span.filled(Sum{0});
     auto input = total;
-    for (std::int64_t first = share.begin; first < share.end; first += share.step) {
-      for (std::int64_t p = first; p < lesser<std::int64_t>(first + pairs.chunk, share.end); ++p) {
+    for (std::int64_t first = split.begin; first < split.end; first += split.step) {
+      for (std::int64_t p = first; p < lesser<std::int64_t>(first + pairs.chunk, split.end); ++p) {
         const Pair pair = pairs.pair(p);
         span.read(features[pair.entry], [&](int c, Sum x) { input.at[c] = x; });
         span.read(gradient[pair.output], [&](int c, Sum g) { total.at[c] += input.at[c] * g; });
@@ -180,14 +197,14 @@ struct MultiplyPairs {
   }
 };
 
-/// Row: an input channel of a tap. Adds that tap's shares, in order, into a filter of any strides.
+/// Row: an input channel of a tap. Adds that tap's splits, in order, into a filter of any strides.
 template <class T>
-struct AddShares {
+struct AddSplits {
   using Element = SumOf<T>;
   using Sum = SumOf<T>;
-  PairShares pairs;
+  PairSplits pairs;
   RowArray<const Sum> sums;
-  int rows_per_share;
+  int rows_per_split;
   int in_channels;
   T* filter;
   std::int64_t tap_stride;
@@ -199,14 +216,14 @@ struct AddShares {
     const auto tap = static_cast<int>(row / in_channels);
     const auto in = static_cast<int>(row - std::int64_t{tap} * in_channels);
     auto total = span.filled(Sum{0});
-    const int end = pairs.first_share(tap + 1);
+    const int end = pairs.first_split(tap + 1);
     // Loads come in batches, since there are too few work items to hide a GPU's latency.
     constexpr int batch = 8;
-    for (std::int64_t first = pairs.first_share(tap); first < end; first += batch) {
+    for (std::int64_t first = pairs.first_split(tap); first < end; first += batch) {
       decltype(total) parts[batch];
       for (int i = 0; i < batch; ++i) {
         if (first + i >= end) continue;
-        span.read(sums[(first + i) * rows_per_share + in],
+        span.read(sums[(first + i) * rows_per_split + in],
                   [&](int c, Sum part) { parts[i].at[c] = part; });
       }
       for (int i = 0; i < batch; ++i) {

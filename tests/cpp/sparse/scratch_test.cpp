@@ -79,7 +79,7 @@ TEST_P(Scratch, ListsNeedEdgesPlusRowsTimesTaps) {
   }
 }
 
-/// Summed in one piece, this filter's 343 shares would take 321 MB.
+/// Summed in one piece, this filter's 343 splits would take 321 MB.
 TEST_P(Scratch, PartialSumsStayWithinTheirBudget) {
   const auto map = submanifold_map(
       sparse::Coordinates(tensor_of({{0, 0, 0, 0}, {0, 1, 2, 3}}, 3, device())), {7});

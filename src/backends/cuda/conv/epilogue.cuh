@@ -3,6 +3,7 @@
 // From a warp's sums to the output rows, without shared memory.
 
 #include "backends/cuda/conv/warp_math.cuh"
+#include "core/formulas/activations.hpp"
 #include "core/jobs/conv.hpp"
 
 namespace pumice::detail::cuda_target {
@@ -23,11 +24,11 @@ struct OutputRows {
 
 /// The fragments' columns must have been placed by `channel_at`.
 template <class T>
-class Epilogue {
+class TileWriter {
   using Sum = SumOf<T>;
 
  public:
-  __device__ Epilogue(const ConvJob& job, int lane) : job_(job), lane_(lane) {}
+  __device__ TileWriter(const ConvJob& job, int lane) : job_(job), lane_(lane) {}
 
   /// For the fragment that starts at this sorted position.
   __device__ __forceinline__ OutputRows rows_at(std::int64_t position) const {
@@ -39,17 +40,19 @@ class Epilogue {
   __device__ __forceinline__ void store(const Sum (&sums)[M][N][4], const OutputRows (&rows)[M],
                                         int first_column) const {
     const int column = first_column + lane_ % 4 * run_columns;
-    const bool whole = is_aligned(job_.out, job_.out_stride) &&
-                       is_aligned(job_.residual, job_.residual ? job_.residual_stride : 0) &&
-                       is_aligned(job_.scale, 0) && is_aligned(job_.bias, 0) &&
-                       job_.problem.out_channels % run_columns == 0;
-    if (whole) return store_whole(sums, rows, column);
+    const Epilogue& epilogue = job_.epilogue;
+    const bool whole =
+        is_aligned(job_.out, job_.out_stride) &&
+        is_aligned(epilogue.residual, epilogue.residual ? epilogue.residual_stride : 0) &&
+        is_aligned(epilogue.scale, 0) && is_aligned(epilogue.bias, 0) &&
+        job_.problem.out_channels % run_columns == 0;
+    if (whole && !epilogue.has_rare_activation()) return store_whole(sums, rows, column);
 #pragma unroll
     for (int i = 0; i < N / 4 * 2 * M; ++i) {
       const int band = i / (2 * M);
       const int r = i % (2 * M);
-      store_ragged(job_, run_of(sums, r, band), rows[r / 2].at[r % 2],
-                   column + band * band_columns);
+      store_run(job_, run_of(sums, r, band), rows[r / 2].at[r % 2], column + band * band_columns,
+                whole);
     }
   }
 
@@ -72,9 +75,8 @@ class Epilogue {
     return (reinterpret_cast<std::uintptr_t>(pointer) | stride * sizeof(T)) % vector_bytes == 0;
   }
 
-  __device__ static T finish(Sum sum, Sum scale, Sum bias, T residual, bool relu) {
-    const Sum value = fma(sum, scale, bias) + static_cast<Sum>(residual);
-    return static_cast<T>(relu && value < 0 ? Sum{0} : value);
+  __device__ static Sum before_activation(Sum sum, Sum scale, Sum bias, T residual) {
+    return fma(sum, scale, bias) + static_cast<Sum>(residual);
   }
 
   __device__ static Run<Sum> channel_values(const void* values, int column, Sum otherwise) {
@@ -86,10 +88,11 @@ class Epilogue {
     return run;
   }
 
-  __device__ Run<Sum> bias_at(int column) const {
-    if (job_.bias == nullptr) return {};
-    if (sizeof(T) > 2 || !job_.has_narrow_bias) return channel_values(job_.bias, column, 0);
-    const auto narrow = *reinterpret_cast<const Run<T>*>(static_cast<const T*>(job_.bias) + column);
+  __device__ static Run<Sum> bias_at(const Epilogue& epilogue, int column) {
+    if (epilogue.bias == nullptr) return {};
+    if (sizeof(T) > 2 || !epilogue.has_narrow_bias) return channel_values(epilogue.bias, column, 0);
+    const auto narrow =
+        *reinterpret_cast<const Run<T>*>(static_cast<const T*>(epilogue.bias) + column);
     Run<Sum> run;
 #pragma unroll
     for (int c = 0; c < run_columns; ++c) run.at[c] = narrow.at[c];
@@ -102,7 +105,7 @@ class Epilogue {
     constexpr int bands = N / 4;
     // Loads come in batches before any store: the output may be the residual, so none could pass.
     constexpr int batch = lesser(bands, greater(1, 8 / static_cast<int>(M * sizeof(T))));
-    const auto* residual = static_cast<const T*>(job_.residual);
+    const auto* residual = static_cast<const T*>(job_.epilogue.residual);
     Run<T> addends[batch][2 * M];
 #pragma unroll
     for (int band = 0; band < bands; ++band, column += band_columns) {
@@ -113,18 +116,20 @@ class Epilogue {
         Run<T>& addend = addends[i / (2 * M)][i % (2 * M)];
         addend = {};
         if (residual == nullptr || row < 0 || ahead >= job_.problem.out_channels) continue;
-        addend = *reinterpret_cast<const Run<T>*>(residual + row * job_.residual_stride + ahead);
+        addend = *reinterpret_cast<const Run<T>*>(residual + row * job_.epilogue.residual_stride +
+                                                  ahead);
       }
       if (column >= job_.problem.out_channels) return;
-      const Run<Sum> scale = channel_values(job_.scale, column, 1);
-      const Run<Sum> bias = bias_at(column);
+      const Run<Sum> scale = channel_values(job_.epilogue.scale, column, 1);
+      const Run<Sum> bias = bias_at(job_.epilogue, column);
 #pragma unroll
       for (int r = 0; r < 2 * M; ++r) {
         const Run<Sum> run = run_of(sums, r, band);
         Run<T> values = addends[band % batch][r];
 #pragma unroll
         for (int c = 0; c < run_columns; ++c) {
-          values.at[c] = finish(run.at[c], scale.at[c], bias.at[c], values.at[c], job_.relu);
+          const Sum value = before_activation(run.at[c], scale.at[c], bias.at[c], values.at[c]);
+          values.at[c] = static_cast<T>(job_.epilogue.has_relu() ? relu(value) : value);
         }
         const std::int32_t row = rows[r / 2].at[r % 2];
         if (row < 0) continue;
@@ -134,21 +139,48 @@ class Epilogue {
     }
   }
 
-  __device__ __noinline__ static void store_ragged(const ConvJob& job, Run<Sum> run,
-                                                   std::int32_t row, int column) {
-    const auto* scale = static_cast<const Sum*>(job.scale);
-    const auto bias = [&]() -> Sum {
-      if (job.has_narrow_bias) return static_cast<const T*>(job.bias)[column];
-      return job.bias ? static_cast<const Sum*>(job.bias)[column] : 0;
-    };
-    const auto* residual = static_cast<const T*>(job.residual);
+  /// For what `store_whole` leaves out: a rare activation, or columns that are not whole vectors.
+  __device__ __noinline__ static void store_run(const ConvJob& job, Run<Sum> run, std::int32_t row,
+                                                int column, bool whole) {
+    const int count = job.problem.out_channels - column;
+    if (row < 0 || count <= 0) return;
+    const Epilogue& epilogue = job.epilogue;
+    const auto* residual = static_cast<const T*>(epilogue.residual);
+    if (residual != nullptr) residual += row * epilogue.residual_stride + column;
+    if (whole) {
+      const Run<T> addends = residual ? *reinterpret_cast<const Run<T>*>(residual) : Run<T>{};
+      const Run<Sum> scale = channel_values(epilogue.scale, column, 1);
+      const Run<Sum> bias = bias_at(epilogue, column);
 #pragma unroll
-    for (int c = 0; c < run_columns; ++c, ++column) {
-      if (row < 0 || column >= job.problem.out_channels) return;
-      static_cast<T*>(job.out)[row * job.out_stride + column] =
-          finish(run.at[c], scale ? scale[column] : 1, bias(),
-                 residual ? residual[row * job.residual_stride + column] : T{}, job.relu);
+      for (int c = 0; c < run_columns; ++c) {
+        run.at[c] = before_activation(run.at[c], scale.at[c], bias.at[c], addends.at[c]);
+      }
+    } else {
+      const auto* scale = static_cast<const Sum*>(epilogue.scale);
+      const auto bias = [&](int at) -> Sum {
+        if (epilogue.has_narrow_bias) return static_cast<const T*>(epilogue.bias)[at];
+        return epilogue.bias ? static_cast<const Sum*>(epilogue.bias)[at] : 0;
+      };
+#pragma unroll
+      for (int c = 0; c < run_columns; ++c) {
+        if (c >= count) continue;
+        run.at[c] = before_activation(run.at[c], scale ? scale[column + c] : 1, bias(column + c),
+                                      residual ? residual[c] : T{});
+      }
     }
+    with_activation<Sum>(epilogue.activation, [&](auto function) {
+#pragma unroll
+      for (Sum& value : run.at) value = function(value);
+    });
+
+    Run<T> values;
+    T* out = static_cast<T*>(job.out) + row * job.out_stride + column;
+#pragma unroll
+    for (int c = 0; c < run_columns; ++c) {
+      values.at[c] = static_cast<T>(run.at[c]);
+      if (!whole && c < count) out[c] = values.at[c];
+    }
+    if (whole) *reinterpret_cast<Run<T>*>(out) = values;
   }
 
   const ConvJob& job_;

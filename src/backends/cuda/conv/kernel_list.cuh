@@ -26,7 +26,8 @@ struct Contractor {
   int resident_blocks = 0;
 };
 
-enum Arithmetic { float16, bfloat16, tf32, float32, float64, arithmetics };
+enum Arithmetic { float16, bfloat16, tf32, float32, float64 };
+inline constexpr int arithmetics = float64 + 1;
 
 // In files of their own, which compile side by side.
 std::vector<Contractor<ConvJob>> staged_kernels(Arithmetic arithmetic);

@@ -66,11 +66,11 @@ class StagedTile {
   __device__ __forceinline__ void run() {
     Sum sums[M][N][4] = {};
     for (int word = 0; word * taps_per_mask < job_.problem.taps; ++word) add_taps(sums, word);
-    const Epilogue<T> epilogue(job_, Math::lane());
+    const TileWriter<T> writer(job_, Math::lane());
     OutputRows rows[M];
 #pragma unroll
     for (int m = 0; m < M; ++m) {
-      rows[m] = epilogue.rows_at(first_position_ + warp_row_ + m * fragment_rows);
+      rows[m] = writer.rows_at(first_position_ + warp_row_ + m * fragment_rows);
     }
     SumOf<T> rounded[M][N][4];
 #pragma unroll
@@ -78,7 +78,7 @@ class StagedTile {
       rounded[i / 4 / N][i / 4 % N][i % 4] =
           static_cast<SumOf<T>>(sums[i / 4 / N][i / 4 % N][i % 4]);
     }
-    epilogue.store(rounded, rows, first_column_ + warp_column_);
+    writer.store(rounded, rows, first_column_ + warp_column_);
   }
 
  private:

@@ -218,7 +218,7 @@ class WarpgroupPipeline {
   }
 
   __device__ __forceinline__ void multiply(int group) {
-    const Epilogue<T> epilogue(job_, threadIdx.x % warp_size);
+    const TileWriter<T> writer(job_, threadIdx.x % warp_size);
     const int warp_row = threadIdx.x % warpgroup_size / warp_size * fragment_rows;
     RingCursor<Tile::stages> ring{shared_.stages};
     for (Step step = ring.wait_for_step(); step.row_tile != Step::no_tile;
@@ -226,8 +226,8 @@ class WarpgroupPipeline {
       OutputRows rows[M];
 #pragma unroll
       for (int m = 0; m < M; ++m) {
-        rows[m] = epilogue.rows_at(std::int64_t{step.row_tile} * Tile::rows +
-                                   part_of(group, m) * warpgroup_rows + warp_row);
+        rows[m] = writer.rows_at(std::int64_t{step.row_tile} * Tile::rows +
+                                 part_of(group, m) * warpgroup_rows + warp_row);
       }
       float sums[M][N][4] = {};
       pin(sums);
@@ -242,7 +242,7 @@ class WarpgroupPipeline {
       wait_for_products<0>();
       pin(sums);
       in_use.give_back();
-      epilogue.store(sums, rows, step.column_tile * Tile::columns);
+      writer.store(sums, rows, step.column_tile * Tile::columns);
     }
   }
 

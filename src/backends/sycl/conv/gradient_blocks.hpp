@@ -5,7 +5,7 @@
 
 namespace pumice::detail::sycl_target {
 
-/// The filter gradient for CPU devices. Each item owns a block of one share's sums, packs a chunk
+/// The filter gradient for CPU devices. Each item owns a block of one split's sums, packs a chunk
 /// of pairs in private memory, and multiplies in vector registers.
 template <class T>
 class GradientBlocks {
@@ -18,15 +18,15 @@ class GradientBlocks {
 
   PUMICE_IN_KERNEL void operator()(std::int64_t index) const {
     const Part part = operands_.part(index, side, side);
-    if (part.share.step == 0) return;
+    if (part.split.step == 0) return;
     const int panels = ceil_div(part.columns, lanes);
     const int padded_rows = round_up(part.rows, Group::rows);
     Sums sums[round_up(side, Group::rows) * side / lanes];
     for (int i = 0; i < padded_rows * panels; ++i) sums[i] = 0;
 
     Packed packed;
-    for (std::int64_t first = part.share.begin; first < part.share.end; first += part.share.step) {
-      const auto count = static_cast<int>(lesser<std::int64_t>(chunk, part.share.end - first));
+    for (std::int64_t first = part.split.begin; first < part.split.end; first += part.split.step) {
+      const auto count = static_cast<int>(lesser<std::int64_t>(chunk, part.split.end - first));
       for (int k = 0; k < count; ++k) pack(part, operands_.job.pairs.pair(first + k), k, packed);
       for (int row = 0; row < padded_rows; row += Group::rows) {
         for (int p = 0; p < panels; ++p) {

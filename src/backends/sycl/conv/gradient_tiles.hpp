@@ -5,7 +5,7 @@
 
 namespace pumice::detail::sycl_target {
 
-/// The filter gradient for GPUs. A work-group owns a square of one share's sums, and gathers both
+/// The filter gradient for GPUs. A work-group owns a square of one split's sums, and gathers both
 /// rows of a chunk of pairs through local memory. Pairs are dense, so no work goes to absent taps.
 /// Layers of items each take part of a chunk, and are added in order at the end.
 template <class T, int Side, int ItemRows, int Layers, int Chunk>
@@ -30,7 +30,7 @@ class GradientTile {
     Vector<T> totals[Side][row_vectors];
   };
 
-  /// For each share.
+  /// For each split.
   static std::int64_t count(const ConvProblem& problem) {
     return std::int64_t{ceil_div(problem.in_channels, Side)} * ceil_div(problem.out_channels, Side);
   }
@@ -45,11 +45,11 @@ class GradientTile {
         group_(group),
         id_(static_cast<int>(group.get_local_id(0))),
         part_(operands.part(static_cast<std::int64_t>(group.get_group_id(0)), Side, Side)),
-        first_pair_(part_.share.begin),
+        first_pair_(part_.split.begin),
         products_(id_ % Products::items) {}
 
   PUMICE_IN_KERNEL void run(Local& local) {
-    if (part_.share.step == 0) return;
+    if (part_.split.step == 0) return;
     fetch_pairs();
     run_stages(group_, *this, local.stages);
 #pragma unroll 1
@@ -71,7 +71,7 @@ class GradientTile {
   }
 
   PUMICE_IN_KERNEL bool fetch() {
-    if (first_pair_ >= part_.share.end) return false;
+    if (first_pair_ >= part_.split.end) return false;
     const int channel = own_channel();
     operands_.gather(inputs_, part_.first_in + channel, [&](int pass) PUMICE_IN_KERNEL {
       return channel < part_.rows ? pairs_[pass].entry : -1;
@@ -84,7 +84,7 @@ class GradientTile {
             operands_.gradient_row(pairs_[pass]) + part_.first_out + channel);
       }
     }
-    first_pair_ += part_.share.step;
+    first_pair_ += part_.split.step;
     fetch_pairs();
     return true;
   }
@@ -118,7 +118,7 @@ class GradientTile {
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
       const std::int64_t p = first_pair_ + pair_of(pass);
-      pairs_[pass] = p < part_.share.end ? operands_.job.pairs.pair(p) : Pair{-1, -1};
+      pairs_[pass] = p < part_.split.end ? operands_.job.pairs.pair(p) : Pair{-1, -1};
     }
   }
 

@@ -208,6 +208,13 @@ class GroupTile {
         operands_.template finish<lanes>(row, column + c, run);
       }
     }
+    if (!job().epilogue.has_rare_activation()) return;
+#pragma unroll 1
+    for (int r = 0; r < item_rows; ++r) {
+      const std::int32_t row =
+          row_from(job().tiles.order, 0, team_row_ + r * TeamPlace::rows + place.row);
+      if (row >= 0) operands_.activate_stored(row, column, item_columns);
+    }
   }
 
   const ConvOperands<T>& operands_;

@@ -44,6 +44,9 @@ class ItemBlocks {
         operands_.template finish<panel>(first_row + row, (first_panel + p) * panel,
                                          sums[row * panels + p]);
       }
+      if (job.epilogue.has_rare_activation()) {
+        operands_.activate_stored(first_row + row, first_panel * panel, panels * panel);
+      }
     }
   }
 

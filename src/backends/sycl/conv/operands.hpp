@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/sycl/vectors.hpp"
+#include "core/formulas/activations.hpp"
 #include "core/jobs/filter_gradient.hpp"
 
 namespace pumice::detail::sycl_target {
@@ -61,19 +62,31 @@ struct ConvOperands : InputOperands<T, ConvJob> {
     return static_cast<const T*>(job.filter) + index * job.problem.in_channels * layout.panel;
   }
 
-  /// Applies the epilogue to a run of columns, which may cross the last one, and stores it.
+  /// Applies the epilogue, but for a rare activation, to a run of columns, and stores it. The run
+  /// may cross the last column.
   template <int lanes>
   PUMICE_IN_KERNEL void finish(std::int64_t row, int column, Vector<T, lanes> sums) const {
+    const Epilogue& epilogue = job.epilogue;
     const int count = job.problem.out_channels - column;
     const auto load = [&](const void* values, std::int64_t offset) PUMICE_IN_KERNEL {
       return Run<T, lanes>::load(static_cast<const T*>(values) + offset + column, count);
     };
-    if (job.scale != nullptr) sums *= load(job.scale, 0);
-    if (job.bias != nullptr) sums += load(job.bias, 0);
-    if (job.residual != nullptr) sums += load(job.residual, row * job.residual_stride);
+    if (epilogue.scale != nullptr) sums *= load(epilogue.scale, 0);
+    if (epilogue.bias != nullptr) sums += load(epilogue.bias, 0);
+    if (epilogue.residual != nullptr)
+      sums += load(epilogue.residual, row * epilogue.residual_stride);
     const Vector<T, lanes> zeros = 0;
-    if (job.relu) sums = sums < zeros ? zeros : sums;
+    if (epilogue.has_relu()) sums = sums < zeros ? zeros : sums;
     Run<T, lanes>::store(static_cast<T*>(job.out) + row * job.out_stride + column, count, sums);
+  }
+
+  /// Applies a rare activation to columns that this work-item has finished. A rolled loop after the
+  /// stores keeps the formulas out of the unrolled code, which the device compiles at first use.
+  PUMICE_IN_KERNEL void activate_stored(std::int64_t row, int column, int columns) const {
+    T* out = static_cast<T*>(job.out) + row * job.out_stride;
+    const int end = lesser(column + columns, job.problem.out_channels);
+#pragma unroll 1
+    for (; column < end; ++column) out[column] = activate(job.epilogue.activation, out[column]);
   }
 };
 
@@ -81,9 +94,9 @@ template <class T>
 struct GradientOperands : InputOperands<T, FilterGradientJob> {
   using InputOperands<T, FilterGradientJob>::job;
 
-  /// A part of one share's sums: `rows` input channels by `columns` output channels.
+  /// A part of one split's sums: `rows` input channels by `columns` output channels.
   struct Part {
-    PairShare share;
+    PairSplit split;
     int first_in;
     int first_out;
     int rows;
@@ -102,15 +115,15 @@ struct GradientOperands : InputOperands<T, FilterGradientJob> {
     const int out = job.problem.out_channels;
     const int across = ceil_div(out, columns);
     const int down = ceil_div(in, rows);
-    const std::int64_t share = index / across / down;
+    const std::int64_t split = index / across / down;
     const auto first_in = static_cast<int>(index / across % down * rows);
     const auto first_out = static_cast<int>(index % across * columns);
-    return {job.pairs.share(static_cast<int>(share)),
+    return {job.pairs.split(static_cast<int>(split)),
             first_in,
             first_out,
             lesser(rows, in - first_in),
             lesser(columns, out - first_out),
-            static_cast<T*>(job.sums) + (share * in + first_in) * out + first_out,
+            static_cast<T*>(job.sums) + (split * in + first_in) * out + first_out,
             out};
   }
 

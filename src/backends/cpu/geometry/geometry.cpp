@@ -1,0 +1,196 @@
+// The portable geometry kernels take one item at a time, and branch on what they load from afar. A
+// CPU then waits for each load in turn. These loops take ranges of items, and keep many in flight.
+
+#include "backends/cpu/geometry/geometry.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#include "backends/cpu/geometry/list_links.hpp"
+#include "backends/cpu/geometry/tap_lookup.hpp"
+#include "backends/cpu/vector_loops.hpp"
+#include "kernels/geometry/job.hpp"
+#include "kernels/launch.hpp"
+
+namespace pumice::detail::cpu_target {
+namespace {
+
+/// A cell of a 3D grid.
+using Quad [[gnu::vector_size(16), gnu::may_alias]] = std::int32_t;
+constexpr int quad_columns = 4;
+
+Quad* quads(const CellArray& cells) { return reinterpret_cast<Quad*>(cells.values); }
+
+bool is_zero(Quad quad) {
+  std::uint64_t halves[2];
+  std::memcpy(halves, &quad, sizeof halves);
+  return (halves[0] | halves[1]) == 0;
+}
+
+template <class Real>
+void quantize(const QuantizePoints<Real>* given, std::int64_t begin, std::int64_t end) {
+  using Doubles [[gnu::vector_size(32)]] = double;
+  const QuantizePoints<Real> job = *given;
+  for (std::int64_t point = begin; point < end; ++point) {
+    const Real* position = job.positions[point];
+    const std::int64_t batch = job.batch != nullptr ? job.batch[point] : 0;
+    const Doubles scaled = Doubles{0, position[0], position[1], position[2]} / job.voxel_size;
+    const Quad fits = __builtin_convertvector(scaled * scaled < 0x1p60, Quad);
+    if (!is_zero(~fits) || batch < 0 || batch > std::numeric_limits<std::int32_t>::max()) {
+      (*given)(point);
+      continue;
+    }
+    Quad cell = __builtin_convertvector(scaled, Quad);
+    // A true comparison is -1.
+    cell += __builtin_convertvector(__builtin_convertvector(cell, Doubles) > scaled, Quad);
+    cell[0] = static_cast<std::int32_t>(batch);
+    quads(job.cells)[point] = cell;
+  }
+}
+
+void find_bounds(const FindBounds* job, std::int64_t begin, std::int64_t end) {
+  using Limits = std::numeric_limits<std::int32_t>;
+  Quad low = Quad{} + Limits::max();
+  Quad high = Quad{} + Limits::min();
+  const std::int64_t last = std::min(end * FindBounds::rows_per_item, job->rows);
+  for (std::int64_t row = begin * FindBounds::rows_per_item; row < last; ++row) {
+    const Quad cell = quads(job->cells)[row];
+    if (cell[0] == no_batch) continue;
+    low = cell < low ? cell : low;
+    high = cell > high ? cell : high;
+  }
+  if (low[0] > high[0]) return;
+  for (int c = 0; c < max_columns; ++c) {
+    const bool exists = c < quad_columns;
+    CellSummary::raise(job->summary->low[c], ~CellSummary::high_form(exists ? low[c] : 0));
+    CellSummary::raise(job->summary->high[c], CellSummary::high_form(exists ? high[c] : 0));
+  }
+}
+
+void mark_starts(const MarkGroupStarts* given, std::int64_t begin, std::int64_t end) {
+  const MarkGroupStarts job = *given;
+  Quad previous = begin > 0 ? quads(job.cells)[job.order[begin - 1]] : Quad{no_batch};
+  for (std::int64_t i = begin; i < end; ++i) {
+    const Quad cell = quads(job.cells)[job.order[i]];
+    job.marks[i] = int{cell[0] != no_batch} & int{!is_zero(cell ^ previous)};
+    previous = cell;
+  }
+}
+
+void write_groups(const WriteGroups* given, std::int64_t begin, std::int64_t end) {
+  const WriteGroups job = *given;
+  // Left to the functor: a group that began in another range, the last cell, and the rows without
+  // one, which come after it.
+  while (begin > 0 && begin < end && job.groups_so_far[begin] == job.groups_so_far[begin - 1]) {
+    job(begin++);
+  }
+  while (begin < end && (end == job.rows || !job.cells.has_cell(job.order[end]))) job(--end);
+  // Backwards, so that a group's first position is the last to write.
+  for (std::int64_t i = end - 1; i >= begin; --i) {
+    const std::int32_t row = job.order[i];
+    const std::int32_t group = job.groups_so_far[i] - 1;
+    job.group_of_row[row] = group;
+    quads(job.distinct)[group] = quads(job.cells)[row];
+    job.starts[group] = static_cast<std::int32_t>(i);
+  }
+}
+
+/// Averages `width` neighbouring channels of a range of voxels. The loop is over points and has no
+/// branch: each writes the mean so far, and a voxel's last point has the last word.
+template <int width, class Real, class Term>
+void average_channels(const AveragePoints<Real>& job, std::int64_t begin, std::int64_t end,
+                      int first_channel, const Term& term) {
+  const std::int64_t channels = job.offset_channels + job.feature_channels;
+  double sums[width] = {};
+  std::int64_t voxel = begin;
+  const std::int32_t last = job.starts[end];
+  for (std::int32_t i = job.starts[begin]; i < last; ++i) {
+    const double share = 1.0 / (i + 1 - job.starts[voxel]);
+    const std::uint64_t ends = i + 1 == job.starts[voxel + 1] ? 1 : 0;
+    float* means = job.means + voxel * channels + first_channel;
+    for (int c = 0; c < width; ++c) sums[c] += term(job.order[i], voxel, c);
+    for (int c = 0; c < width; ++c) means[c] = static_cast<float>(sums[c] * share);
+    for (double& sum : sums) sum = bit_cast<double>(bit_cast<std::uint64_t>(sum) & (ends - 1));
+    voxel += static_cast<std::int64_t>(ends);
+  }
+}
+
+template <class Real>
+void average(const AveragePoints<Real>* given, std::int64_t begin, std::int64_t end) {
+  constexpr std::int64_t block = 128;
+  const AveragePoints<Real> job = *given;
+  for (; begin < end; begin += block) {
+    const std::int64_t stop = std::min(end, begin + block);
+    for (std::int32_t i = job.starts[begin]; i < job.starts[stop]; ++i) {
+      __builtin_prefetch(job.features[job.order[i]]);
+      if (job.offset_channels > 0) __builtin_prefetch(job.positions[job.order[i]]);
+    }
+    if (job.offset_channels > 0) {
+      average_channels<3>(job, begin, stop, 0, [&](std::int32_t point, std::int64_t voxel, int c) {
+        const double centre = job.voxels.values[voxel * quad_columns + c + 1] + 0.5;
+        return job.positions[point][c] / job.voxel_size - centre;
+      });
+    }
+    int first = 0;
+    const auto feature = [&](std::int32_t point, std::int64_t /*voxel*/, int c) -> double {
+      return job.features[point][first + c];
+    };
+    for (; first + 4 <= job.feature_channels; first += 4) {
+      average_channels<4>(job, begin, stop, job.offset_channels + first, feature);
+    }
+    for (; first < job.feature_channels; ++first) {
+      average_channels<1>(job, begin, stop, job.offset_channels + first, feature);
+    }
+  }
+}
+
+/// Each returns whether it did the job.
+struct FasterLoops {
+  std::int64_t count;
+
+  template <auto loop, class Functor>
+  bool run_in_3d(const Functor& functor, const CellArray& cells) const {
+    return cells.columns == quad_columns && run_loop<loop>(functor);
+  }
+
+  template <auto loop, class Functor>
+  bool run_loop(const Functor& functor) const {
+    for_each_range(
+        count, operations_per_range / Functor::cost,
+        [&](std::int64_t begin, std::int64_t end) { vectorised<loop>()(&functor, begin, end); });
+    return true;
+  }
+
+  template <class Real>
+  bool operator()(const QuantizePoints<Real>& job) const {
+    return run_in_3d<quantize<Real>>(job, job.cells);
+  }
+  template <class Real>
+  bool operator()(const AveragePoints<Real>& job) const {
+    return run_in_3d<average<Real>>(job, job.voxels);
+  }
+  bool operator()(const FindBounds& job) const { return run_in_3d<find_bounds>(job, job.cells); }
+  bool operator()(const MarkGroupStarts& job) const {
+    return run_in_3d<mark_starts>(job, job.cells);
+  }
+  bool operator()(const WriteGroups& job) const { return run_in_3d<write_groups>(job, job.cells); }
+  bool operator()(const UnlinkEntries& job) const { return run_loop<unlink_entries>(job); }
+  bool operator()(const LinkEdges& job) const { return run_loop<link_edges>(job); }
+  bool operator()(const LookUpTaps& job) const {
+    look_up_taps(job);
+    return true;
+  }
+  template <class Functor>
+  bool operator()(const Functor& /*other*/) const {
+    return false;
+  }
+};
+
+}  // namespace
+
+void run_geometry(const Stream& stream, const GeometryJob& job) {
+  if (!std::visit(FasterLoops{job.count}, job.functor)) run(stream, job);
+}
+
+}  // namespace pumice::detail::cpu_target
