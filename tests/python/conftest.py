@@ -71,6 +71,17 @@ def device(request):
     return pumice.asarray(0, device=request.param).device
 
 
+@pytest.fixture
+def torch_device(device):
+    import torch  # Most tests run without it.
+
+    if device.startswith("sycl"):
+        pytest.skip("PyTorch's tensors are on the CPU or CUDA")
+    if device.startswith("cuda") and not torch.cuda.is_available():
+        pytest.skip("this build of PyTorch has no CUDA")
+    return torch.device(device)
+
+
 @pytest.fixture(scope="session")
 def test_data():
     """The folder of real scans."""

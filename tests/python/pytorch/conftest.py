@@ -10,15 +10,6 @@ def _seed():
     torch.manual_seed(0)
 
 
-@pytest.fixture
-def torch_device(device):
-    if device.startswith("sycl"):
-        pytest.skip("PyTorch's tensors are on the CPU or CUDA")
-    if device.startswith("cuda") and not torch.cuda.is_available():
-        pytest.skip("this build of PyTorch has no CUDA")
-    return torch.device(device)
-
-
 @pytest.fixture(params=["pool", "torch_allocator", "older_torch"])
 def each_allocator(request, torch_device):
     """The CPU can also allocate as CUDA does, which tests that path on any machine."""

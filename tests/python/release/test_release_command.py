@@ -1,0 +1,10 @@
+"""The command keeps its released flags, exit statuses and JSON keys."""
+
+import pytest
+from pinned_commands import outcome_of
+from recordings import assert_includes, entries_of
+
+
+@pytest.mark.parametrize(("command", "released"), entries_of("commands.json"))
+def test_command(command, released, tmp_path):
+    assert_includes(outcome_of(command, tmp_path), released)
