@@ -17,12 +17,12 @@
 namespace pumice::cli {
 namespace {
 
-/// From -0.5 to 0.5, and the same with every standard library.
+/// Returns noise from -0.5 to 0.5. The standard distributions would differ between libraries.
 float next_noise(std::minstd_rand& random) {
   return static_cast<float>(random()) * 0x1p-31F - 0.5F;
 }
 
-/// One turn of a 64-beam scanner above flat ground, inside a wavy wall.
+/// Simulates one turn of a 64-beam scanner above flat ground, inside a wavy wall.
 Tensor generated_scan() {
   constexpr int beams = 64;
   constexpr int steps = 1900;
@@ -114,7 +114,7 @@ void bench(const Arguments& arguments) {
   for (int run = -arguments.warmups; run < arguments.runs; ++run) {
     synchronize(compute.device);
     Stopwatch stopwatch;
-    // New coordinates hold no lookup table and no map, as those of a new frame do not.
+    // New coordinates have no cached lookup table or kernel maps, just like a new frame.
     runner.run(sparse::Coordinates(indices), features);
     synchronize(compute.device);
     if (run >= 0) seconds.push_back(stopwatch.lap());

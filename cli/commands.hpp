@@ -23,7 +23,7 @@ struct Arguments {
   std::string delimiter;
   std::string decimal;
   std::string encoding;
-  /// The extension of a folder's outputs.
+  /// The extension of the output files in a folder run.
   std::string format;
   std::optional<std::string> max_memory;
   /// 0 keeps the library's default.

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the commands that run a model share.
+// Helpers for the commands that run a model.
 
 #include <chrono>
 

@@ -6,10 +6,10 @@
 
 namespace pumice::cli {
 
-/// From `--columns`, `--delimiter` and `--decimal`.
+/// Parses `--columns`, `--delimiter` and `--decimal`.
 ReadOptions read_options(const Arguments& arguments);
 
-/// From `--encoding`.
+/// Parses `--encoding`.
 Encoding write_encoding(const Arguments& arguments);
 
 }  // namespace pumice::cli

@@ -14,7 +14,7 @@ bool is_model_file(const std::string& path) {
   if (detail::locate_model(path) != path) return true;
   std::error_code ignored;
   std::array<char, 10> start{};
-  // Looking into a pipe would use up its first bytes.
+  // Only regular files are inspected, because reading from a pipe would consume its first bytes.
   if (!fs::is_regular_file(path, ignored) ||
       !std::ifstream(path, std::ios::binary).read(start.data(), start.size())) {
     return path.ends_with(".safetensors");

@@ -9,7 +9,7 @@ namespace pumice::cli {
 using detail::is_same_file;
 using detail::protect_input;
 
-/// Judges by the first bytes, or by the extension where those cannot be seen.
+/// Recognises a model by the file's first bytes, or by its extension if they cannot be read.
 bool is_model_file(const std::string& path);
 
 }  // namespace pumice::cli

@@ -15,7 +15,7 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// Of the points whose x, y and z are all finite.
+/// The count and bounding box of the points whose x, y and z are all finite.
 struct Bounds {
   std::int64_t points = 0;
   std::vector<double> low{infinity, infinity, infinity};
@@ -64,7 +64,7 @@ void add_unit(const char* key, const char* label, CoordinateUnit unit, Report& r
 void add_coordinate_system(const CloudMetadata& metadata, Report& report) {
   const std::string& system = metadata.coordinate_system;
   report.member("coordinate_system", system.empty() ? Json() : Json(system));
-  // WKT starts with its name, in quotes.
+  // The first quoted string in WKT is the coordinate system's name.
   const std::size_t start = system.find('"') + 1;
   if (!system.empty()) report.row("system", system.substr(start, system.find('"', start) - start));
   add_unit("horizontal_unit", "unit of x, y", metadata.horizontal_unit, report);

@@ -87,33 +87,35 @@ class Parser {
   }
 
   void add_threads(CLI::App& command) {
-    add_count(command, "--threads", arguments_.threads, 1, 1024, "CPU threads (default: all)");
+    add_count(command, "--threads", arguments_.threads, 1, 1024,
+              "The number of CPU threads (default: all)");
   }
 
   void add_compute_options(CLI::App& command) {
     add_text(command, "--device", arguments_.device, "NAME",
-             "cpu, cuda:N or sycl:N (default: the best one)");
+             "cpu, cuda:N or sycl:N (default: a GPU if there is one)");
     add_text(command, "--dtype", arguments_.dtype, "TYPE",
-             "float32 (the default), tf32, float16 or bfloat16");
+             "The precision: float32 (the default), tf32, float16 or bfloat16");
     add_threads(command);
   }
 
   void add_read_options(CLI::App& command) {
-    const char* group = "WHERE A FILE LEAVES IT OPEN";
+    const char* group = "READING OPTIONS";
     add_text(command, "--columns", arguments_.columns, "NAMES",
-             "A name for each column, such as _,x,y,z,intensity; _ skips one")
+             "The column names, such as _,x,y,z,intensity; _ skips a column")
         ->group(group);
     add_text(command, "--delimiter", arguments_.delimiter, "CHAR",
-             "What parts the values in text: a character, 'tab' or 'space'")
+             "The column separator in a text file: a character, 'tab' or 'space'")
         ->group(group);
-    add_text(command, "--decimal", arguments_.decimal, "CHAR", "The decimal mark in text: . or ,")
+    add_text(command, "--decimal", arguments_.decimal, "CHAR",
+             "The decimal mark in a text file: '.' or ','")
         ->group(group);
   }
 
   void add_encoding(CLI::App& command) {
-    add_text(
-        command, "--encoding", arguments_.encoding, "NAME",
-        "For .ply and .pcd: binary (the default), ascii, big_endian (.ply), compressed (.pcd)");
+    add_text(command, "--encoding", arguments_.encoding, "NAME",
+             "The encoding of a .ply or .pcd output: binary (the default), ascii, "
+             "big_endian (.ply only) or compressed (.pcd only)");
   }
 
   void add_run() {
@@ -123,30 +125,34 @@ class Parser {
                     "  pumice run aerial huge.laz -o out.laz --max-memory 2GB\n"
                     "  pumice run aerial survey/ -o classified/ --margins --resume");
     add_text(command, "MODEL", arguments_.model, "",
-             "A model file, or 'aerial', which classifies aerial LiDAR")
+             "A model file, or 'aerial' for the included aerial LiDAR classifier")
         ->required()
         ->transform([](const std::string& name) { return detail::locate_model(name).string(); });
     add_text(command, "CLOUD", arguments_.input, "", "A point-cloud file, or a folder of them")
         ->required();
-    add_text(command, "-o,--output", arguments_.output, "FILE",
-             "A .npy file gets each point's scores; a cloud file gets the input with its class")
+    add_text(
+        command, "-o,--output", arguments_.output, "FILE",
+        "The output file, or folder if CLOUD is a folder. A .npy file gets each point's scores; "
+        "a point-cloud file gets the input points with their predicted classes")
         ->required();
-    add_text(command, "--png", arguments_.png, "FILE", "Also draw the classes, seen from above");
+    add_text(command, "--png", arguments_.png, "FILE",
+             "Also save a top-down picture of the classes");
     command
         .add_option("--max-memory", arguments_.max_memory,
-                    "Run in tiles, so as to take no more memory than this, such as 2GB")
+                    "A memory limit, such as 2GB; the cloud is run in tiles that fit")
         ->type_name("SIZE")
         ->check(
             [](const std::string& size) { return size.empty() ? "is empty; give a size" : ""; });
     add_encoding(command);
     add_compute_options(command);
-    const char* group = "FOR A FOLDER, WHERE -o IS ANOTHER";
+    const char* group = "FOLDER OPTIONS";
     add_text(command, "--format", arguments_.format, "EXT",
-             "The outputs' extension, such as laz (default: each input's)")
+             "The output format, such as laz (default: the same as the input)")
         ->group(group);
     command
         .add_flag("--margins", arguments_.margins,
-                  "The files are parts of one cloud: take each one's margins from its neighbours")
+                  "Treat the files as tiles of one cloud, so that points near an edge "
+                  "see the neighbouring files")
         ->group(group);
     command.add_flag("--resume", arguments_.resume, "Skip files whose output is up to date")
         ->group(group);
@@ -162,10 +168,11 @@ class Parser {
   }
 
   void add_convert() {
-    CLI::App& command = add_command("convert", convert, "Write a point cloud in another format",
+    CLI::App& command = add_command("convert", convert, "Convert a point cloud to another format",
                                     "pumice convert scan.bin scan.ply");
     add_text(command, "IN", arguments_.input, "", "A point-cloud file")->required();
-    add_text(command, "OUT,-o,--output", arguments_.output, "", "Its extension names the format")
+    add_text(command, "OUT,-o,--output", arguments_.output, "",
+             "The output file; its extension selects the format")
         ->required();
     add_encoding(command);
     add_threads(command);
@@ -177,21 +184,24 @@ class Parser {
                                     "pumice init minkunet -o net.safetensors");
     add_text(command, "NETWORK", arguments_.architecture, "", "The architecture: minkunet")
         ->required();
-    add_text(command, "-o,--output", arguments_.output, "FILE", "The model file")->required();
-    command.add_option("--seed", arguments_.seed, "Chooses the weights (default: 0)")
+    add_text(command, "-o,--output", arguments_.output, "FILE", "The model file to write")
+        ->required();
+    command.add_option("--seed", arguments_.seed, "The random seed for the weights (default: 0)")
         ->type_name("N");
   }
 
   void add_bench() {
-    CLI::App& command = add_command("bench", bench, "Time a model, with its kernel maps rebuilt",
-                                    "pumice bench scan.bin --device cuda --dtype float16");
+    CLI::App& command =
+        add_command("bench", bench, "Time a model, including building its kernel maps",
+                    "pumice bench scan.bin --device cuda --dtype float16");
     command
         .add_option("FILES", arguments_.files,
                     "A model (default: MinkUNet) and a cloud (default: a generated scan)")
         ->type_name("");
-    add_count(command, "--runs", arguments_.runs, 1, 1'000'000, "Timed runs (default: 10)");
+    add_count(command, "--runs", arguments_.runs, 1, 1'000'000,
+              "The number of timed runs (default: 10)");
     add_count(command, "--warmup", arguments_.warmups, 0, 1'000'000,
-              "Untimed runs before them (default: 2)");
+              "The number of untimed warm-up runs (default: 2)");
     add_compute_options(command);
     add_read_options(command);
   }
@@ -205,7 +215,7 @@ class Parser {
 
 int main(int count, char** words) {
   using namespace pumice::cli;
-  // A limit on file size then gives an error, as a full disk does.
+  // Exceeding the file size limit should give a write error, not kill the process.
   std::signal(SIGXFSZ, SIG_IGN);
   try {
     const int status = Parser().execute(count, words);

@@ -19,7 +19,7 @@ std::int64_t status_bytes(const std::string& key) {
   throw Error(ErrorKind::file, "--max-memory needs /proc/self/status, which cannot be read");
 }
 
-/// A first run starts threads, loads or compiles kernels, and packs the weights.
+/// Runs a tiny cloud, so that the memory for threads, kernels and packed weights can be measured.
 void warm_up(const Runner& runner) {
   constexpr std::int64_t side = 32;
   const std::int64_t columns = 3 + std::ssize(runner.model().required_fields());
@@ -33,7 +33,7 @@ void warm_up(const Runner& runner) {
   try {
     runner.run(Tensor::from_vector(values, {side * side, columns}));
   } catch (const Error& error) {
-    // The run itself will say better why this model cannot take points.
+    // If the model cannot take points, the real run will give a clearer error.
     if (error.kind() != ErrorKind::value) throw;
   }
   release_cached_memory(runner.device());
@@ -43,7 +43,7 @@ void warm_up(const Runner& runner) {
 }  // namespace
 
 std::int64_t memory_left(std::int64_t limit, const Runner& runner) {
-  // In coarse steps, so that one run is cut into the same tiles as the next.
+  // Memory use is rounded up to this step, so that repeated runs choose the same tiles.
   constexpr std::int64_t step = 16 << 20;
   warm_up(runner);
   const std::int64_t held = (status_bytes("VmRSS:") / step + 1) * step;

@@ -6,7 +6,7 @@
 
 namespace pumice::cli {
 
-/// What is left of a limit on the whole process, once the model is loaded and has run.
+/// Returns the bytes left for tiles: `limit` minus what the process holds after a warm-up run.
 std::int64_t memory_left(std::int64_t limit, const Runner& runner);
 
 }  // namespace pumice::cli

@@ -5,7 +5,7 @@
 
 namespace pumice::cli {
 
-/// One line on standard error that is drawn over and over, if that is a terminal.
+/// A one-line progress bar on standard error. It is drawn only if that is a terminal.
 class ProgressBar {
  public:
   ProgressBar();
@@ -15,7 +15,7 @@ class ProgressBar {
 
   /// `done` is from 0 to 1.
   void show(std::string_view label, double done);
-  /// Makes way for other output.
+  /// Erases the bar, so that other output can be printed.
   void clear();
 
  private:

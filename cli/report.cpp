@@ -12,7 +12,7 @@
 namespace pumice::cli {
 namespace {
 
-/// Text from a file must not start a line or steer the terminal.
+/// Replaces control characters, so that text from a file cannot add lines or terminal escapes.
 std::string printable(std::string_view text) {
   std::string result(text);
   std::ranges::replace_if(result, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');

@@ -1,6 +1,6 @@
 #pragma once
 
-// All that the command prints: reports on standard output, warnings and errors on standard error.
+// The command prints reports on standard output, and warnings and errors on standard error.
 
 #include <cstdint>
 #include <string>
@@ -15,7 +15,7 @@ class Json {
  public:
   using Members = std::vector<std::pair<std::string, Json>>;
 
-  /// null.
+  /// Makes JSON's null.
   Json() = default;
   Json(bool value) : text_(value ? "true" : "false") {}
   Json(int value) : text_(std::to_string(value)) {}
@@ -35,7 +35,7 @@ class Json {
   std::string text_ = "null";
 };
 
-/// What a command found, both as a table for people and as JSON.
+/// A command's results, both as a table for people and as JSON.
 class Report {
  public:
   void member(std::string key, Json value) {
@@ -44,10 +44,10 @@ class Report {
   void row(std::string label, std::string text) {
     rows_.emplace_back(std::move(label), std::move(text));
   }
-  /// Both of the above, under one name.
+  /// Adds both a JSON member and a table row.
   void add(const std::string& key, const std::string& text);
   void add(const std::string& key, std::int64_t count);
-  /// Prints at once, and joins the JSON's `warnings`.
+  /// Prints the warning at once, and adds it to the JSON's `warnings`.
   void warn(const std::string& message);
   void warn(const std::vector<std::string>& messages) {
     for (const std::string& message : messages) warn(message);
@@ -63,16 +63,16 @@ class Report {
   std::vector<std::string> warnings_;
 };
 
-/// A line on standard error.
+/// Each prints one line on standard error.
 void print_progress(std::string_view message);
 void print_error(std::string_view message);
 
-/// The fewest digits that give the same double.
+/// Formats a double with the fewest digits that parse back to it.
 std::string shortest(double value);
 std::string fixed(double value, int decimals);
-/// Such as "12.3 ms".
+/// Formats a duration, such as "12.3 ms".
 std::string milliseconds(double seconds);
-/// Such as "1.5 GB", in powers of 1000.
+/// Formats a size in powers of 1000, such as "1.5 GB".
 std::string bytes_text(std::int64_t bytes);
 std::string joined(const std::vector<std::string>& parts);
 

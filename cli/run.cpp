@@ -16,7 +16,7 @@
 namespace pumice::cli {
 namespace {
 
-/// What a run on a file and on a folder both start with.
+/// The device, options and loaded model that file runs and folder runs both need.
 struct Setup {
   explicit Setup(const Arguments& arguments)
       : compute(choose_compute(arguments)),
