@@ -21,6 +21,7 @@ dependencies:
   - nlohmann_json=3.12.0
   - openblas=0.3.34=openmp*
   - patchelf=0.19.2
+  - utfcpp=4.09
   - zlib=1.3
   # SYCL. Later releases of either need a newer libstdc++ than Debian 12's, and then find no device.
   - dpcpp_impl_linux-64=2025.1.0

@@ -7,6 +7,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <pumice/io/formats.hpp>
 #include <pumice/model.hpp>
 
 #include "commands.hpp"
@@ -75,7 +76,7 @@ class Parser {
   }
 
   static CLI::Option* add_text(CLI::App& command, const char* name, std::string& value,
-                               const char* kind, const char* help) {
+                               const char* kind, const std::string& help) {
     return command.add_option(name, value, help)->type_name(kind);
   }
 
@@ -114,8 +115,7 @@ class Parser {
 
   void add_encoding(CLI::App& command) {
     add_text(command, "--encoding", arguments_.encoding, "NAME",
-             "The encoding of a .ply or .pcd output: binary (the default), ascii, "
-             "big_endian (.ply only) or compressed (.pcd only)");
+             "The output's encoding: " + detail::describe_encodings());
   }
 
   void add_run() {

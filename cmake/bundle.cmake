@@ -107,5 +107,5 @@ set_search_path(lib/libpumice_sycl.so "${sycl_search_path}")
 
 get_property(files GLOBAL PROPERTY bundled_files)
 list(APPEND files include/CLI/CLI.hpp include/dlpack/dlpack.h include/fast_float/fast_float.h
-     include/nlohmann/json.hpp)
+     include/nlohmann/json.hpp include/utf8.h)
 credit_packages("${files}")

@@ -9,7 +9,8 @@ target_compile_features(pumice PUBLIC cxx_std_20)
 target_precompile_headers(pumice PRIVATE precompiled.hpp)
 target_compile_definitions(pumice PRIVATE PUMICE_VERSION="${PROJECT_VERSION}")
 target_include_directories(pumice PUBLIC $<BUILD_INTERFACE:${PUMICE_ROOT}/include> PRIVATE .)
-target_include_directories(pumice SYSTEM PRIVATE ${PUMICE_FAST_FLOAT_INCLUDE} ${PUMICE_LZF_INCLUDE})
+target_include_directories(pumice SYSTEM PRIVATE ${PUMICE_FAST_FLOAT_INCLUDE} ${PUMICE_LZF_INCLUDE}
+                                                ${PUMICE_UTFCPP_INCLUDE})
 target_link_libraries(pumice PRIVATE hwy::hwy nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB
                                      ${PUMICE_OPENBLAS} ${PUMICE_LZF} ${CMAKE_DL_LIBS})
 if(hwy_VERSION VERSION_LESS 1.4)

@@ -152,10 +152,10 @@ def read_cloud(
     delimiter: str | None = None,
     decimal: str | None = None,
 ) -> PointCloud:
-    """Reads PLY, PCD, LAS, LAZ, .npy, .npz, KITTI or nuScenes .bin, or text, judging by content.
+    """Reads a file such as PLY, PCD, LAS, LAZ, .npy, .npz, .bin or text, judging by its content.
 
-    The options settle what a file leaves open: a name for each column, where "_" skips one, and the
-    delimiter and the decimal mark of text.
+    The options are for a file that does not describe itself: a name for each column, where "_"
+    skips one, and the delimiter and the decimal mark of text.
     """
     names = columns.split(",") if isinstance(columns, str) else list(columns or ())
     native = _core.read_cloud(path, names, delimiter or "", decimal or "")

@@ -1,15 +1,13 @@
 #include "io/cloud_stream.hpp"
 
 #include <fstream>
-#include <map>
 
 #include <pumice/views.hpp>
 
+#include "io/fields.hpp"
 #include "io/file.hpp"
-#include "io/records.hpp"
 #include "io/source_details.hpp"
 #include "io/spill_file.hpp"
-#include "io/text.hpp"
 
 namespace pumice::detail {
 namespace {
@@ -37,27 +35,13 @@ std::int64_t point_bytes(const PointCloud& cloud) {
   return bytes;
 }
 
-/// A cloud with the same names and metadata, and `change(field)` for each field's values.
-template <class Change>
-PointCloud map_fields(const PointCloud& cloud, const Change& change) {
-  PointCloud result;
-  result.metadata() = cloud.metadata();
-  for (const Field& field : cloud.fields()) result.add(field.name, change(field));
-  return result;
-}
-
-PointCloud rows_of(const PointCloud& cloud, std::int64_t first, std::int64_t count) {
-  return map_fields(
-      cloud, [&](const Field& field) { return slice(field.values, 0, first, first + count); });
-}
-
-/// Such lists are kept for the whole cloud, and written among its fields.
+/// A PLY vertex's lists are kept for the whole cloud, which therefore cannot be split.
 bool has_vertex_lists(const PointCloud& cloud) {
   const SourceDetails* details = cloud.metadata().details.get();
   return details != nullptr && std::ranges::any_of(details->ply_elements, is_vertex);
 }
 
-/// Lets an error of the sink's pass `while_reading`, which would blame the file for it.
+/// Carries an error from the sink past `while_reading`, which would blame the file for it.
 struct SinkFailure {
   std::exception_ptr error;
 };
@@ -79,59 +63,8 @@ PointCloud gather(const PiecewiseCloud& cloud) {
   return whole;
 }
 
-/// PLY has no 64-bit integers, and the type that stands in for one depends on all of its values.
-class PlyStandIns {
- public:
-  static bool is_needed(const Field& field) {
-    return is_integer(field.values.dtype()) && itemsize(field.values.dtype()) == 8;
-  }
-
-  void note(const PointCloud& piece) {
-    for (const Field& field : piece.fields()) {
-      if (!is_needed(field)) continue;
-      Changes& changes = changes_[field.name];
-      for (std::size_t i = 0; i < candidates.size(); ++i) {
-        const double change = largest_change(field.values, field.values.astype(candidates[i]));
-        changes[i] = std::max(changes[i], change);
-      }
-    }
-  }
-
-  PointCloud apply(const PointCloud& piece, Losses& losses) const {
-    return map_fields(piece, [&](const Field& field) {
-      if (!is_needed(field)) return field.values;
-      const Changes& changes = changes_.at(field.name);
-      const auto exact = std::ranges::find(changes, 0) - changes.begin();
-      if (exact < std::ssize(changes)) return field.values.astype(candidates[exact]);
-      losses.push_back(ply_rounding_loss(field, changes.back()));
-      return field.values.astype(DType::float64);
-    });
-  }
-
- private:
-  static constexpr std::array candidates{DType::int32, DType::uint32, DType::float64};
-  using Changes = std::array<double, candidates.size()>;
-  std::map<std::string, Changes> changes_;
-};
-
-Losses write_ply_stream(OutputFile& file, const PiecewiseCloud& cloud, Encoding encoding) {
-  Losses losses;
-  PlyStandIns stand_ins;
-  // The first pass writes, unless it has to find the stand-ins.
-  for (bool is_noted = false, is_written = false; !is_written; is_noted = true) {
-    std::int64_t first = 0;
-    cloud.for_each([&](const PointCloud& piece) {
-      is_written = is_noted || std::ranges::none_of(piece.fields(), PlyStandIns::is_needed);
-      if (!is_written) return stand_ins.note(piece);
-      const Portion portion{cloud.points, first == 0, first + piece.size() == cloud.points};
-      Losses roundings;
-      const PointCloud narrowed = stand_ins.apply(piece, roundings);
-      losses = write_portion(file, narrowed, CloudFormat::ply, encoding, portion);
-      losses.insert(losses.end(), roundings.begin(), roundings.end());
-      first += piece.size();
-    });
-  }
-  return losses;
+bool is_written_whole(const Codec& codec, Encoding encoding) {
+  return codec.write_stream == nullptr || encoding == Encoding::compressed;
 }
 
 }  // namespace
@@ -145,15 +78,17 @@ CloudStream::CloudStream(fs::path path, ReadOptions options, StreamLimits limits
 void CloudStream::for_each(const Pieces::Sink& sink) {
   std::int64_t points = 0;
   double before = 0;
-  // What a parser could not split is passed on in runs all the same.
+  // A piece that the reader could not split is split here.
   const auto pass_on = [&](const PointCloud& piece, double done) {
     const std::int64_t most =
         has_vertex_lists(piece) ? piece.size() : 4 * limits_.piece_bytes / point_bytes(piece) + 1;
     std::int64_t first = 0;
     do {
-      PointCloud run = rows_of(piece, first, std::min(most, piece.size() - first));
+      const std::int64_t end = std::min(first + most, piece.size());
+      PointCloud run =
+          map_fields(piece, [&](const Field& f) { return slice(f.values, 0, first, end); });
       if (metadata_) run.metadata() = *metadata_;
-      first += run.size();
+      first = end;
       const double share = first < piece.size() ? static_cast<double>(first) / piece.size() : 1;
       try {
         sink(run, before + share * (done - before));
@@ -180,39 +115,31 @@ void CloudStream::for_each(const Pieces::Sink& sink) {
     if (error.kind() != ErrorKind::out_of_memory) throw;
     fail(ErrorKind::out_of_memory, "cannot read ", quoted_path(path_),
          " within the memory limit: ", error.what(),
-         "; raise the limit, or save the points as LAS, LAZ, or plain PLY, PCD or .npy");
+         "; raise the limit, or save only the points, such as in a LAZ or PLY file");
   }
   points_ = points;
 }
 
 void check_stream_output(const OutputFile& file, const PointCloud& piece, std::int64_t points,
-                         Encoding encoding, const StreamLimits& limits) {
-  // The writer holds the points once more, packed, and then compressed.
+                         CloudFormat format, Encoding encoding, const StreamLimits& limits) {
+  // Besides the gathered cloud, a writer may hold it packed, and then compressed.
   constexpr int copies = 4;
-  if (encoding == Encoding::compressed &&
+  if (is_written_whole(codec_of(format), encoding) &&
       points * point_bytes(piece) * copies > limits.spare_bytes) {
     fail(ErrorKind::out_of_memory, "cannot write ", quoted_path(file.path()),
-         " within the memory limit: compressed PCD must be held whole; raise the limit, or "
-         "choose another encoding");
+         " within the memory limit: ", encoding == Encoding::compressed ? "compressed " : "",
+         codec_of(format).name,
+         " must be held whole; raise the limit, or choose another encoding or format");
   }
 }
 
-Losses write_cloud_stream(OutputFile& file, const PiecewiseCloud& cloud, CloudFormat format,
-                          Encoding encoding) {
-  if (encoding == Encoding::compressed) return write_cloud(file, gather(cloud), format, encoding);
-  if (format == CloudFormat::ply) return write_ply_stream(file, cloud, encoding);
-  Losses losses;
-  if (format == CloudFormat::las || format == CloudFormat::laz) {
-    write_las_stream(file, cloud, format, losses);
-    return losses;
-  }
-  std::int64_t first = 0;
-  cloud.for_each([&](const PointCloud& piece) {
-    const Portion portion{cloud.points, first == 0, first + piece.size() == cloud.points};
-    losses = write_portion(file, piece, format, encoding, portion);
-    first += piece.size();
-  });
-  return losses;
+WriteWarnings write_cloud_stream(OutputFile& file, const PiecewiseCloud& cloud, CloudFormat format,
+                                 Encoding encoding) {
+  const Codec& codec = codec_of(format);
+  if (is_written_whole(codec, encoding)) return write_cloud(file, gather(cloud), format, encoding);
+  CloudOutput output{file, codec, encoding, cloud.points};
+  codec.write_stream(cloud, output);
+  return output.warnings;
 }
 
 }  // namespace pumice::detail

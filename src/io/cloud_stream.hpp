@@ -42,10 +42,10 @@ class CloudStream {
 
 /// Throws if a cloud of `points` points like `piece` cannot be written within the limits.
 void check_stream_output(const OutputFile& file, const PointCloud& piece, std::int64_t points,
-                         Encoding encoding, const StreamLimits& limits);
+                         CloudFormat format, Encoding encoding, const StreamLimits& limits);
 
-/// Writes what `write_cloud` would. The format is one that holds classes, and not `npy`.
-Losses write_cloud_stream(OutputFile& file, const PiecewiseCloud& cloud, CloudFormat format,
-                          Encoding encoding);
+/// Writes what `write_cloud` would.
+WriteWarnings write_cloud_stream(OutputFile& file, const PiecewiseCloud& cloud, CloudFormat format,
+                                 Encoding encoding);
 
 }  // namespace pumice::detail

@@ -22,6 +22,15 @@ std::string skipped_column(std::size_t column);
 /// The cloud with these names for its fields, less those named "_". No names changes nothing.
 PointCloud rename_columns(const PointCloud& cloud, const std::vector<std::string>& names);
 
+/// A cloud with the same names and metadata, and `change(field)` for each field's values.
+template <class Change>
+PointCloud map_fields(const PointCloud& cloud, const Change& change) {
+  PointCloud result;
+  result.metadata() = cloud.metadata();
+  for (const Field& field : cloud.fields()) result.add(field.name, change(field));
+  return result;
+}
+
 /// The names in quotes, for a message. A long list is cut.
 std::string list_names(const std::vector<Field>& fields);
 

@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include <cerrno>
 #include <climits>
 #include <cstdio>
 #include <cstring>
@@ -24,23 +23,14 @@ void reallocate(FileBytes& bytes, std::size_t capacity, const std::filesystem::p
   bytes.data = std::move(larger);
 }
 
-[[noreturn]] void fail_with_errno(const std::filesystem::path& path) {
-  const int cause = errno;
-  fail_with_cause("read", path, cause, system_reason());
-}
-
-struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-
 }  // namespace
 
 std::string quoted_path(const std::filesystem::path& path) {
   return in_quotes(path.native(), PATH_MAX);
 }
 
-std::string system_reason() {
-  const std::string reason = std::generic_category().message(errno);
+std::string system_reason(int cause) {
+  const std::string reason = std::generic_category().message(cause);
   return lower_case(reason.substr(0, 1)) + reason.substr(1);
 }
 
@@ -50,14 +40,16 @@ void fail_with_cause(std::string_view verb, const std::filesystem::path& path, i
     throw std::system_error(cause, std::generic_category());
   } catch (const std::system_error&) {
     std::throw_with_nested(
-        Error(ErrorKind::file, join_text("cannot ", verb, " ", quoted_path(path), ": ", reason)));
+        Error(ErrorKind::file, join_text("cannot ", verb, " ", quoted_path(path), ": ",
+                                         reason.empty() ? system_reason(cause) : reason)));
   }
 }
 
 FileBytes read_file(const std::filesystem::path& path) {
-  const std::unique_ptr<std::FILE, CloseFile> file(std::fopen(path.c_str(), "rbe"));
+  const auto close = [](std::FILE* open) { std::fclose(open); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"));
   struct stat status{};
-  if (!file || fstat(fileno(file.get()), &status) != 0) fail_with_errno(path);
+  if (!file || fstat(fileno(file.get()), &status) != 0) fail_with_cause("read", path, errno);
   if (S_ISDIR(status.st_mode)) fail_to_read(path, "it is a folder, not a file");
   if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) {
     fail_to_read(path, "it is a device, not a file");
@@ -68,7 +60,7 @@ FileBytes read_file(const std::filesystem::path& path) {
   for (std::size_t capacity = status.st_size + 4096;; capacity *= 2) {
     reallocate(bytes, capacity, path);
     bytes.size += std::fread(bytes.data.get() + bytes.size, 1, capacity - bytes.size, file.get());
-    if (std::ferror(file.get()) != 0) fail_with_errno(path);
+    if (std::ferror(file.get()) != 0) fail_with_cause("read", path, errno);
     if (bytes.size < capacity) return bytes;
   }
 }

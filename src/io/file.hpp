@@ -2,6 +2,7 @@
 
 // Reading whole files. To write one, use pumice::OutputFile.
 
+#include <cerrno>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -46,11 +47,11 @@ auto while_reading(const std::filesystem::path& path, const Parse& parse) {
   }
 }
 
-/// The system's words for `errno`, starting in lower case.
-std::string system_reason();
+/// The system's words for a value of `errno`, starting in lower case.
+std::string system_reason(int cause = errno);
 
-/// Fails to `verb` the file. `cause` is a value of `errno`, and is nested as a std::system_error.
+/// Fails to `verb` the file. The `errno` value `cause` is nested, and is the default reason.
 [[noreturn]] void fail_with_cause(std::string_view verb, const std::filesystem::path& path,
-                                  int cause, const std::string& reason);
+                                  int cause, const std::string& reason = {});
 
 }  // namespace pumice::detail

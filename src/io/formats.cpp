@@ -1,15 +1,14 @@
-// Chooses the parser or the writer for a point-cloud file.
+// Looks a file up in the table of formats, and calls its reader or writer.
 
 #include <pumice/io/formats.hpp>
 
+#include <algorithm>
 #include <array>
-#include <optional>
 
-#include "io/codecs.hpp"
 #include "io/fields.hpp"
 #include "io/file.hpp"
+#include "io/format_table.hpp"
 #include "io/mapped_file.hpp"
-#include "io/numpy/zip.hpp"
 #include "io/source_details.hpp"
 #include "io/text.hpp"
 #include "io/text_file.hpp"
@@ -19,12 +18,21 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace std::string_view_literals;
+using detail::Codec;
 using detail::fail;
 
-constexpr std::string_view readable =
-    "Pumice reads PLY, PCD, LAS, LAZ, .npy, .npz, KITTI or nuScenes .bin, and text";
+/// In the order of the enumerators.
+constexpr std::array encoding_names{"binary"sv, "ascii"sv, "big_endian"sv, "compressed"sv};
 
-/// What a file is, if it is of a known kind that has no parser here.
+/// The extensions of the formats that can be written in an encoding other than the default.
+std::string formats_with(Encoding encoding) {
+  const auto extension = [&](const Codec& codec) {
+    return std::ranges::count(codec.encodings, encoding) > 0 ? codec.extensions[0] : "";
+  };
+  return detail::list_formats(extension, "and");
+}
+
+/// What a file is, if it is of a known kind that Pumice does not read.
 std::string_view other_format(std::string_view bytes) {
   constexpr std::array<std::array<std::string_view, 2>, 7> signatures{{
       {"ASTM-E57", "an E57 file"},
@@ -43,59 +51,43 @@ std::string_view other_format(std::string_view bytes) {
   return {};
 }
 
-/// What a file of this format starts with. Empty if it has no signature.
-std::string_view signature_of(CloudFormat format) {
-  switch (format) {
-    case CloudFormat::ply: return "the line 'ply'";
-    case CloudFormat::npy: return "NumPy's signature";
-    case CloudFormat::pcd: return "a PCD header";
-    case CloudFormat::las:
-    case CloudFormat::laz: return "'LASF'";
-    default: return {};
+/// The content decides the format before the name does. `named` is the name's row, or null.
+const Codec& identify(std::string_view bytes, const Codec* named) {
+  for (const Codec& codec : detail::codecs) {
+    if (codec.recognize != nullptr && codec.recognize(bytes)) return codec;
   }
-}
-
-/// UTF-16 and archives are decoded in memory before they are parsed.
-void require_room_to_decode(std::string_view file, const detail::Pieces& pieces) {
-  auto bytes = static_cast<double>(file.size());
-  std::string decoded;
-  detail::without_text_encoding(file.substr(0, 4096), decoded);
-  if (!decoded.empty()) pieces.require(2 * bytes, "UTF-16 text");
-  if (!detail::is_zip(file)) return;
-  for (const detail::ZipMember& member : detail::list_zip(file)) bytes += member.size;
-  pieces.require(bytes, "an .npz archive");
-}
-
-PointCloud parse_cloud(std::string_view file, std::optional<CloudFormat> named,
-                       const ReadOptions& options, detail::Pieces* pieces) {
-  if (pieces != nullptr) require_room_to_decode(file, *pieces);
-  std::string storage;
-  const std::string_view bytes = detail::without_text_encoding(file, storage);
-  const auto parse = detail::is_ply(bytes)   ? detail::parse_ply
-                     : detail::is_pcd(bytes) ? detail::parse_pcd
-                     : detail::is_las(bytes) ? detail::parse_las
-                                             : nullptr;
-  if (parse != nullptr && !options.columns.empty()) {
-    fail(ErrorKind::file, "it names its own fields; leave out the option 'columns'");
-  }
-  if (parse != nullptr) return parse(bytes, pieces);
-  if (detail::is_npy(bytes)) return detail::parse_npy_cloud(bytes, options, pieces);
-  if (detail::is_zip(bytes)) return detail::parse_npz(bytes, options);
+  const std::string readable = "Pumice reads " + detail::list_formats(&Codec::name, "and");
   if (const std::string_view other = other_format(bytes); !other.empty()) {
     fail(ErrorKind::file, "it is ", other, "; as point clouds, ", readable);
   }
-  if (named == CloudFormat::kitti || named == CloudFormat::nuscenes) {
-    if (!detail::is_surely_text(bytes))
-      return detail::parse_raw_scan(file, *named, options, pieces);
+  // Text under any other name is read as CSV is, with whichever separator it has.
+  const Codec& text = detail::codec_of(CloudFormat::csv);
+  const Codec& codec = named != nullptr ? *named : text;
+  if (codec.is_raw) return detail::is_surely_text(bytes) ? text : codec;
+  if (bytes.empty() && !codec.may_be_empty) fail(ErrorKind::file, "the file is empty");
+  if (codec.signature.empty() ? detail::may_be_text(bytes) : detail::is_surely_text(bytes)) {
+    return codec.recognize == nullptr ? codec : text;
   }
-  const std::string_view signature = named ? signature_of(*named) : "";
-  if (bytes.empty() && named != CloudFormat::xyz) fail(ErrorKind::file, "the file is empty");
-  if (detail::may_be_text(bytes) && (signature.empty() || detail::is_surely_text(bytes))) {
-    return detail::parse_table(bytes, options, pieces);
+  if (codec.signature.empty()) {
+    fail(ErrorKind::file, "its format is unknown; ", readable,
+         "; text in UTF-16 needs a byte order mark");
   }
-  if (signature.empty()) fail(ErrorKind::file, "its format is unknown; ", readable);
   fail(ErrorKind::file, "it is truncated or misnamed: it starts with ",
-       detail::in_quotes(bytes, 12), ", not with ", signature);
+       detail::in_quotes(bytes, 12), ", not with ", codec.signature);
+}
+
+PointCloud parse_cloud(std::string_view file, const Codec* named, const ReadOptions& options,
+                       detail::Pieces* pieces) {
+  // UTF-16 is decoded whole, so try the start first to learn whether that needs memory.
+  std::string storage;
+  detail::without_text_encoding(file.substr(0, 4096), storage);
+  if (pieces != nullptr && !storage.empty()) pieces->require(2.0 * file.size(), "UTF-16 text");
+  const std::string_view bytes = detail::without_text_encoding(file, storage);
+  const Codec& codec = identify(bytes, named);
+  if (codec.has_field_names && !options.columns.empty()) {
+    fail(ErrorKind::file, "it names its own fields; leave out the option 'columns'");
+  }
+  return codec.read(codec.is_raw ? file : bytes, options, pieces);
 }
 
 void check(const ReadOptions& options) {
@@ -116,121 +108,124 @@ void detail::check_positions(const PointCloud& cloud) {
   for (const char* axis : {"x", "y", "z"}) cloud.at(axis);
 }
 
+const Codec& detail::codec_of(CloudFormat format) {
+  for (const Codec& codec : codecs) {
+    if (codec.format == format) return codec;
+  }
+  fail(ErrorKind::value, "there is no CloudFormat with the value ", static_cast<int>(format));
+}
+
+const Codec* detail::codec_of_name(const fs::path& path) {
+  const std::string name = lower_case(path.filename().native());
+  for (std::size_t dot = 0; (dot = name.find('.', dot)) != std::string::npos; ++dot) {
+    for (const Codec& codec : codecs) {
+      if (std::ranges::count(codec.extensions, name.substr(dot)) > 0) return &codec;
+    }
+  }
+  return nullptr;
+}
+
+std::string detail::list_formats(const std::function<std::string_view(const Codec&)>& word,
+                                 std::string_view conjunction) {
+  std::string list;
+  for (const Codec& codec : codecs) {
+    if (!word(codec).empty()) list.append(list.empty() ? "" : ", ").append(word(codec));
+  }
+  const std::size_t last = list.rfind(',');
+  return last == std::string::npos ? list : list.replace(last, 1, join_text(' ', conjunction));
+}
+
 void detail::check_encoding(Encoding encoding, CloudFormat format, const fs::path& path) {
-  const bool is_ply = format == CloudFormat::ply;
-  const bool is_pcd = format == CloudFormat::pcd;
-  if (encoding == Encoding::ascii && !is_ply && !is_pcd) {
-    fail_to_write(path, "the encoding 'ascii' is only for .ply and .pcd");
+  if (encoding == Encoding::binary ||
+      std::ranges::count(codec_of(format).encodings, encoding) > 0) {
+    return;
   }
-  if (encoding == Encoding::big_endian && !is_ply) {
-    fail_to_write(path, "the encoding 'big_endian' is only for .ply");
+  fail_to_write(path, "the encoding '", encoding_names.at(static_cast<int>(encoding)),
+                "' is only for ", formats_with(encoding));
+}
+
+std::string detail::describe_encodings() {
+  std::string text = join_text(encoding_names[0], " (the default)");
+  for (std::size_t i = 1; i < encoding_names.size(); ++i) {
+    text += join_text(", ", encoding_names[i], " (", formats_with(static_cast<Encoding>(i)), ")");
   }
-  if (encoding == Encoding::compressed && !is_pcd) {
-    fail_to_write(path, "the encoding 'compressed' is only for .pcd");
-  }
+  return text;
 }
 
 Encoding detail::parse_encoding(std::string_view name) {
-  if (name == "binary") return Encoding::binary;
-  if (name == "ascii") return Encoding::ascii;
-  if (name == "big_endian") return Encoding::big_endian;
-  if (name == "compressed") return Encoding::compressed;
-  fail(ErrorKind::value, "unknown encoding ", detail::in_quotes(name),
+  const auto index = std::ranges::find(encoding_names, name) - encoding_names.begin();
+  if (index < std::ssize(encoding_names)) return static_cast<Encoding>(index);
+  fail(ErrorKind::value, "unknown encoding ", in_quotes(name),
        "; expected binary, ascii, big_endian or compressed");
 }
 
-std::optional<CloudFormat> detail::format_of_name(const fs::path& path) {
-  constexpr std::array<std::pair<std::string_view, CloudFormat>, 12> endings{{
-      {".ply", CloudFormat::ply},
-      {".npy", CloudFormat::npy},
-      {".pcd.bin", CloudFormat::nuscenes},
-      {".bin", CloudFormat::kitti},
-      {".pcd", CloudFormat::pcd},
-      {".las", CloudFormat::las},
-      {".laz", CloudFormat::laz},
-      {".csv", CloudFormat::csv},
-      {".xyz", CloudFormat::xyz},
-      {".txt", CloudFormat::xyz},
-      {".asc", CloudFormat::xyz},
-      {".pts", CloudFormat::pts},
-  }};
-  const std::string name = lower_case(path.filename().native());
-  for (const auto& [ending, format] : endings) {
-    if (name.ends_with(ending)) return format;
-  }
-  return std::nullopt;
-}
-
-bool detail::has_cloud_extension(const fs::path& path) {
-  const std::string extension = detail::lower_case(path.extension().native());
-  return format_of_name(path) || extension == ".npz" || extension == ".tsv";
-}
-
 CloudFormat output_format(const fs::path& path) {
-  if (const auto format = detail::format_of_name(path)) return *format;
+  const Codec* named = detail::codec_of_name(path);
+  if (named != nullptr && named->format) return *named->format;
   std::error_code missing;
   if (fs::is_directory(path, missing)) detail::fail_to_write(path, "it is a folder; name a file");
   if (fs::is_other(path, missing)) return CloudFormat::ply;
+  const auto written = [](const Codec& codec) { return codec.format ? codec.extensions[0] : ""; };
   detail::fail_to_write(path,
                         path.has_extension()
                             ? "Pumice does not write " + detail::quoted_path(path.extension())
                             : "the name has no extension",
-                        "; use .ply, .pcd, .las, .laz, .npy, .csv, .xyz, .pts, .bin or .pcd.bin");
+                        "; use ", detail::list_formats(written, "or"));
 }
 
 PointCloud detail::parse_cloud_file(const fs::path& path, std::string_view bytes,
                                     const ReadOptions& options, Pieces* pieces) {
   check(options);
   return while_reading(path, [&] {
-    PointCloud cloud = parse_cloud(bytes, format_of_name(path), options, pieces);
+    PointCloud cloud = parse_cloud(bytes, codec_of_name(path), options, pieces);
     check_positions(cloud);
+    std::vector<Field> garbled = cloud.fields();
+    std::erase_if(garbled,
+                  [](const Field& f) { return f.name.find("\ufffd") == std::string::npos; });
+    if (garbled.empty()) return cloud;
+    cloud.metadata().warnings.push_back("letters that were not UTF-8 are lost from the name(s) " +
+                                        list_names(garbled) +
+                                        "; save the file as UTF-8 to keep them");
     return cloud;
   });
 }
 
 PointCloud read_cloud(const fs::path& path, const ReadOptions& options) {
   check(options);
-  // To copy a LAS file would take as long as to unpack it.
+  const Codec* named = detail::codec_of_name(path);
   if (std::error_code ignored;
-      detail::format_of_name(path) == CloudFormat::las && fs::is_regular_file(path, ignored)) {
+      named != nullptr && named->is_mapped && fs::is_regular_file(path, ignored)) {
     return detail::parse_cloud_file(path, detail::MappedFile(path).view(), options);
   }
   return detail::parse_cloud_file(path, detail::read_file(path).view(), options);
 }
 
-detail::Losses detail::write_portion(OutputFile& file, const PointCloud& cloud, CloudFormat format,
-                                     Encoding encoding, const Portion& portion) {
-  check_positions(cloud);
-  check_encoding(encoding, format, file.path());
-  Losses losses;
-  note_lost_metadata(cloud, portion.points, format, losses);
-  switch (format) {
-    case CloudFormat::ply: write_ply(file, cloud, encoding, portion, losses); break;
-    case CloudFormat::pcd: write_pcd(file, cloud, encoding, portion, losses); break;
-    case CloudFormat::npy: write_npy_cloud(file, cloud); break;
-    case CloudFormat::las: write_las(file, cloud, false, losses); break;
-    case CloudFormat::laz: write_las(file, cloud, true, losses); break;
-    case CloudFormat::kitti:
-    case CloudFormat::nuscenes: write_raw_scan(file, cloud, format, losses); break;
-    case CloudFormat::csv:
-    case CloudFormat::xyz:
-    case CloudFormat::pts: write_table(file, cloud, format, portion, losses); break;
-  }
-  return losses;
+void detail::write_piece(const PointCloud& piece, CloudOutput& output) {
+  check_positions(piece);
+  check_encoding(output.encoding, output.codec.format.value(), output.file.path());
+  output.warnings = metadata_warnings(piece, output.total_points, output.codec);
+  output.codec.write(piece, output);
+  output.written_points += piece.size();
+}
+
+void detail::write_each_piece(const PiecewiseCloud& cloud, CloudOutput& output) {
+  cloud.for_each([&](const PointCloud& piece) { write_piece(piece, output); });
 }
 
 std::vector<std::string> write_cloud(OutputFile& file, const PointCloud& cloud, CloudFormat format,
                                      Encoding encoding) {
-  return detail::write_portion(file, cloud, format, encoding, {cloud.size()});
+  detail::CloudOutput output{file, detail::codec_of(format), encoding, cloud.size()};
+  detail::write_piece(cloud, output);
+  return output.warnings;
 }
 
 std::vector<std::string> write_cloud(const fs::path& path, const PointCloud& cloud,
                                      Encoding encoding) {
   const CloudFormat format = output_format(path);
   OutputFile file(path);
-  std::vector<std::string> losses = write_cloud(file, cloud, format, encoding);
+  std::vector<std::string> warnings = write_cloud(file, cloud, format, encoding);
   file.commit();
-  return losses;
+  return warnings;
 }
 
 }  // namespace pumice

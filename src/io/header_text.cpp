@@ -1,11 +1,9 @@
 #include "io/header_text.hpp"
 
-#include <algorithm>
 #include <map>
 #include <set>
 
 #include "core/fail.hpp"
-#include "io/text.hpp"
 
 namespace pumice::detail {
 namespace {
@@ -37,7 +35,7 @@ std::string header_word(std::string_view text) {
 
 std::vector<std::string> header_names(const PointCloud& cloud,
                                       const std::function<std::string(std::string_view)>& clean,
-                                      std::string_view format, Losses& losses) {
+                                      std::string_view format, WriteWarnings& warnings) {
   const std::vector<Field>& fields = cloud.fields();
   std::vector<std::string> names(fields.size());
   std::set<std::string> taken{"x", "y", "z"};
@@ -50,13 +48,14 @@ std::vector<std::string> header_names(const PointCloud& cloud,
     names[i] = word;
     if (word == fields[i].name) continue;
     while (!taken.insert(names[i]).second) names[i] = join_text(word, '_', 2 + copies[word]++);
-    losses.push_back(join_text("renamed ", in_quotes(fields[i].name), " to ", in_quotes(names[i]),
-                               ", which a ", format, " header can hold"));
+    warnings.push_back(join_text("renamed ", in_quotes(fields[i].name), " to ", in_quotes(names[i]),
+                                 ", which a ", format, " header can hold"));
   }
   return names;
 }
 
-std::string comment_lines(const PointCloud& cloud, std::string_view prefix, Losses& losses) {
+std::string comment_lines(const PointCloud& cloud, std::string_view prefix,
+                          WriteWarnings& warnings) {
   std::string lines;
   bool has_escapes = false;
   for (const std::string& comment : cloud.metadata().comments) {
@@ -64,7 +63,7 @@ std::string comment_lines(const PointCloud& cloud, std::string_view prefix, Loss
     has_escapes |= text != comment;
     lines += join_text(prefix, text, '\n');
   }
-  if (has_escapes) losses.emplace_back("escaped text in comments that a header cannot hold");
+  if (has_escapes) warnings.emplace_back("escaped text in comments that a header cannot hold");
   return lines;
 }
 

@@ -9,6 +9,7 @@
 
 #include "core/fail.hpp"
 #include "io/codecs.hpp"
+#include "io/fields.hpp"
 #include "io/text.hpp"
 
 namespace pumice {
@@ -43,11 +44,8 @@ std::optional<std::vector<std::uint8_t>> asprs_codes(const std::vector<std::stri
 }
 
 PointCloud with_field(const PointCloud& cloud, const std::string& name, const Tensor& values) {
-  PointCloud result;
-  result.metadata() = cloud.metadata();
-  for (const Field& field : cloud.fields()) {
-    result.add(field.name, field.name == name ? values : field.values);
-  }
+  PointCloud result = detail::map_fields(
+      cloud, [&](const Field& field) { return field.name == name ? values : field.values; });
   if (std::ranges::find(cloud.fields(), name, &Field::name) == cloud.fields().end()) {
     result.add(name, values);
   }
@@ -98,20 +96,16 @@ std::vector<std::string> unit_warnings(const PointCloud& cloud) {
   return warnings;
 }
 
-bool detail::holds_classes(CloudFormat format) {
-  return format != CloudFormat::kitti && format != CloudFormat::nuscenes &&
-         format != CloudFormat::pts;
-}
-
 std::string detail::class_field(const std::vector<std::string>& class_names, CloudFormat format) {
-  const bool is_las = format == CloudFormat::las || format == CloudFormat::laz;
+  const bool is_las = codec_of(format).holds(Holds::las_header);
   return is_las && asprs_codes(class_names) ? "classification" : "predicted_class";
 }
 
 PointCloud with_classes(const PointCloud& cloud, const Tensor& classes,
                         const std::vector<std::string>& class_names, CloudFormat format) {
-  if (!detail::holds_classes(format)) {
-    detail::fail(ErrorKind::value, "with_classes: .bin and .pts files have no place for a class");
+  if (const detail::Codec& codec = detail::codec_of(format);
+      !codec.holds(detail::Holds::any_field)) {
+    detail::fail(ErrorKind::value, "with_classes: ", codec.name, " has no place for a class");
   }
   if (classes.shape() != Shape{cloud.size()} || !is_integer(classes.dtype())) {
     detail::fail(ErrorKind::value, "with_classes: expected integers of shape [", cloud.size(),

@@ -39,9 +39,8 @@ void MappedFile::map() {
     }
   }
   const int cause = errno;
-  const std::string reason = system_reason();
   if (descriptor_ >= 0) close(descriptor_);
-  fail_with_cause("read", path_, cause, reason);
+  fail_with_cause("read", path_, cause);
 }
 
 void MappedFile::release_pages() const {

@@ -66,9 +66,8 @@ struct OutputFile::State {
   /// Discards the bytes too, so that a caller who carries on cannot commit part of a file.
   [[noreturn]] void fail_with_errno() {
     const int cause = errno;
-    const std::string reason = detail::system_reason();
     discard();
-    detail::fail_with_cause("write", path, cause, reason);
+    detail::fail_with_cause("write", path, cause);
   }
 
   void check_open() const {

@@ -54,16 +54,8 @@ PointCloud read_runs(Pieces* pieces, std::int64_t rows, std::int64_t row_bytes, 
   return read(first, rows - first);
 }
 
-/// Where the points that a writer is given lie in its file.
-struct Portion {
-  /// Of the whole file.
-  std::int64_t points = 0;
-  bool is_first = true;
-  bool is_last = true;
-};
-
-/// A cloud that can be gone through any number of times. There is one piece at least, and each has
-/// the same fields and the whole's metadata.
+/// A cloud that can be iterated over any number of times. There is one piece at least, and each has
+/// the same fields and the whole cloud's metadata.
 struct PiecewiseCloud {
   std::int64_t points = 0;
   std::function<void(const std::function<void(const PointCloud& piece)>&)> for_each;

@@ -6,8 +6,8 @@
 #include <span>
 
 #include "core/fail.hpp"
-#include "io/codecs.hpp"
 #include "io/fields.hpp"
+#include "io/format_table.hpp"
 #include "io/records.hpp"
 #include "io/text.hpp"
 
@@ -17,10 +17,6 @@ namespace {
 constexpr std::array<std::string_view, 5> field_names{"x", "y", "z", "intensity", "ring"};
 constexpr int kitti_columns = 4;
 constexpr int nuscenes_columns = 5;
-
-int columns_of(CloudFormat format) {
-  return format == CloudFormat::kitti ? kitti_columns : nuscenes_columns;
-}
 
 /// Other data read as float32 has exponents all over the range. The largest floats are left out,
 /// since some drivers mark a missing return with them.
@@ -73,8 +69,8 @@ int infer_columns(std::span<const float> values, int named) {
 
 }  // namespace
 
-PointCloud parse_raw_scan(std::string_view bytes, CloudFormat named, const ReadOptions& options,
-                          Pieces* pieces) {
+template <int Columns>
+PointCloud parse_raw_scan(std::string_view bytes, const ReadOptions& options, Pieces* pieces) {
   constexpr std::int64_t most_sampled = 1 << 15;
   const std::int64_t size = std::ssize(bytes);
   std::vector<float> sample(std::min(size / 4, most_sampled));
@@ -86,7 +82,7 @@ PointCloud parse_raw_scan(std::string_view bytes, CloudFormat named, const ReadO
   }
   const bool is_told = !options.columns.empty();
   const int columns =
-      is_told ? static_cast<int>(options.columns.size()) : infer_columns(sample, columns_of(named));
+      is_told ? static_cast<int>(options.columns.size()) : infer_columns(sample, Columns);
   if (!is_told && columns != kitti_columns && columns != nuscenes_columns) {
     fail(ErrorKind::file, "it seems to hold ", columns, " values for each point, not KITTI's 4 or ",
          "nuScenes' 5; name them with the option 'columns'");
@@ -98,7 +94,7 @@ PointCloud parse_raw_scan(std::string_view bytes, CloudFormat named, const ReadO
   }
 
   const bool is_nuscenes =
-      columns == nuscenes_columns && (named == CloudFormat::nuscenes || has_ring_column(sample));
+      columns == nuscenes_columns && (Columns == nuscenes_columns || has_ring_column(sample));
   return read_runs(pieces, size / row_bytes, row_bytes, [&](std::int64_t row, std::int64_t rows) {
     PointCloud cloud;
     for (int column = 0; column < columns; ++column) {
@@ -112,29 +108,35 @@ PointCloud parse_raw_scan(std::string_view bytes, CloudFormat named, const ReadO
   });
 }
 
-void write_raw_scan(OutputFile& file, const PointCloud& cloud, CloudFormat format, Losses& losses) {
+template <int Columns>
+void write_raw_scan(const PointCloud& cloud, CloudOutput& output) {
   std::vector<Field> others = cloud.fields();
   std::vector<Tensor> columns;
-  for (const std::string_view name : std::span(field_names).first(columns_of(format))) {
+  for (const std::string_view name : std::span(field_names).first(Columns)) {
     const Field* field = cloud.find(name);
     if (field == nullptr) {
       columns.push_back(zeros({cloud.size()}));
-      losses.push_back(join_text("wrote zeros for '", name, "', which the cloud lacks"));
+      output.warnings.push_back(join_text("wrote zeros for '", name, "', which the cloud lacks"));
       continue;
     }
     std::erase_if(others, [&](const Field& other) { return other.name == field->name; });
     columns.push_back(field->values.astype(DType::float32));
     if (const double change = largest_change(field->values, columns.back()); change > 0) {
-      losses.push_back(join_text("rounded ", in_quotes(field->name), " from ",
-                                 field->values.dtype(), " to float32, by up to ", change,
-                                 "; .ply and .npy keep it"));
+      output.warnings.push_back(join_text("rounded ", in_quotes(field->name), " from ",
+                                          field->values.dtype(), " to float32, by up to ", change,
+                                          "; .ply and .npy keep it"));
     }
   }
   if (!others.empty()) {
-    losses.push_back(join_text("left out ", list_names(others), ": this format has ",
-                               columns.size(), " fields; .ply and .npy keep all"));
+    output.warnings.push_back(join_text("left out ", list_names(others), ": this format has ",
+                                        columns.size(), " fields; .ply and .npy keep all"));
   }
-  write_records(file, columns);
+  write_records(output.file, columns);
 }
+
+template Reader parse_raw_scan<kitti_columns>;
+template Reader parse_raw_scan<nuscenes_columns>;
+template Writer write_raw_scan<kitti_columns>;
+template Writer write_raw_scan<nuscenes_columns>;
 
 }  // namespace pumice::detail

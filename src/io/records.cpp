@@ -25,13 +25,8 @@ void copy_items(const char* from, std::int64_t from_stride, char* to, std::int64
   }
 }
 
-auto item_copier(int size) {
-  switch (size) {
-    case 1: return copy_items<1>;
-    case 2: return copy_items<2>;
-    case 4: return copy_items<4>;
-    default: return copy_items<8>;
-  }
+auto item_copier(DType dtype) {
+  return visit_dtype(dtype, []<class T>() { return &copy_items<sizeof(T)>; });
 }
 
 /// A long double holds every value of every dtype.
@@ -47,7 +42,7 @@ void unpack(const char* first, std::int64_t count, std::int64_t stride, StoredTy
             void* target) {
   const int size = itemsize(type.dtype);
   auto* bytes = static_cast<char*>(target);
-  item_copier(size)(first, stride, bytes, size, count);
+  item_copier(type.dtype)(first, stride, bytes, size, count);
   if (type.is_big_endian) {
     for (std::int64_t i = 0; i < count; ++i) std::reverse(bytes + i * size, bytes + (i + 1) * size);
   }
@@ -81,7 +76,8 @@ void pack_records(const std::vector<Tensor>& columns, std::int64_t begin, std::i
   char* target = records.data();
   for (const Tensor& column : columns) {
     const int size = itemsize(column.dtype());
-    item_copier(size)(element_at(column, begin), column.strides()[0] * size, target, stride, count);
+    item_copier(column.dtype())(element_at(column, begin), column.strides()[0] * size, target,
+                                stride, count);
     target += size;
   }
 }

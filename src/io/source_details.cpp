@@ -33,16 +33,14 @@ void list_ply_parts(const PlyElement& element, std::vector<std::string>& parts) 
 }
 
 /// Models scale an intensity by its type, which text and raw scans do not keep.
-void note_lost_intensity_type(const PointCloud& cloud, CloudFormat format, Losses& losses) {
-  using enum CloudFormat;
+void check_intensity_type(const PointCloud& cloud, const Codec& codec, WriteWarnings& warnings) {
   const Field* intensity = cloud.find("intensity");
   if (intensity == nullptr) return;
   const DType dtype = intensity->values.dtype();
-  const bool is_raw = format == kitti || format == nuscenes;
-  const bool is_text = format == csv || format == xyz || format == pts;
-  if ((dtype == DType::uint8 && (is_raw || is_text)) || (dtype == DType::uint16 && is_raw)) {
-    losses.push_back(join_text("left out that ", in_quotes(intensity->name), " is ", dtype,
-                               ", so models will scale it differently; .ply keeps that"));
+  if ((dtype == DType::uint8 && !codec.holds(Holds::uint8_intensity)) ||
+      (dtype == DType::uint16 && !codec.holds(Holds::uint16_intensity))) {
+    warnings.push_back(join_text("left out that ", in_quotes(intensity->name), " is ", dtype,
+                                 ", so models will scale it differently; .ply keeps that"));
   }
 }
 
@@ -53,23 +51,20 @@ const SourceDetails* details_in_step(const PointCloud& cloud, std::int64_t point
   return details != nullptr && details->points == points ? details : nullptr;
 }
 
-void note_lost_metadata(const PointCloud& cloud, std::int64_t points, CloudFormat format,
-                        Losses& losses) {
+WriteWarnings metadata_warnings(const PointCloud& cloud, std::int64_t points, const Codec& codec) {
   const CloudMetadata& metadata = cloud.metadata();
   std::vector<std::string> parts = metadata.omitted;
   if (const SourceDetails* details = metadata.details.get()) {
     const bool is_in_step = details_in_step(cloud, points) != nullptr;
-    if (details->las && format != CloudFormat::las && format != CloudFormat::laz) {
-      list_las_parts(*details->las, parts);
-    }
-    if (format != CloudFormat::ply || !is_in_step) {
+    if (details->las && !codec.holds(Holds::las_header)) list_las_parts(*details->las, parts);
+    if (!codec.holds(Holds::ply_elements) || !is_in_step) {
       for (const PlyElement& element : details->ply_elements) list_ply_parts(element, parts);
     }
     if (const auto& pcd = details->pcd) {
-      if ((format != CloudFormat::pcd || !is_in_step) && std::min(pcd->width, pcd->height) > 1) {
+      if ((!codec.holds(Holds::pcd_grid) || !is_in_step) && std::min(pcd->width, pcd->height) > 1) {
         parts.push_back(join_text("grid of ", pcd->width, " x ", pcd->height));
       }
-      if (format != CloudFormat::pcd && pcd->viewpoint != PcdDetails::usual_viewpoint) {
+      if (!codec.holds(Holds::pcd_grid) && pcd->viewpoint != PcdDetails::usual_viewpoint) {
         parts.emplace_back("viewpoint");
       }
     }
@@ -79,11 +74,14 @@ void note_lost_metadata(const PointCloud& cloud, std::int64_t points, CloudForma
       (is_not_metres(metadata.horizontal_unit) || is_not_metres(metadata.vertical_unit))) {
     parts.emplace_back("units, which are not metres");
   }
-  for (const std::string& part : parts) losses.push_back("left out the input's " + part);
-  note_lost_intensity_type(cloud, format, losses);
-  if (!metadata.comments.empty() && format != CloudFormat::ply && format != CloudFormat::pcd) {
-    losses.emplace_back("left out the comments, which only PLY and PCD hold");
+  WriteWarnings warnings;
+  for (const std::string& part : parts) warnings.push_back("left out the input's " + part);
+  check_intensity_type(cloud, codec, warnings);
+  if (!metadata.comments.empty() && !codec.holds(Holds::comments)) {
+    const auto name = [](const Codec& row) { return row.holds(Holds::comments) ? row.name : ""; };
+    warnings.push_back("left out the comments, which only " + list_formats(name, "and") + " hold");
   }
+  return warnings;
 }
 
 }  // namespace pumice::detail

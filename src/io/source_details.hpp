@@ -31,8 +31,7 @@ struct SourceDetails {
 /// The cloud's details, unless it has none or they are for another number of points.
 const SourceDetails* details_in_step(const PointCloud& cloud, std::int64_t points);
 
-/// Notes each part of the metadata that `format` will not keep.
-void note_lost_metadata(const PointCloud& cloud, std::int64_t points, CloudFormat format,
-                        Losses& losses);
+/// A warning for each part of the metadata that the format will not keep.
+WriteWarnings metadata_warnings(const PointCloud& cloud, std::int64_t points, const Codec& codec);
 
 }  // namespace pumice::detail

@@ -1,45 +1,17 @@
 #include "io/text.hpp"
 
-#include <array>
+#include <utf8.h>
 
 namespace pumice::detail {
 
 std::size_t utf8_length(std::string_view text) {
-  const auto byte = [&](std::size_t i) {
-    return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U;
-  };
-  const unsigned lead = byte(0);
-  if (lead < 0x80) return text.empty() ? 0 : 1;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  // These leads allow fewer second bytes, which rules out overlong forms and surrogates.
-  if ((lead == 0xe0 && byte(1) < 0xa0) || (lead == 0xed && byte(1) > 0x9f) ||
-      (lead == 0xf0 && byte(1) < 0x90) || (lead == 0xf4 && byte(1) > 0x8f)) {
-    return 0;
-  }
-  const std::size_t length = 2 + (lead >= 0xe0) + (lead >= 0xf0);
-  for (std::size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xc0) != 0x80) return 0;
-  }
-  return length;
+  const std::string_view start = text.substr(0, 4);
+  const char* end = start.data();
+  if (!start.empty() && utf8::find_invalid(start) != 0) utf8::unchecked::next(end);
+  return end - start.data();
 }
 
-void append_utf8(std::string& text, std::uint32_t code) {
-  constexpr std::array<unsigned, 4> leads{0x00, 0xc0, 0xe0, 0xf0};
-  const int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  text += static_cast<char>(leads[tail] | code >> (6 * tail));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
-std::string as_utf8(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const std::size_t length = utf8_length(text);
-    if (length == 0) append_utf8(result, static_cast<unsigned char>(text[0]));
-    result += text.substr(0, length);
-    text.remove_prefix(length > 0 ? length : 1);
-  }
-  return result;
-}
+std::string as_utf8(std::string_view text) { return utf8::replace_invalid(text); }
 
 std::string escaped_byte(char byte) {
   constexpr std::string_view digits = "0123456789abcdef";

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -19,9 +18,7 @@ std::string lower_case(std::string_view text);
 /// The length of the UTF-8 character that `text` starts with, or 0 if it is invalid.
 std::size_t utf8_length(std::string_view text);
 
-void append_utf8(std::string& text, std::uint32_t code);
-
-/// Takes each byte that is not part of a UTF-8 character as Latin-1.
+/// Replaces bytes that are not UTF-8 with U+FFFD.
 std::string as_utf8(std::string_view text);
 
 }  // namespace pumice::detail

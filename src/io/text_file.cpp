@@ -1,59 +1,39 @@
 #include "io/text_file.hpp"
 
 #include <algorithm>
+#include <ranges>
 
-#include "io/text.hpp"
+#include <utf8.h>
 
 namespace pumice::detail {
 namespace {
 
 constexpr std::size_t sample_bytes = 1024;
 
-/// DOS's end-of-file mark is not one.
-bool is_control(std::uint32_t code) {
+/// DOS's end-of-file mark, 0x1a, counts as text.
+bool is_control(unsigned char code) {
   return code < ' ' && code != '\t' && code != '\n' && code != '\r' && code != '\f' && code != 0x1a;
-}
-
-std::uint32_t utf16_unit(std::string_view bytes, std::size_t at, bool is_big_endian) {
-  const auto byte = [&](bool second) { return static_cast<unsigned char>(bytes[at + second]); };
-  return byte(!is_big_endian) << 8 | byte(is_big_endian);
-}
-
-bool is_utf16(std::string_view bytes, bool is_big_endian) {
-  const std::size_t units = std::min(bytes.size(), sample_bytes) / 2;
-  std::size_t ascii = 0;
-  for (std::size_t i = 0; i < units; ++i) {
-    const std::uint32_t unit = utf16_unit(bytes, 2 * i, is_big_endian);
-    if (is_control(unit)) return false;
-    ascii += unit < 0x7f ? 1 : 0;
-  }
-  return units >= 4 && ascii > units / 2;
-}
-
-std::string from_utf16(std::string_view bytes, bool is_big_endian) {
-  std::string text;
-  text.reserve(bytes.size() / 2);
-  for (std::size_t at = 0; at + 2 <= bytes.size(); at += 2) {
-    std::uint32_t code = utf16_unit(bytes, at, is_big_endian);
-    const std::uint32_t next =
-        at + 4 <= bytes.size() ? utf16_unit(bytes, at + 2, is_big_endian) : 0;
-    if ((code & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-      code = 0x10000 + ((code & 0x3ff) << 10 | (next & 0x3ff));
-      at += 2;
-    }
-    append_utf8(text, code);
-  }
-  return text;
 }
 
 }  // namespace
 
 std::string_view without_text_encoding(std::string_view bytes, std::string& storage) {
-  for (const bool is_big_endian : {false, true}) {
-    if (!is_utf16(bytes, is_big_endian)) continue;
-    storage = from_utf16(bytes, is_big_endian);
-    bytes = storage;
-    break;
+  storage.clear();
+  const bool is_big_endian = bytes.starts_with("\xfe\xff");
+  if (is_big_endian || bytes.starts_with("\xff\xfe")) {
+    const auto* data = reinterpret_cast<const unsigned char*>(bytes.data());
+    const auto unit = [&](std::size_t i) -> char16_t {
+      return data[2 * i + !is_big_endian] << 8 | data[2 * i + is_big_endian];
+    };
+    const auto units =
+        std::views::iota(std::size_t{0}, bytes.size() / 2) | std::views::transform(unit);
+    storage.reserve(units.size());
+    try {
+      utf8::utf16to8(units.begin(), units.end(), std::back_inserter(storage));
+      bytes = storage;
+    } catch (const utf8::exception&) {
+      storage.clear();  // It is not text: a raw scan may start with the same two bytes.
+    }
   }
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   while (bytes.starts_with(byte_order_mark)) bytes.remove_prefix(byte_order_mark.size());
@@ -61,8 +41,7 @@ std::string_view without_text_encoding(std::string_view bytes, std::string& stor
 }
 
 bool may_be_text(std::string_view bytes) {
-  return std::ranges::none_of(bytes.substr(0, sample_bytes),
-                              [](unsigned char byte) { return is_control(byte); });
+  return std::ranges::none_of(bytes.substr(0, sample_bytes), is_control);
 }
 
 bool is_surely_text(std::string_view bytes) {

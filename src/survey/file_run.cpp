@@ -19,11 +19,12 @@ CloudFormat check_outputs(const Model& model, const fs::path& input, const fs::p
                           const FileOptions& options) {
   check_takes_points(file_of(model));
   const CloudFormat format = output_format(output);
-  if (!holds_classes(format)) {
+  if (!codec_of(format).holds(Holds::any_field)) {
     fail(ErrorKind::value, "cannot write ", quoted_path(output),
-         ": that format has no place for a class; use .ply or .npy");
+         ": that format has no place for a class; use one such as .ply, or .npy for scores");
   }
-  if (format == CloudFormat::npy) {
+  const bool writes_scores = codec_of(format).holds(Holds::scores);
+  if (writes_scores) {
     protect_input(input, output, {"would hold scores and no points"});
   } else {
     check_encoding(options.encoding, format, output);
@@ -33,7 +34,7 @@ CloudFormat check_outputs(const Model& model, const fs::path& input, const fs::p
     fail(ErrorKind::value, "the output and the picture both name ", quoted_path(output),
          "; change one");
   }
-  if (model.class_names().empty() && (format != CloudFormat::npy || !options.png.empty())) {
+  if (model.class_names().empty() && (!writes_scores || !options.png.empty())) {
     fail(ErrorKind::value, "the model names no classes; write its output to a .npy file");
   }
   return format;
@@ -90,7 +91,7 @@ FileRun::FileRun(const Runner& runner, fs::path input, const fs::path& output,
   if (!options.png.empty()) picture_.emplace(options.png);
   const std::vector<std::string>& names = runner.model().class_names();
   report_.class_counts.resize(names.size());
-  if (format_ != CloudFormat::npy) report_.class_field = class_field(names, format_);
+  if (!codec_of(format_).holds(Holds::scores)) report_.class_field = class_field(names, format_);
 }
 
 FileReport FileRun::run_whole(const PointCloud& cloud) {
@@ -102,8 +103,8 @@ FileReport FileRun::run_whole(const PointCloud& cloud) {
   report_.skipped_points = prediction.skipped_points;
   note_input(cloud);
   const Tensor classes = note_scores(prediction);
-  Losses losses;
-  if (format_ == CloudFormat::npy) {
+  WriteWarnings losses;
+  if (codec_of(format_).holds(Holds::scores)) {
     write_npy(file_, prediction.scores);
   } else {
     losses = write_cloud(file_, labelled(cloud, classes), format_, options_.encoding);
@@ -140,7 +141,7 @@ void FileRun::end_stage(const char* name) {
   report_.stages.push_back({name, std::chrono::duration<double>(stage_start_ - start).count()});
 }
 
-FileReport FileRun::finish(const PointCloud& sample, const Losses& losses) {
+FileReport FileRun::finish(const PointCloud& sample, const WriteWarnings& losses) {
   protect_input(input_, file_.path(), losses);
   std::vector<std::string>& warnings = report_.warnings;
   append(warnings, sample.metadata().warnings);

@@ -30,7 +30,7 @@ void check_folders(const fs::path& input, const fs::path& output, const FolderOp
   if (!options.file.png.empty()) problem = "there can be no PNG, which shows one cloud";
   if (is_same_file(input, output)) problem = "the output must be another folder";
   if (fs::exists(output) ? !fs::is_directory(output)
-                         : output.empty() || has_cloud_extension(output)) {
+                         : output.empty() || codec_of_name(output) != nullptr) {
     problem = "the output must name a folder too, not " + quoted_path(output);
   }
   if (!problem.empty()) fail(ErrorKind::value, quoted_path(input), " is a folder, so ", problem);
@@ -40,21 +40,29 @@ std::string with_dot(const std::string& format) {
   return format.starts_with('.') ? format : "." + format;
 }
 
-void check_format(const std::string& format) {
-  if (format.empty()) return;
-  const std::optional<CloudFormat> named = format_of_name("cloud" + with_dot(format));
-  if (named && holds_classes(*named)) return;
-  fail(ErrorKind::value, "the format ", quoted_path(format),
-       named ? " has no place for a class" : " is not one that Pumice writes",
-       "; choose ply, pcd, las, laz, csv or xyz, or npy for scores");
+/// Whether a run writes points with their classes in this format.
+bool takes_classes(const Codec& codec) {
+  return codec.holds(Holds::any_field) && !codec.holds(Holds::scores);
 }
 
-/// The input's own format if that can hold a class and is no array; else PLY.
+void check_format(const std::string& format) {
+  if (format.empty()) return;
+  const Codec* named = codec_of_name(with_dot(format));
+  if (named != nullptr && named->holds(Holds::any_field)) return;
+  const auto choice = [](const Codec& row) {
+    return takes_classes(row) ? row.extensions[0].substr(1) : "";
+  };
+  fail(ErrorKind::value, "the format ", quoted_path(format),
+       named != nullptr && named->format ? " has no place for a class"
+                                         : " is not one that Pumice writes",
+       "; choose ", list_formats(choice, "or"), ", or npy for scores");
+}
+
+/// The input's own format if that takes classes; else PLY.
 std::string output_extension(const fs::path& input, const std::string& format) {
   if (!format.empty()) return with_dot(format);
-  const std::optional<CloudFormat> own = format_of_name(input);
-  const bool is_kept = own && holds_classes(*own) && own != CloudFormat::npy;
-  return is_kept ? input.extension().string() : ".ply";
+  const Codec* own = codec_of_name(input);
+  return own != nullptr && takes_classes(*own) ? input.extension().string() : ".ply";
 }
 
 /// Surveys come with such files, whose extension is also that of points as text.
@@ -78,7 +86,7 @@ void add_clouds(const fs::path& folder, std::set<fs::path>& passed, std::vector<
     const bool is_folder = entry.is_directory(ignored);
     if (is_folder && faccessat(AT_FDCWD, entry.path().c_str(), R_OK, AT_EACCESS) == 0) {
       add_clouds(entry.path(), passed, clouds);
-    } else if (is_folder || (!entry.is_other(ignored) && has_cloud_extension(entry.path()))) {
+    } else if (is_folder || (!entry.is_other(ignored) && codec_of_name(entry.path()) != nullptr)) {
       clouds.push_back(entry.path());
     }
   }
@@ -140,7 +148,7 @@ std::vector<FileOutcome> name_outputs(const fs::path& input, const fs::path& out
     files.push_back({cloud, target});
   }
   const CloudFormat first = output_format(files[0].output);
-  if (!format.empty() && first != CloudFormat::npy) {
+  if (!format.empty() && !codec_of(first).holds(Holds::scores)) {
     check_encoding(options.file.encoding, first, files[0].output);
   }
   return files;

@@ -71,7 +71,7 @@ class FileRun::Tiled {
     compute(std::move(points));
     run_.end_stage("compute");
     budget_.restart(budget_.in_use() + (shares_.tensors - budget_.in_use()) / 2);
-    const Losses losses = write_output();
+    const WriteWarnings losses = write_output();
     if (run_.picture_) draw();
     return run_.finish(sample, losses);
   }
@@ -94,8 +94,8 @@ class FileRun::Tiled {
                                   points->add(point, channels);
                                 });
       run_.note_input(piece);
-      if (run_.format_ != CloudFormat::npy) {
-        check_stream_output(run_.file_, piece, report.points, run_.options_.encoding,
+      if (!codec_of(run_.format_).holds(Holds::scores)) {
+        check_stream_output(run_.file_, piece, report.points, run_.format_, run_.options_.encoding,
                             shares_.stream);
       }
       progress("read", done / files);
@@ -170,8 +170,8 @@ class FileRun::Tiled {
     });
   }
 
-  Losses write_output() {
-    const bool wants_scores = run_.format_ == CloudFormat::npy;
+  WriteWarnings write_output() {
+    const bool wants_scores = codec_of(run_.format_).holds(Holds::scores);
     const std::int64_t points = input_.points();
     if (wants_scores) {
       run_.file_.write(

@@ -16,8 +16,9 @@
 #include <pumice/model.hpp>
 #include <pumice/views.hpp>
 
-#include "io/codecs.hpp"
+#include "io/format_table.hpp"
 #include "io/mapped_file.hpp"
+#include "io/numpy/npy_header.hpp"
 #include "io/records.hpp"
 #include "io/text.hpp"
 #include "io/text_file.hpp"
@@ -45,12 +46,12 @@ void check_texts(const PointCloud& cloud) {
   std::ranges::for_each(metadata.warnings, check_message);
 }
 
-/// Unless the writer reports a loss, the positions must come back exactly.
+/// Unless the writer gives a warning, the positions must come back exactly.
 void check_copy(const PointCloud& cloud, const char* extension, Encoding encoding) {
   const fs::path path =
       fs::temp_directory_path() / ("pumice-fuzz-" + std::to_string(getpid()) + extension);
-  const std::vector<std::string> losses = write_cloud(path, cloud, encoding);
-  std::ranges::for_each(losses, check_message);
+  const std::vector<std::string> warnings = write_cloud(path, cloud, encoding);
+  std::ranges::for_each(warnings, check_message);
   PointCloud copy;
   try {
     copy = read_cloud(path);
@@ -58,7 +59,7 @@ void check_copy(const PointCloud& cloud, const char* extension, Encoding encodin
     broken("what was written reads back", error.what());
   }
   fs::remove(path);
-  if (!losses.empty()) return;
+  if (!warnings.empty()) return;
   if (copy.size() != cloud.size()) broken("every point is kept", extension);
   const bool is_quantized = std::string_view(extension).starts_with(".la");
   for (const char* axis : {"x", "y", "z"}) {
@@ -146,17 +147,17 @@ ReadOptions options_for(std::string_view bytes) {
 
 void ply(std::string_view bytes) {
   if (!detail::is_ply(bytes)) return;
-  check_parser(bytes, [&](auto* pieces) { return detail::parse_ply(bytes, pieces); });
+  check_parser(bytes, [&](auto* pieces) { return detail::parse_ply(bytes, {}, pieces); });
 }
 
 void pcd(std::string_view bytes) {
   if (!detail::is_pcd(bytes)) return;
-  check_parser(bytes, [&](auto* pieces) { return detail::parse_pcd(bytes, pieces); });
+  check_parser(bytes, [&](auto* pieces) { return detail::parse_pcd(bytes, {}, pieces); });
 }
 
 void las(std::string_view bytes) {
   if (!detail::is_las(bytes)) return;
-  check_parser(bytes, [&](auto* pieces) { return detail::parse_las(bytes, pieces); });
+  check_parser(bytes, [&](auto* pieces) { return detail::parse_las(bytes, {}, pieces); });
 }
 
 void table(std::string_view bytes) {
@@ -170,16 +171,14 @@ void table(std::string_view bytes) {
 void numpy(std::string_view bytes) {
   if (bytes.ends_with('T')) detail::parse_npy_array(bytes).contiguous();
   check_parser(bytes, [&](auto* pieces) {
-    return detail::is_zip(bytes) ? detail::parse_npz(bytes, options_for(bytes))
+    return detail::is_zip(bytes) ? detail::parse_npz(bytes, options_for(bytes), pieces)
                                  : detail::parse_npy_cloud(bytes, options_for(bytes), pieces);
   });
 }
 
 void scan(std::string_view bytes) {
-  const CloudFormat named = bytes.size() % 5 == 0 ? CloudFormat::nuscenes : CloudFormat::kitti;
-  check_parser(bytes, [&](auto* pieces) {
-    return detail::parse_raw_scan(bytes, named, options_for(bytes), pieces);
-  });
+  const auto parse = bytes.size() % 5 == 0 ? detail::parse_raw_scan<5> : detail::parse_raw_scan<4>;
+  check_parser(bytes, [&](auto* pieces) { return parse(bytes, options_for(bytes), pieces); });
 }
 
 void model(std::string_view bytes) {

@@ -37,11 +37,11 @@ enum class Encoding : std::uint8_t {
   compressed,  ///< PCD only.
 };
 
-/// Settles what a file leaves open.
+/// How to read a file that does not describe itself.
 struct ReadOptions {
   /// A name for each column of a text file, a plain array or a raw scan. "_" skips a column.
   std::vector<std::string> columns{};
-  /// What parts the values in a text file. A space stands for any run of blanks; 0 detects it.
+  /// The column separator in a text file. A space stands for any run of blanks; 0 detects it.
   char delimiter = 0;
   /// The decimal mark in a text file: a point, a comma, or 0 to detect it.
   char decimal = 0;
@@ -76,6 +76,8 @@ namespace detail {
 
 /// Takes the enumerators' names.
 PUMICE_API Encoding parse_encoding(std::string_view name);
+/// Lists those names, each with the formats that take it.
+PUMICE_API std::string describe_encodings();
 
 }  // namespace detail
 }  // namespace pumice

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/fail.hpp"
-#include "io/codecs.hpp"
+#include "io/format_table.hpp"
 #include "io/records.hpp"
 
 namespace pumice::detail {

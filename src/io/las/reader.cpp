@@ -3,7 +3,7 @@
 
 #include "core/integer_math.hpp"
 #include "core/threads.hpp"
-#include "io/codecs.hpp"
+#include "io/format_table.hpp"
 #include "io/las/layout.hpp"
 #include "io/las/laz.hpp"
 #include "io/records.hpp"
@@ -179,7 +179,7 @@ PointCloud read_compressed_points(const LazStream& laz, const LasHeader& header,
 
 }  // namespace
 
-PointCloud parse_las(std::string_view bytes, Pieces* pieces) {
+PointCloud parse_las(std::string_view bytes, const ReadOptions& /*options*/, Pieces* pieces) {
   LasFile file = parse_las_file(bytes, pieces);
   LasHeader& header = file.header;
   PointCloud cloud =

@@ -30,7 +30,7 @@ class RecordPlan {
       : cloud_(cloud),
         choices_(choices),
         header_(records.header),
-        losses_(records.losses),
+        warnings_(records.warnings),
         columns_(records.columns),
         summary_(records.summary),
         unplaced_rows_(rows_without_position(cloud)) {
@@ -58,7 +58,7 @@ class RecordPlan {
       }
       AxisCoder& coder = choices_.axes[axis];
       const Tensor stored = coder.encode(field->values);
-      coder.note_losses(field->name, losses_);
+      coder.add_warnings(field->name, warnings_);
       header_.scale[axis] = coder.scaling().scale;
       header_.offset[axis] = coder.scaling().offset;
       columns_.push_back(stored);
@@ -182,9 +182,9 @@ class RecordPlan {
     if (dtype == DType::float16 || dtype == DType::bfloat16) dtype = DType::float32;
     const std::string name = extra_name(field.name);
     if (name != field.name) {
-      losses_.push_back(join_text("moved ", in_quotes(field.name), " to the extra field ",
-                                  in_quotes(name),
-                                  ", since LAS cannot hold it under its own name"));
+      warnings_.push_back(join_text("moved ", in_quotes(field.name), " to the extra field ",
+                                    in_quotes(name),
+                                    ", since LAS cannot hold it under its own name"));
     }
     columns_.push_back(field.values.astype(dtype));
     descriptors_ += extra_descriptor(name, dtype);
@@ -192,11 +192,11 @@ class RecordPlan {
 
   void finish() {
     if (!stretched_.empty()) {
-      losses_.push_back("scaled " + list_names(stretched_) + " to LAS's range of 0 to 65535");
+      warnings_.push_back("scaled " + list_names(stretched_) + " to LAS's range of 0 to 65535");
     }
     if (!left_out_.empty()) {
-      losses_.push_back("left out " + list_names(left_out_) +
-                        ": LAS holds 341 extra fields at most");
+      warnings_.push_back("left out " + list_names(left_out_) +
+                          ": LAS holds 341 extra fields at most");
     }
     header_.points = cloud_.size();
     header_.record_bytes = 0;
@@ -215,7 +215,7 @@ class RecordPlan {
   const PointCloud& cloud_;
   LasChoices& choices_;
   LasHeader& header_;
-  Losses& losses_;
+  WriteWarnings& warnings_;
   std::vector<Tensor>& columns_;
   LasSummary& summary_;
   std::vector<std::int64_t> unplaced_rows_;

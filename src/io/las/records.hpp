@@ -26,7 +26,7 @@ struct LasRecords {
   std::vector<Tensor> columns{};
   /// These are marked as withheld.
   std::int64_t points_without_position = 0;
-  Losses losses{};
+  WriteWarnings warnings{};
 };
 
 LasRecords make_las_records(const PointCloud& cloud, bool compress, LasChoices& choices);

@@ -148,14 +148,14 @@ Tensor AxisCoder::encode(const Tensor& values) {
   return result;
 }
 
-void AxisCoder::note_losses(std::string_view name, Losses& losses) const {
+void AxisCoder::add_warnings(std::string_view name, WriteWarnings& warnings) const {
   if (given_ && !keeps_given_) {
-    losses.push_back("changed the scale and offset of " + in_quotes(name) +
-                     ", which did not reach the points");
+    warnings.push_back("changed the scale and offset of " + in_quotes(name) +
+                       ", which did not reach the points");
   }
   if (has_rounded_) {
-    losses.push_back(join_text("rounded ", in_quotes(name), " to steps of ", scaling_.scale,
-                               ", since LAS stores integers"));
+    warnings.push_back(join_text("rounded ", in_quotes(name), " to steps of ", scaling_.scale,
+                                 ", since LAS stores integers"));
   }
 }
 

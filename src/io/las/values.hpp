@@ -27,7 +27,7 @@ class AxisCoder {
   int revision() const { return revision_; }
   /// Forgets what was rounded, for a new pass over the values.
   void restart() { has_rounded_ = false; }
-  void note_losses(std::string_view name, Losses& losses) const;
+  void add_warnings(std::string_view name, WriteWarnings& warnings) const;
 
  private:
   void adapt(std::span<const double> values, DType dtype);

@@ -2,6 +2,7 @@
 #include <sstream>
 
 #include "io/file.hpp"
+#include "io/format_table.hpp"
 #include "io/las/laz.hpp"
 #include "io/las/records.hpp"
 #include "io/records.hpp"
@@ -24,13 +25,15 @@ void for_each_batch(const LasRecords& records, const Sink& sink) {
   }
 }
 
-void add_losses(const Losses& own, std::int64_t points_without_position, Losses& losses) {
+void add_warnings(const WriteWarnings& own, std::int64_t points_without_position,
+                  WriteWarnings& warnings) {
   if (points_without_position > 0) {
-    losses.push_back(join_text("marked ", points_without_position,
-                               " point(s) as withheld and put stand-ins for their coordinates that "
-                               "are not finite, which LAS cannot hold"));
+    warnings.push_back(
+        join_text("marked ", points_without_position,
+                  " point(s) as withheld and put stand-ins for their coordinates that "
+                  "are not finite, which LAS cannot hold"));
   }
-  losses.insert(losses.end(), own.begin(), own.end());
+  warnings.insert(warnings.end(), own.begin(), own.end());
 }
 
 /// Lets an ostream write to a spill file. LASzip would lose an exception, so `finish` throws it.
@@ -102,10 +105,10 @@ class Draft {
     }
     header_.points += records.header.points;
     points_without_position_ += records.points_without_position;
-    losses_ = records.losses;
+    warnings_ = records.warnings;
   }
 
-  void finish(OutputFile& file, Losses& losses) {
+  void finish(OutputFile& file, WriteWarnings& warnings) {
     if (laz_) laz_->finish();
     buffer_.finish();
     const std::int64_t start = laz_ ? std::ssize(las_front(header_, summary_, 0)) : 0;
@@ -117,14 +120,14 @@ class Draft {
       file.write(bytes);
     }
     file.write(las_back(header_));
-    add_losses(losses_, points_without_position_, losses);
+    add_warnings(warnings_, points_without_position_, warnings);
   }
 
  private:
   LasHeader header_;
   LasSummary summary_;
   std::int64_t points_without_position_ = 0;
-  Losses losses_;
+  WriteWarnings warnings_;
   SpillFile spill_;
   SpillBuffer buffer_{spill_};
   std::ostream stream_{&buffer_};
@@ -145,41 +148,40 @@ void write_compressed(OutputFile& file, LasRecords& records) {
 
 }  // namespace
 
-void write_las(OutputFile& file, const PointCloud& cloud, bool compress, Losses& losses) {
+void write_las(const PointCloud& cloud, CloudOutput& output) {
+  OutputFile& file = output.file;
   LasChoices choices;
-  LasRecords records = make_las_records(cloud, compress, choices);
+  LasRecords records = make_las_records(cloud, output.codec.is_compressed, choices);
   const LasHeader& header = records.header;
-  if (compress) {
+  if (output.codec.is_compressed) {
     write_compressed(file, records);
   } else {
     file.write(las_front(header, records.summary, header.points * header.record_bytes));
     write_records(file, records.columns);
   }
   file.write(las_back(header));
-  add_losses(records.losses, records.points_without_position, losses);
+  add_warnings(records.warnings, records.points_without_position, output.warnings);
 }
 
-void write_las_stream(OutputFile& file, const PiecewiseCloud& cloud, CloudFormat format,
-                      Losses& losses) {
+void write_las_stream(const PiecewiseCloud& cloud, CloudOutput& output) {
   LasChoices choices;
   std::optional<Draft> draft;
-  // A piece that changes the choices spoils the pass. For a cloud from LAS, none does.
+  // Writing starts again if a piece changes a choice, such as a scale. With LAS input, none does.
   while (!draft) {
     std::optional<std::int64_t> revision;
     for (AxisCoder& axis : choices.axes) axis.restart();
     cloud.for_each([&](const PointCloud& piece) {
-      const LasRecords records = make_las_records(piece, format == CloudFormat::laz, choices);
+      const LasRecords records = make_las_records(piece, output.codec.is_compressed, choices);
       if (!revision) {
         revision = choices.revision();
-        draft.emplace(records.header, spill_folder_for(file.path()));
-        losses.clear();
-        note_lost_metadata(piece, cloud.points, format, losses);
+        draft.emplace(records.header, spill_folder_for(output.file.path()));
+        output.warnings = metadata_warnings(piece, cloud.points, output.codec);
       }
       if (choices.revision() != revision) draft.reset();
       if (draft) draft->add(records);
     });
   }
-  draft->finish(file, losses);
+  draft->finish(output.file, output.warnings);
 }
 
 }  // namespace pumice::detail

@@ -4,9 +4,9 @@
 
 #include <pumice/views.hpp>
 
-#include "io/codecs.hpp"
 #include "io/fields.hpp"
 #include "io/file.hpp"
+#include "io/format_table.hpp"
 #include "io/numpy/npy_header.hpp"
 #include "io/numpy/python_literal.hpp"
 #include "io/text.hpp"
@@ -142,22 +142,22 @@ PointCloud parse_npy_cloud(std::string_view bytes, const ReadOptions& options, P
 
 Tensor parse_npy_array(std::string_view bytes) { return load_plain(parse_npy_header(bytes)); }
 
-void write_npy_cloud(OutputFile& file, const PointCloud& cloud) {
+void write_npy_cloud(const PointCloud& cloud, CloudOutput& output) {
   std::vector<Tensor> columns;
   std::string members;
   for (const Field& field : cloud.fields()) {
     if (as_utf8(field.name).size() > longest_npy_name) {
-      fail_to_write(file.path(), "the name ", in_quotes(field.name), " has more than ",
+      fail_to_write(output.file.path(), "the name ", in_quotes(field.name), " has more than ",
                     longest_npy_name, " bytes; shorten it, or write .ply");
     }
     columns.push_back(in_numpy_dtype(field.values));
     members += join_text("(", python_string(field.name), ", ",
                          npy_description(columns.back().dtype()), "), ");
   }
-  file.write(fits_plain_array(cloud) ? npy_header(npy_description(columns[0].dtype()),
-                                                  {cloud.size(), std::ssize(columns)})
-                                     : npy_header("[" + members + "]", {cloud.size()}));
-  write_records(file, columns);
+  output.file.write(fits_plain_array(cloud) ? npy_header(npy_description(columns[0].dtype()),
+                                                         {cloud.size(), std::ssize(columns)})
+                                            : npy_header("[" + members + "]", {cloud.size()}));
+  write_records(output.file, columns);
 }
 
 }  // namespace detail

@@ -7,8 +7,8 @@
 
 #include "core/fail.hpp"
 #include "core/integer_math.hpp"
-#include "io/codecs.hpp"
 #include "io/fields.hpp"
+#include "io/format_table.hpp"
 #include "io/numpy/python_literal.hpp"
 #include "io/text.hpp"
 

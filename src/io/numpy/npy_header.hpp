@@ -51,4 +51,7 @@ std::string npy_header(std::string_view description, const Shape& shape);
 /// The Python literal of any dtype but bfloat16, such as `'<f4'`.
 std::string npy_description(DType dtype);
 
+/// Reads the array of a whole .npy file. The result may have any strides.
+Tensor parse_npy_array(std::string_view bytes);
+
 }  // namespace pumice::detail

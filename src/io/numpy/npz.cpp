@@ -1,13 +1,12 @@
 // One array of a .npz archive holds the points; the others with as many rows add fields.
 
 #include <algorithm>
-#include <array>
 
 #include <pumice/views.hpp>
 
 #include "core/fail.hpp"
-#include "io/codecs.hpp"
 #include "io/fields.hpp"
+#include "io/format_table.hpp"
 #include "io/numpy/npy_header.hpp"
 #include "io/numpy/zip.hpp"
 #include "io/text.hpp"
@@ -88,7 +87,10 @@ std::vector<std::string> field_names(const Array& array) {
 
 }  // namespace
 
-PointCloud parse_npz(std::string_view bytes, const ReadOptions& options) {
+PointCloud parse_npz(std::string_view bytes, const ReadOptions& options, Pieces* pieces) {
+  auto unpacked_bytes = static_cast<double>(bytes.size());
+  for (const ZipMember& member : list_zip(bytes)) unpacked_bytes += member.size;
+  if (pieces != nullptr) pieces->require(unpacked_bytes, "an .npz archive");
   CloudMetadata metadata{.format = "NumPy archive"};
   const std::vector<Array> arrays = list_arrays(bytes, metadata);
   const Array* points = find_points(arrays);
@@ -96,7 +98,7 @@ PointCloud parse_npz(std::string_view bytes, const ReadOptions& options) {
     fail(ErrorKind::file, "it names its own fields; leave out the option 'columns'");
   }
   PointCloud cloud =
-      points != nullptr ? parse_npy_cloud(unzip(points->member), options) : PointCloud();
+      points != nullptr ? parse_npy_cloud(unzip(points->member), options, nullptr) : PointCloud();
   std::int64_t rows = cloud.size();
   for (const Array& array : arrays) {
     if (points == nullptr && is_one_of(array.name, {"x"}) && !array.shape.empty()) {

@@ -4,6 +4,8 @@
 #include <charconv>
 #include <cstdio>
 
+#include <utf8.h>
+
 #include "core/fail.hpp"
 #include "io/text.hpp"
 
@@ -91,11 +93,11 @@ class Parser {
       if (character == '\\') {
         const std::uint32_t code = escape();
         if (code > 0x10ffff) fail_here();
-        append_utf8(result.string, code);
+        utf8::unchecked::append(code, std::back_inserter(result.string));
       } else if (is_utf8_) {
         result.string += character;
       } else {
-        append_utf8(result.string, static_cast<unsigned char>(character));
+        utf8::append(static_cast<unsigned char>(character), result.string);
       }
     }
     result.string = as_utf8(result.string);
@@ -114,13 +116,7 @@ PythonLiteral parse_python_literal(std::string_view text, bool is_utf8) {
 
 std::string python_string(std::string_view text) {
   std::string result = "'";
-  while (!text.empty()) {
-    const std::size_t length = utf8_length(text);
-    std::uint32_t code = static_cast<unsigned char>(text[0]);
-    if (length > 1) code &= 0x7fU >> length;
-    for (std::size_t i = 1; i < length; ++i) code = code << 6 | (text[i] & 0x3f);
-    text.remove_prefix(length > 0 ? length : 1);
-
+  for (const std::uint32_t code : utf8::utf8to32(as_utf8(text))) {
     if (code >= ' ' && code <= '~' && code != '\'' && code != '\\') {
       result += static_cast<char>(code);
     } else {

@@ -21,10 +21,10 @@ struct PythonLiteral {
   std::vector<PythonLiteral> items;
 };
 
-/// `text` is UTF-8, or else Latin-1.
+/// `text` is UTF-8 in version 3 of .npy, and Latin-1 in earlier versions.
 PythonLiteral parse_python_literal(std::string_view text, bool is_utf8);
 
-/// A string literal in ASCII. Bytes that are not UTF-8 are taken as Latin-1.
+/// A string literal in ASCII. Bytes that are not UTF-8 become U+FFFD.
 std::string python_string(std::string_view text);
 
 }  // namespace pumice::detail

@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "core/fail.hpp"
-#include "io/codecs.hpp"
 #include "io/fields.hpp"
+#include "io/format_table.hpp"
 #include "io/records.hpp"
 #include "io/text.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <liblzf/lzf.h>
 
-#include "io/codecs.hpp"
 #include "io/fields.hpp"
+#include "io/format_table.hpp"
 #include "io/header_text.hpp"
 #include "io/lines.hpp"
 #include "io/numbers.hpp"
@@ -72,8 +72,8 @@ std::vector<PcdField> parse_fields(std::map<std::string, Words>& entries) {
   std::vector<PcdField> fields;
   std::int64_t values = 0;
   for (std::size_t i = 0; i < names.size(); ++i) {
-    fields.push_back(
-        {as_utf8(names[i]), parse_type(types[i], sizes[i]), parse_count(counts[i], "COUNT")});
+    fields.push_back({decode_name(names[i], fields), parse_type(types[i], sizes[i]),
+                      parse_count(counts[i], "COUNT")});
     check_field_count(fields.back().count);
     check_field_count(values += fields.back().count);
   }
@@ -284,7 +284,7 @@ bool is_pcd(std::string_view bytes) {
   return keyword == "fields";
 }
 
-PointCloud parse_pcd(std::string_view bytes, Pieces* pieces) {
+PointCloud parse_pcd(std::string_view bytes, const ReadOptions& /*options*/, Pieces* pieces) {
   Lines lines(bytes);
   PcdHeader header = parse_header(lines);
   const std::string& encoding = header.encoding;

@@ -2,8 +2,8 @@
 
 #include <liblzf/lzf.h>
 
-#include "io/codecs.hpp"
 #include "io/file.hpp"
+#include "io/format_table.hpp"
 #include "io/header_text.hpp"
 #include "io/records.hpp"
 #include "io/source_details.hpp"
@@ -53,8 +53,8 @@ void pack_colors(std::vector<Group>& groups, Encoding encoding) {
 
 /// Joins the columns that were one field in the input, if they are all still in a row.
 std::vector<Group> group_fields(const PointCloud& cloud, const PcdDetails& details,
-                                Losses& losses) {
-  const std::vector<std::string> names = header_names(cloud, pcd_word, "PCD", losses);
+                                WriteWarnings& warnings) {
+  const std::vector<std::string> names = header_names(cloud, pcd_word, "PCD", warnings);
   const std::vector<Field>& fields = cloud.fields();
   std::vector<Group> groups;
   for (std::size_t first = 0; first < fields.size(); first += groups.back().columns.size()) {
@@ -113,27 +113,27 @@ void write_compressed(OutputFile& file, const std::vector<Group>& groups, std::i
 
 }  // namespace
 
-void write_pcd(OutputFile& file, const PointCloud& cloud, Encoding encoding, const Portion& portion,
-               Losses& losses) {
+void write_pcd(const PointCloud& cloud, CloudOutput& output) {
+  auto& [file, codec, encoding, total_points, written_points, warnings] = output;
   const SourceDetails* source = cloud.metadata().details.get();
   const bool is_from_pcd = source != nullptr && source->pcd;
   PcdDetails details = is_from_pcd ? *source->pcd : PcdDetails();
-  if (!is_from_pcd || details_in_step(cloud, portion.points) == nullptr) {
-    details.width = portion.points;
+  if (!is_from_pcd || details_in_step(cloud, total_points) == nullptr) {
+    details.width = total_points;
     details.height = 1;
   }
-  std::vector<Group> groups = group_fields(cloud, details, losses);
+  std::vector<Group> groups = group_fields(cloud, details, warnings);
   pack_colors(groups, encoding);
 
   const char* data = encoding == Encoding::ascii        ? "ascii"
                      : encoding == Encoding::compressed ? "binary_compressed"
                                                         : "binary";
-  const std::string header =
-      join_text("# .PCD v0.7 - Point Cloud Data file format\n", comment_lines(cloud, "# ", losses),
-                "VERSION 0.7\n", field_lines(groups), "WIDTH ", std::to_string(details.width),
-                "\nHEIGHT ", std::to_string(details.height), "\nVIEWPOINT ", details.viewpoint,
-                "\nPOINTS ", std::to_string(portion.points), "\nDATA ", data, "\n");
-  if (portion.is_first) file.write(header);
+  const std::string header = join_text(
+      "# .PCD v0.7 - Point Cloud Data file format\n", comment_lines(cloud, "# ", warnings),
+      "VERSION 0.7\n", field_lines(groups), "WIDTH ", std::to_string(details.width), "\nHEIGHT ",
+      std::to_string(details.height), "\nVIEWPOINT ", details.viewpoint, "\nPOINTS ",
+      std::to_string(total_points), "\nDATA ", data, "\n");
+  if (written_points == 0) file.write(header);
   if (encoding == Encoding::compressed) {
     write_compressed(file, groups, cloud.size());
     return;

@@ -3,8 +3,8 @@
 #include <array>
 #include <utility>
 
-#include "io/codecs.hpp"
 #include "io/fields.hpp"
+#include "io/format_table.hpp"
 #include "io/header_text.hpp"
 #include "io/numbers.hpp"
 #include "io/text.hpp"
@@ -36,11 +36,11 @@ DType parse_type(const Lines& lines, std::string_view word) {
                   "; expected char, uchar, short, ushort, int, uint, float or double");
 }
 
-PlyEncoding parse_encoding(Lines& lines) {
+Encoding parse_format_line(Lines& lines) {
   const std::string name = lower_case(lines.word());
-  if (name == "ascii") return PlyEncoding::ascii;
-  if (name == "binary_little_endian") return PlyEncoding::little_endian;
-  if (name == "binary_big_endian") return PlyEncoding::big_endian;
+  if (name == "ascii") return Encoding::ascii;
+  if (name == "binary_little_endian") return Encoding::binary;
+  if (name == "binary_big_endian") return Encoding::big_endian;
   lines.fail_here("unknown format ", in_quotes(name),
                   "; expected ascii, binary_little_endian or binary_big_endian");
 }
@@ -55,7 +55,7 @@ PlyElement parse_element(Lines& lines) {
   return element;
 }
 
-PlyProperty parse_property(Lines& lines) {
+PlyProperty parse_property(Lines& lines, const PlyElement& element) {
   PlyProperty property;
   std::string_view type = lines.word();
   if (lower_case(type) == "list") {
@@ -67,7 +67,7 @@ PlyProperty parse_property(Lines& lines) {
   }
   property.dtype = parse_type(lines, type);
   // Some writers leave spaces in names.
-  property.name = as_utf8(lines.line());
+  property.name = decode_name(lines.line(), element.properties);
   if (property.name.empty()) lines.fail_here("the property has no name");
   return property;
 }
@@ -96,7 +96,7 @@ PlyHeader parse_ply_header(Lines& lines) {
     }
     if (lines.rest().empty()) break;
     if (keyword == "format") {
-      header.encoding = parse_encoding(lines);
+      header.encoding = parse_format_line(lines);
       has_format = true;
     } else if (keyword == "comment" || keyword == "obj_info") {
       header.comments.push_back(as_utf8(lines.line()));
@@ -104,7 +104,7 @@ PlyHeader parse_ply_header(Lines& lines) {
       header.elements.push_back(parse_element(lines));
     } else if (keyword == "property") {
       if (header.elements.empty()) lines.fail_here("a property comes before any element");
-      header.elements.back().properties.push_back(parse_property(lines));
+      header.elements.back().properties.push_back(parse_property(lines, header.elements.back()));
       check_field_count(std::ssize(header.elements.back().properties));
     } else {
       lines.fail_here("found ", in_quotes(word),

@@ -6,13 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include <pumice/dtype.hpp>
+#include <pumice/io/formats.hpp>
 
 #include "io/lines.hpp"
 
 namespace pumice::detail {
-
-enum class PlyEncoding : std::uint8_t { ascii, little_endian, big_endian };
 
 struct PlyProperty {
   std::string name;
@@ -30,7 +28,7 @@ struct PlyElement {
 };
 
 struct PlyHeader {
-  PlyEncoding encoding = PlyEncoding::ascii;
+  Encoding encoding = Encoding::ascii;
   std::vector<std::string> comments;
   std::vector<PlyElement> elements;
 };

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "io/codecs.hpp"
+#include "io/format_table.hpp"
 #include "io/numbers.hpp"
 #include "io/ply/header.hpp"
 #include "io/records.hpp"
@@ -258,11 +258,11 @@ PointCloud read_body(PlyHeader& header, Body body, Pieces* pieces) {
 
 }  // namespace
 
-PointCloud parse_ply(std::string_view bytes, Pieces* pieces) {
+PointCloud parse_ply(std::string_view bytes, const ReadOptions& /*options*/, Pieces* pieces) {
   Lines lines(bytes);
   PlyHeader header = parse_ply_header(lines);
-  if (header.encoding == PlyEncoding::ascii) return read_body(header, AsciiBody(lines), pieces);
-  return read_body(header, BinaryBody(lines.rest(), header.encoding == PlyEncoding::big_endian),
+  if (header.encoding == Encoding::ascii) return read_body(header, AsciiBody(lines), pieces);
+  return read_body(header, BinaryBody(lines.rest(), header.encoding == Encoding::big_endian),
                    pieces);
 }
 

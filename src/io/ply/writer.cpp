@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <map>
 
-#include "io/codecs.hpp"
+#include "io/fields.hpp"
+#include "io/format_table.hpp"
 #include "io/header_text.hpp"
 #include "io/numbers.hpp"
 #include "io/records.hpp"
@@ -10,20 +12,28 @@
 namespace pumice::detail {
 namespace {
 
+/// PLY has no 64-bit integers. The first of these types that keeps every value replaces them.
+constexpr std::array substitutes{DType::int32, DType::uint32, DType::float64};
+
+std::string rounding_warning(const Field& field, double change) {
+  return join_text("rounded ", in_quotes(field.name), " to float64, by up to ", change,
+                   ", since PLY has no ", field.values.dtype(), "; .npy keeps it");
+}
+
 /// The field in a standard PLY type: one that keeps every value, if there is one.
-Tensor property_values(const Field& field, Losses& losses) {
+Tensor property_values(const Field& field, WriteWarnings& warnings) {
   const DType dtype = field.values.dtype();
   if (!ply_type_name(dtype).empty()) return field.values;
   if (dtype == DType::bool_) return field.values.astype(DType::uint8);
   if (is_floating(dtype)) return field.values.astype(DType::float32);
   Tensor values;
   double change = 0;
-  for (const DType candidate : {DType::int32, DType::uint32, DType::float64}) {
+  for (const DType candidate : substitutes) {
     values = field.values.astype(candidate);
     change = largest_change(field.values, values);
     if (change == 0) return values;
   }
-  losses.push_back(ply_rounding_loss(field, change));
+  warnings.push_back(rounding_warning(field, change));
   return values;
 }
 
@@ -88,17 +98,12 @@ std::string property_lines(const PlyElement& element) {
 
 }  // namespace
 
-std::string ply_rounding_loss(const Field& field, double change) {
-  return join_text("rounded ", in_quotes(field.name), " to float64, by up to ", change,
-                   ", since PLY has no ", field.values.dtype(), "; .npy keeps it");
-}
-
-void write_ply(OutputFile& file, const PointCloud& cloud, Encoding encoding, const Portion& portion,
-               Losses& losses) {
+void write_ply(const PointCloud& cloud, CloudOutput& output) {
+  auto& [file, codec, encoding, total_points, written_points, warnings] = output;
   const PlyElement plain_vertices{"vertex", cloud.size(), {}, {}};
   const PlyElement* vertices = &plain_vertices;
   std::vector<const PlyElement*> others;
-  if (const SourceDetails* details = details_in_step(cloud, portion.points)) {
+  if (const SourceDetails* details = details_in_step(cloud, total_points)) {
     for (const PlyElement& element : details->ply_elements) {
       if (is_vertex(element)) {
         vertices = &element;
@@ -112,12 +117,12 @@ void write_ply(OutputFile& file, const PointCloud& cloud, Encoding encoding, con
                                  encoding == Encoding::ascii        ? "ascii"
                                  : encoding == Encoding::big_endian ? "binary_big_endian"
                                                                     : "binary_little_endian",
-                                 " 1.0\n", comment_lines(cloud, "comment ", losses));
-  header += "element vertex " + std::to_string(portion.points) + "\n";
-  const std::vector<std::string> names = header_names(cloud, header_word, "PLY", losses);
+                                 " 1.0\n", comment_lines(cloud, "comment ", warnings));
+  header += "element vertex " + std::to_string(total_points) + "\n";
+  const std::vector<std::string> names = header_names(cloud, header_word, "PLY", warnings);
   std::vector<Tensor> columns;
   for (std::size_t i = 0; i < names.size(); ++i) {
-    columns.push_back(property_values(cloud.fields()[i], losses));
+    columns.push_back(property_values(cloud.fields()[i], warnings));
     header += join_text("property ", type_name(columns[i].dtype()), " ", names[i], "\n");
   }
   header += property_lines(*vertices);
@@ -125,7 +130,7 @@ void write_ply(OutputFile& file, const PointCloud& cloud, Encoding encoding, con
     header += "element " + header_word(element->name) + " " + std::to_string(element->count) + "\n";
     header += property_lines(*element);
   }
-  if (portion.is_first) file.write(header + "end_header\n");
+  if (written_points == 0) file.write(header + "end_header\n");
 
   RowWriter rows(file, encoding);
   if (encoding == Encoding::binary && vertices->properties.empty()) {
@@ -133,8 +138,38 @@ void write_ply(OutputFile& file, const PointCloud& cloud, Encoding encoding, con
   } else {
     rows.write(columns, *vertices);
   }
-  if (!portion.is_last) return;
+  if (written_points + cloud.size() < total_points) return;
   for (const PlyElement* element : others) rows.write({}, *element);
+}
+
+void write_ply_stream(const PiecewiseCloud& cloud, CloudOutput& output) {
+  // For each 64-bit integer field, the most that each substitute changes a value. That depends on
+  // every piece, so a cloud with such fields is written in a second pass.
+  std::map<std::string, std::array<double, substitutes.size()>> changes;
+  cloud.for_each([&](const PointCloud& piece) {
+    for (const auto& [name, values] : piece.fields()) {
+      if (!is_integer(values.dtype()) || itemsize(values.dtype()) < 8) continue;
+      for (std::size_t i = 0; i < substitutes.size(); ++i) {
+        double& change = changes[name][i];
+        change = std::max(change, largest_change(values, values.astype(substitutes[i])));
+      }
+    }
+    if (changes.empty()) write_piece(piece, output);
+  });
+  if (changes.empty()) return;
+  cloud.for_each([&](const PointCloud& piece) {
+    WriteWarnings roundings;
+    const auto substituted = [&](const Field& field) {
+      if (!changes.contains(field.name)) return field.values;
+      const auto& change = changes.at(field.name);
+      const auto exact = std::ranges::find(change, 0) - change.begin();
+      if (exact < std::ssize(change)) return field.values.astype(substitutes[exact]);
+      roundings.push_back(rounding_warning(field, change.back()));
+      return field.values.astype(substitutes.back());
+    };
+    write_piece(map_fields(piece, substituted), output);
+    output.warnings.insert(output.warnings.end(), roundings.begin(), roundings.end());
+  });
 }
 
 }  // namespace pumice::detail

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "io/codecs.hpp"
 #include "io/fields.hpp"
+#include "io/format_table.hpp"
 #include "io/table/layout.hpp"
 #include "io/table/names.hpp"
 #include "io/table/sample.hpp"

@@ -1,8 +1,7 @@
 #include <algorithm>
 
-#include "core/fail.hpp"
-#include "io/codecs.hpp"
 #include "io/fields.hpp"
+#include "io/format_table.hpp"
 #include "io/header_text.hpp"
 #include "io/records.hpp"
 #include "io/table/cells.hpp"
@@ -39,25 +38,32 @@ std::string cell_name(std::string_view name, bool allows_spaces) {
   return is_special ? "field_" + cell : cell;
 }
 
+}  // namespace
+
 /// The position comes first, since most readers of text expect it there.
-void write_with_header(OutputFile& file, const PointCloud& cloud, bool is_csv, bool is_first,
-                       Losses& losses) {
+template <char Delimiter>
+void write_table(const PointCloud& cloud, CloudOutput& output) {
+  constexpr bool is_csv = Delimiter == ',';
   const std::vector<std::string> names = header_names(
-      cloud, [&](std::string_view name) { return cell_name(name, is_csv); }, "text", losses);
-  const char delimiter = is_csv ? ',' : ' ';
+      cloud, [&](std::string_view name) { return cell_name(name, is_csv); }, "text",
+      output.warnings);
   std::string header = is_csv ? "x,y,z" : "# x y z";
   std::vector<Tensor> columns;
   for (const char* axis : {"x", "y", "z"}) columns.push_back(widened(*cloud.find(axis)));
   for (std::size_t i = 0; i < names.size(); ++i) {
     if (names[i] == "x" || names[i] == "y" || names[i] == "z") continue;
-    header += delimiter + names[i];
+    header += Delimiter + names[i];
     columns.push_back(widened(cloud.fields()[i]));
   }
-  if (is_first && (is_csv || columns.size() > 3)) file.write(header + "\n");
-  write_text_rows(file, columns, delimiter);
+  if (output.written_points == 0 && (is_csv || columns.size() > 3))
+    output.file.write(header + "\n");
+  write_text_rows(output.file, columns, Delimiter);
 }
 
-void write_pts(OutputFile& file, const PointCloud& cloud, Losses& losses) {
+template Writer write_table<','>;
+template Writer write_table<' '>;
+
+void write_pts(const PointCloud& cloud, CloudOutput& output) {
   std::vector<const char*> names{"x", "y", "z"};
   if (cloud.find("intensity") != nullptr) names.push_back("intensity");
   const auto is_byte = [&](const char* name) {
@@ -74,22 +80,11 @@ void write_pts(OutputFile& file, const PointCloud& cloud, Losses& losses) {
     std::erase_if(others, [&](const Field& other) { return other.name == field.name; });
   }
   if (!others.empty()) {
-    losses.push_back("left out " + list_names(others) +
-                     ": PTS holds intensity and 8-bit colour only; .csv keeps all");
+    output.warnings.push_back("left out " + list_names(others) +
+                              ": PTS holds intensity and 8-bit colour only; .csv keeps all");
   }
-  file.write(std::to_string(cloud.size()) + "\n");
-  write_text_rows(file, columns, ' ');
-}
-
-}  // namespace
-
-void write_table(OutputFile& file, const PointCloud& cloud, CloudFormat format,
-                 const Portion& portion, Losses& losses) {
-  if (format == CloudFormat::pts) {
-    write_pts(file, cloud, losses);
-  } else {
-    write_with_header(file, cloud, format == CloudFormat::csv, portion.is_first, losses);
-  }
+  output.file.write(std::to_string(cloud.size()) + "\n");
+  write_text_rows(output.file, columns, ' ');
 }
 
 }  // namespace pumice::detail

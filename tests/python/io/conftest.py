@@ -4,7 +4,7 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def unexpected_losses_fail():
+def unexpected_warnings_fail():
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         yield

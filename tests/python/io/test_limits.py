@@ -102,7 +102,8 @@ def test_many_names_that_a_header_spells_alike(tmp_path):
 @pytest.mark.parametrize("name", [b"\xff", rb"\ud800"])
 def test_a_name_that_is_not_unicode(tmp_path, name):
     description = b"[('x', 'i1'), ('y', 'i1'), ('z', 'i1'), ('%s', 'i1')]" % name
-    assert len(read_bytes(tmp_path, npy(description, version=3))) == 4
+    with pytest.warns(UserWarning, match="not UTF-8"):
+        assert list(read_bytes(tmp_path, npy(description, version=3))) == [*"xyz", "\ufffd"]
 
 
 @pytest.mark.parametrize(("count", "length"), [(1, 1025), (2000, 1000)])

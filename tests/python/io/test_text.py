@@ -31,7 +31,8 @@ def test_as_people_save_it(tmp_path, delimiter, decimal, quote, case, title, gap
     ]
     header = [[case(name) for name in CLEAN]] if case else []
     lines = [delimiter.join(quote.format(cell) for cell in row) + gap for row in header + rows]
-    text = "\n".join([title, *lines]).replace("\n", end)
+    mark = "\ufeff" if codec == "utf-16-be" else ""
+    text = mark + "\n".join([title, *lines]).replace("\n", end)
     assert_same(read_bytes(tmp_path, text.encode(codec)), CLEAN)
 
 
