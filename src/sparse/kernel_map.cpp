@@ -145,10 +145,11 @@ KernelMap strided_map(const Coordinates& inputs, const Window& window, OutputRul
   const bool by_cells = rule == OutputRule::cells;
   const MapKind kind = by_cells ? MapKind::strided_cells : MapKind::strided_reached;
   return detail::cached(inputs, kind, checked, [&](CoordinateSet& set) {
-    return detail::map_to_new_rows(
-        op, set, checked, by_cells ? detail::Rule::coarse_cell : detail::Rule::coarse_reached,
-        detail::coarse_bounds(op, checked, set.bounds, rule),
-        detail::coarse_extent(op, checked, set.extent, rule));
+    return detail::map_to_new_rows(op, set, checked,
+                                   by_cells ? detail::ProposeOutputs::Rule::coarse_cell
+                                            : detail::ProposeOutputs::Rule::coarse_reached,
+                                   detail::coarse_bounds(op, checked, set.bounds, rule),
+                                   detail::coarse_extent(op, checked, set.extent, rule));
   });
 }
 
@@ -156,7 +157,7 @@ KernelMap transposed_map(const Coordinates& inputs, const Window& window) {
   constexpr std::string_view op = "transposed_map";
   const GridWindow checked = detail::checked_window(op, window, inputs.dims());
   return detail::cached(inputs, MapKind::transposed, checked, [&](CoordinateSet& set) {
-    return detail::map_to_new_rows(op, set, checked, detail::Rule::fine_reached,
+    return detail::map_to_new_rows(op, set, checked, detail::ProposeOutputs::Rule::fine_reached,
                                    detail::fine_bounds(op, checked, set.bounds),
                                    detail::fine_extent(op, checked, set.extent));
   });
