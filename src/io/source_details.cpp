@@ -32,18 +32,6 @@ void list_ply_parts(const PlyElement& element, std::vector<std::string>& parts) 
   }
 }
 
-/// Models scale an intensity by its type, which text and raw scans do not keep.
-void check_intensity_type(const PointCloud& cloud, const Codec& codec, WriteWarnings& warnings) {
-  const Field* intensity = cloud.find("intensity");
-  if (intensity == nullptr) return;
-  const DType dtype = intensity->values.dtype();
-  if ((dtype == DType::uint8 && !codec.holds(Holds::uint8_intensity)) ||
-      (dtype == DType::uint16 && !codec.holds(Holds::uint16_intensity))) {
-    warnings.push_back(join_text("left out that ", in_quotes(intensity->name), " is ", dtype,
-                                 ", so models will scale it differently; .ply keeps that"));
-  }
-}
-
 }  // namespace
 
 const SourceDetails* details_in_step(const PointCloud& cloud, std::int64_t points) {
@@ -76,7 +64,14 @@ WriteWarnings metadata_warnings(const PointCloud& cloud, std::int64_t points, co
   }
   WriteWarnings warnings;
   for (const std::string& part : parts) warnings.push_back("left out the input's " + part);
-  check_intensity_type(cloud, codec, warnings);
+  if (const Field* intensity = cloud.find("intensity")) {
+    const DType dtype = intensity->values.dtype();
+    if ((dtype == DType::uint8 && !codec.holds(Holds::uint8_intensity)) ||
+        (dtype == DType::uint16 && !codec.holds(Holds::uint16_intensity))) {
+      warnings.push_back(join_text("left out that ", in_quotes(intensity->name), " is ", dtype,
+                                   ", so models will scale it differently; .ply keeps that"));
+    }
+  }
   if (!metadata.comments.empty() && !codec.holds(Holds::comments)) {
     const auto name = [](const Codec& row) { return row.holds(Holds::comments) ? row.name : ""; };
     warnings.push_back("left out the comments, which only " + list_formats(name, "and") + " hold");

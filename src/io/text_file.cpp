@@ -1,7 +1,7 @@
 #include "io/text_file.hpp"
 
 #include <algorithm>
-#include <ranges>
+#include <utility>
 
 #include <utf8.h>
 
@@ -15,21 +15,27 @@ bool is_control(unsigned char code) {
   return code < ' ' && code != '\t' && code != '\n' && code != '\r' && code != '\f' && code != 0x1a;
 }
 
+/// Iterates over 16-bit units without copying the file.
+struct Units {
+  const char* at;
+  bool is_big_endian;
+  char16_t operator*() const {
+    return (at[!is_big_endian] & 0xff) << 8 | (at[is_big_endian] & 0xff);
+  }
+  Units operator++(int) { return {std::exchange(at, at + 2), is_big_endian}; }
+  bool operator==(const Units&) const = default;
+};
+
 }  // namespace
 
 std::string_view without_text_encoding(std::string_view bytes, std::string& storage) {
   storage.clear();
   const bool is_big_endian = bytes.starts_with("\xfe\xff");
   if (is_big_endian || bytes.starts_with("\xff\xfe")) {
-    const auto* data = reinterpret_cast<const unsigned char*>(bytes.data());
-    const auto unit = [&](std::size_t i) -> char16_t {
-      return data[2 * i + !is_big_endian] << 8 | data[2 * i + is_big_endian];
-    };
-    const auto units =
-        std::views::iota(std::size_t{0}, bytes.size() / 2) | std::views::transform(unit);
-    storage.reserve(units.size());
+    const Units end{bytes.data() + bytes.size() / 2 * 2, is_big_endian};
+    storage.reserve(bytes.size() / 2);
     try {
-      utf8::utf16to8(units.begin(), units.end(), std::back_inserter(storage));
+      utf8::utf16to8(Units{bytes.data(), is_big_endian}, end, std::back_inserter(storage));
       bytes = storage;
     } catch (const utf8::exception&) {
       storage.clear();  // It is not text: a raw scan may start with the same two bytes.

@@ -10,7 +10,6 @@
 #include "io/fields.hpp"
 #include "io/format_table.hpp"
 #include "io/numpy/python_literal.hpp"
-#include "io/text.hpp"
 
 namespace pumice::detail {
 namespace {

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "io/fields.hpp"
 #include "io/format_table.hpp"
 #include "io/header_text.hpp"
