@@ -99,18 +99,6 @@ void bind_geometry(nb::module_& module) {
       .def("inverse", &KernelMap::inverse);
   module.def("make_map", make_map, "inputs"_a, "onto"_a.none(), "kind"_a, "size"_a, "stride"_a,
              "padding"_a, "dilation"_a, "by_cells"_a);
-  module.def(
-      "voxelize",
-      [](nb::handle positions, nb::handle features, nb::handle batch, double size, bool offsets) {
-        TorchCall call(positions);
-        const Tensor values = TorchCall::view(features);
-        const sparse::VoxelizeOptions options{TorchCall::view_optional(batch), offsets};
-        sparse::Voxels voxels =
-            without_gil([&] { return sparse::voxelize(call.first(), values, size, options); });
-        return nb::make_tuple(call.give(voxels.features), std::move(voxels.coordinates),
-                              call.give(voxels.point_rows));
-      },
-      "positions"_a, "features"_a, "batch"_a.none(), "size"_a, "offsets"_a);
 }
 
 Pooling pooling_for(bool is_max) { return is_max ? Pooling::max : Pooling::average; }

@@ -8,6 +8,7 @@
 
 #include "io/fields.hpp"
 #include "io/text.hpp"
+#include "model/model_file.hpp"
 
 namespace pumice::detail {
 namespace {
@@ -137,13 +138,10 @@ PointCloud name_columns(const InputFeatures& features, const Tensor& points) {
   return cloud;
 }
 
-Tensor place_offsets(const InputFeatures& features, const Tensor& voxel_features) {
-  const std::int64_t first = features.first_offset;
-  if (first <= 0) return voxel_features;
-  Tensor placed = voxel_features.copy();
-  slice(placed, 1, 0, first).assign(slice(voxel_features, 1, axes, axes + first));
-  slice(placed, 1, first, first + axes).assign(slice(voxel_features, 1, 0, axes));
-  return placed;
+VoxelRecipe voxel_recipe(const ModelFile& file) {
+  VoxelRecipe recipe{.size = {file.voxel_size}, .axes = {file.axes.begin(), file.axes.end()}};
+  if (file.features.first_offset >= 0) recipe.first_offset = file.features.first_offset;
+  return recipe;
 }
 
 }  // namespace pumice::detail

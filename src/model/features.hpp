@@ -7,11 +7,13 @@
 #include <vector>
 
 #include <pumice/io/point_cloud.hpp>
-#include <pumice/tensor.hpp>
+#include <pumice/sparse/voxelizer.hpp>
 
 #include "graph/json.hpp"
 
 namespace pumice::detail {
+
+struct ModelFile;
 
 /// A channel that holds the mean of some value over a voxel's points.
 struct PointChannel {
@@ -50,8 +52,8 @@ PointInputs read_points(const InputFeatures& features, const PointCloud& cloud, 
 /// Views an array's columns as x, y, z and the required fields.
 PointCloud name_columns(const InputFeatures& features, const Tensor& points);
 
-/// Moves the offsets from the first columns, where `voxelize` puts them, to their channels.
-Tensor place_offsets(const InputFeatures& features, const Tensor& voxel_features);
+/// How a model that takes points makes its voxels from `PointInputs`.
+VoxelRecipe voxel_recipe(const ModelFile& file);
 
 inline constexpr float largest_float16 = 65504;
 

@@ -33,7 +33,7 @@ class RunnerState {
   const ModelFile& file;
   const Device device;
   const Precision precision;
-  /// Without float64, a device cannot place survey coordinates in their voxels.
+  /// A cell is computed in float64, so a device without it cannot voxelize.
   const bool voxelizes_on_host;
   const Plan plan;
 };
@@ -101,19 +101,6 @@ Prediction score_voxels(const detail::Plan& plan, const sparse::Coordinates& coo
   Prediction prediction = execute(plan, geometry, features);
   clock.end("layers");
   return prediction;
-}
-
-/// The voxelizer's coordinates, as the network wants them.
-sparse::Coordinates arrange(const sparse::Coordinates& voxels, const std::array<int, 3>& axes,
-                            Device device) {
-  if (std::ranges::is_sorted(axes)) {
-    return voxels.device() == device ? voxels : sparse::Coordinates(voxels.indices().to(device));
-  }
-  const Tensor indices = voxels.indices().copy();
-  for (int column = 0; column < 3; ++column) {
-    select(indices, 1, 1 + column).assign(select(voxels.indices(), 1, 1 + axes[column]));
-  }
-  return sparse::Coordinates(indices.to(device));
 }
 
 /// Puts `scores` in the place of a prediction's, in its outputs too.
@@ -200,11 +187,10 @@ Prediction Runner::run(const PointCloud& cloud, const RunOptions& options) const
 
   const detail::PointInputs points = read_points(wanted, cloud, state_->plan.dtype);
   const Device voxelizer = state_->voxelizes_on_host ? Device() : device;
-  const sparse::Voxels voxels =
-      sparse::voxelize(points.positions.to(voxelizer), points.features.to(voxelizer),
-                       state_->file.voxel_size, {.prepend_offsets = wanted.first_offset >= 0});
-  const sparse::Coordinates coordinates = arrange(voxels.coordinates, state_->file.axes, device);
-  const Tensor features = place_offsets(wanted, voxels.features).to(device);
+  const auto voxels = detail::Voxelizer(voxel_recipe(state_->file))
+                          .finish(points.positions.to(voxelizer), points.features.to(voxelizer));
+  const sparse::Coordinates coordinates = voxels.coordinates_on(device);
+  const Tensor features = voxels.features.to(device);
   clock.end("voxelize");
 
   Prediction prediction = score_voxels(state_->plan, coordinates, features, 1, clock);

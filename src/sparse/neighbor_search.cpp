@@ -62,16 +62,20 @@ sparse::FoundNeighbors search(const Stream& stream, const Tensor& points, const 
   const Tensor query_splits =
       checked_splits("queries_row_splits", options.queries_row_splits, queries);
   const auto batched = [&](const Tensor& positions, const Tensor& splits) {
-    // Cells two radii wide leave a query eight to look in.
-    return BatchedPoints<Real>{row_array<const Real>(positions),
-                               static_cast<const std::int64_t*>(splits.data()), splits.size() - 1,
-                               2 * reach};
+    return BatchedPoints<Real>{row_array<const Real>(positions), nullptr,
+                               static_cast<const std::int64_t*>(splits.data()), splits.size() - 1};
   };
+  // Cells two radii wide leave a query eight to look in. The grid has no end, so cells 2^32 apart
+  // share a bin, which is harmless, since each distance is checked.
+  const VoxelGrid<Real> grid{
+      {2 * reach, 2 * reach, 2 * reach}, {}, INT64_MIN, {INT64_MAX, INT64_MAX, INT64_MAX}};
 
   const Tensor cells = empty({points.shape(0), 4}, DType::int32, device);
+  const BoundsFinder finder(device);
   for_each_item(stream, points.shape(0),
-                BinPoints<Real>{batched(points, point_splits), cell_array(cells)});
-  const Bounds bounds = BoundsFinder(device).finish(stream, cells).bounds;
+                QuantizePoints<Real, Real>{batched(points, point_splits), grid, false,
+                                           cell_array(cells), finder.summary()});
+  const Bounds bounds = finder.finish(stream, cells).bounds;
   const CellGroups groups = group_cells(stream, cells, bounds);
   CoordinateSet bins(stream, groups.distinct, bounds, {}, false);
 
@@ -80,6 +84,7 @@ sparse::FoundNeighbors search(const Stream& stream, const Tensor& points, const 
   const Tensor tally = zeros({2}, DType::uint32, device);
   SearchRadius<Real> visit{batched(queries, query_splits),
                            row_array<const Real>(points),
+                           grid,
                            bins.lookup(stream),
                            groups.order.data<std::int32_t>(),
                            groups.starts.data<std::int32_t>(),

@@ -1,21 +1,31 @@
 #include <pumice/sparse/voxelize.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include <pumice/views.hpp>
 
 #include "core/elements.hpp"
+#include "core/jobs/primitives.hpp"
 #include "core/op_stream.hpp"
 #include "kernels/geometry/job.hpp"
 #include "sparse/coordinate_set.hpp"
 #include "sparse/rows.hpp"
+#include "sparse/voxel_grid.hpp"
 
 namespace pumice::detail {
 namespace {
 
-void check_points(const Tensor& positions, const Tensor& features, double voxel_size,
-                  const std::optional<Tensor>& batch) {
+using Order = VoxelRecipe::Order;
+using Arithmetic = VoxelRecipe::Arithmetic;
+
+bool reorders_or_caps(const VoxelRecipe& recipe) {
+  return recipe.order != Order::by_cell || recipe.max_voxels || recipe.max_points;
+}
+
+void check_arguments(const VoxelRecipe& recipe, const Tensor& positions, const Tensor& features,
+                     const std::optional<Tensor>& batch, std::int64_t max_points) {
   if (positions.dtype() != DType::float32 && positions.dtype() != DType::float64) {
     fail(ErrorKind::type, "voxelize: got ", positions.dtype(),
          " positions; expected float32 or float64");
@@ -25,8 +35,8 @@ void check_points(const Tensor& positions, const Tensor& features, double voxel_
          "; expected [points, dims] with 1 to ", max_grid_dims, " dims");
   }
   const std::int64_t points = positions.shape(0);
-  if (points > max_rows) {
-    fail(ErrorKind::value, "voxelize: got ", points, " points; the limit is ", max_rows);
+  if (points > max_points) {
+    fail(ErrorKind::value, "voxelize: got ", points, " points; the limit is ", max_points);
   }
   if (features.ndim() != 2 || features.shape(0) != points) {
     fail(ErrorKind::value, "voxelize: got features of shape ", features.shape(), "; expected [",
@@ -36,88 +46,195 @@ void check_points(const Tensor& positions, const Tensor& features, double voxel_
     fail(ErrorKind::value, "voxelize: got a batch of ", batch->dtype(), " ", batch->shape(),
          "; expected integers [", points, "]");
   }
-  if (!std::isfinite(voxel_size) || voxel_size <= 0) {
-    fail(ErrorKind::value, "voxelize: the voxel size is ", voxel_size,
-         "; expected a positive number");
+  for (const double size : recipe.size) {
+    if (std::isfinite(size) && size > 0) continue;
+    fail(ErrorKind::value, "voxelize: the voxel size is ", size, "; expected a positive number");
   }
+  const std::int64_t cap = std::min(recipe.max_voxels.value_or(0), recipe.max_points.value_or(0));
+  if (cap < 0) fail(ErrorKind::value, "voxelize: got a cap of ", cap, "; expected 0 or more");
   if (!device_info(positions.device()).has_float64) {
     fail(ErrorKind::device, "voxelize: ", positions.device(),
          " has no float64; voxelize on the CPU and move the result");
   }
 }
 
-[[noreturn]] void fail_out_of_range(const Tensor& positions, const std::optional<Tensor>& batch,
-                                    std::int64_t point, double voxel_size) {
-  const std::int64_t item = batch ? select(*batch, 0, point).item<std::int64_t>() : 0;
-  if (item < 0 || item > std::numeric_limits<std::int32_t>::max()) {
-    fail(ErrorKind::value, "voxelize: point ", point, " is in batch ", item,
-         "; the range is 0 to 2147483647");
-  }
-  std::string place;
-  for (const double value : select(positions, 0, point).to_vector<double>()) {
-    place += join_text(place.empty() ? "" : ", ", value);
-  }
-  fail(ErrorKind::value, "voxelize: point ", point, " at (", place,
-       ") is out of range; voxels of size ", voxel_size, " reach from ", -0x1p31 * voxel_size,
-       " to ", 0x1p31 * voxel_size);
-}
-
-template <class Real>
-sparse::Voxels voxelize_as(const Stream& stream, const Tensor& positions, const Tensor& features,
-                           double voxel_size, const sparse::VoxelizeOptions& options) {
-  const Device device = positions.device();
-  const std::int64_t points = positions.shape(0);
-  const auto dims = static_cast<int>(positions.shape(1));
-  const Tensor batch = options.batch ? options.batch->astype(DType::int64).contiguous() : Tensor();
-
-  const Tensor cells = empty({points, dims + 1}, DType::int32, device);
-  const BoundsFinder finder(device);
-  for_each_item(stream, points,
-                QuantizePoints<Real>{row_array<const Real>(positions),
-                                     static_cast<const std::int64_t*>(batch.data()), voxel_size,
-                                     cell_array(cells), finder.summary()});
-  const auto [bounds, bad_point, repeats] = finder.finish(stream, cells);
-  if (bad_point) fail_out_of_range(positions, options.batch, *bad_point, voxel_size);
-
-  const CellGroups groups = group_cells(stream, cells, bounds);
-  const std::int64_t voxels = groups.distinct.shape(0);
-  const int offset_channels = options.prepend_offsets ? dims : 0;
-  const auto feature_channels = static_cast<int>(features.shape(1));
-  const Tensor means = empty({voxels, offset_channels + feature_channels}, DType::float32, device);
-  for_each_item(
-      stream, voxels,
-      AveragePoints<Real>{row_array<const Real>(positions), row_array<const float>(features),
-                          voxel_size, offset_channels, feature_channels,
-                          cell_array(groups.distinct), groups.order.data<std::int32_t>(),
-                          groups.starts.data<std::int32_t>(), means.data<float>()});
-  return {CoordinateSet::make(stream, groups.distinct, bounds), means, groups.group_of_row};
-}
-
-template <class Word>
-void spread_rows(const Stream& stream, const Tensor& values, const Tensor& point_rows,
-                 const Tensor& out) {
-  // All ones is NaN in every float dtype, and -1 in the integer ones.
-  const Word missing = values.dtype() == DType::bool_ ? 0 : std::numeric_limits<Word>::max();
-  const std::int64_t words = values.shape(1);
-  for_each_item(
-      stream, point_rows.size() * ceil_div(words, SpreadRows<Word>::words_per_item),
-      SpreadRows<Word>{row_array<const Word>(values), values.shape(0), words,
-                       point_rows.data<std::int32_t>(), missing, static_cast<Word*>(out.data())});
-}
-
 }  // namespace
+
+std::string out_of_range_message(const VoxelRecipe& recipe, std::int64_t point,
+                                 std::span<const double> position) {
+  std::string place;
+  for (const double value : position) place += join_text(place.empty() ? "" : ", ", value);
+  const double size = std::ranges::min(recipe.size);
+  return join_text("point ", point, " at (", place, ") is out of range; voxels of size ", size,
+                   " reach from ", -0x1p31 * size, " to ", 0x1p31 * size);
+}
+
+/// One piece's points, grouped by cell together with the voxels of the pieces before it.
+struct Voxelizer::Piece {
+  const VoxelRecipe& recipe;
+  const Stream& stream;
+  /// Those of the pieces before this one.
+  Tensor earlier_sums;
+  std::int32_t earlier_voxels;
+  Tensor positions;
+  Tensor features;
+  Bounds bounds;
+  CellGroups groups;
+  /// Where each voxel's points end in `groups.order`.
+  Tensor ends;
+
+  Piece(const Voxelizer& owner, const Tensor& given_positions, const Tensor& given_features,
+        const std::optional<Tensor>& batch)
+      : recipe(owner.recipe_),
+        stream(op_stream("voxelize", given_positions, given_features, batch, owner.cells_,
+                         owner.sums_)),
+        earlier_sums(owner.sums_.value_or(Tensor())),
+        earlier_voxels(static_cast<std::int32_t>(earlier_sums.shape(0))) {
+    check_arguments(recipe, given_positions, given_features, batch, max_rows - earlier_voxels);
+    positions = with_dense_rows(given_positions);
+    features = with_dense_rows(given_features.astype(DType::float32));
+    // The earlier voxels go first, so that each leads its group and its sums continue in order.
+    const Tensor cells = integers({earlier_voxels + positions.shape(0), dims() + 1});
+    if (earlier_voxels > 0) {
+      check_tensor("voxelize", "the earlier pieces' sums", earlier_sums,
+                   {earlier_voxels, channels() + 1}, DType::float64);
+      slice(cells, 0, 0, earlier_voxels).assign(*owner.cells_);
+    }
+    find_cells(cells, batch ? batch->astype(DType::int64).contiguous() : Tensor());
+    groups = group_cells(stream, cells, bounds);
+    ends = slice(groups.starts, 0, 1, {});
+    if (reorders_or_caps(recipe)) select_voxels();
+  }
+
+  int dims() const { return static_cast<int>(positions.shape(1)); }
+  int offsets() const { return recipe.first_offset ? dims() : 0; }
+  int channels() const { return offsets() + static_cast<int>(features.shape(1)); }
+  std::int64_t rows() const { return groups.distinct.shape(0); }
+  Tensor integers(const Shape& shape) const { return empty(shape, DType::int32, stream.device()); }
+  VoxelPoints voxels() const {
+    return {cell_array(groups.distinct), groups.order.data<std::int32_t>(),
+            groups.starts.data<std::int32_t>(), ends.data<std::int32_t>()};
+  }
+
+  /// Fills the points' rows of `cells`, and finds the bounds of all its rows.
+  void find_cells(const Tensor& cells, const Tensor& batch) {
+    const BoundsFinder finder(stream.device());
+    const auto quantize = [&]<class Position, class Real>(Position, Real) {
+      const BatchedPoints<Position> points{row_array<const Position>(positions),
+                                           static_cast<const std::int64_t*>(batch.data())};
+      for_each_item(stream, positions.shape(0),
+                    QuantizePoints<Position, Real>{
+                        points, grid_of<Real>(recipe, dims()), !recipe.extent.empty(),
+                        cell_array(slice(cells, 0, earlier_voxels, {})), finder.summary()});
+    };
+    if (positions.dtype() == DType::float64) {
+      quantize(0.0, 0.0);
+    } else {
+      recipe.arithmetic == Arithmetic::float64 ? quantize(0.0F, 0.0) : quantize(0.0F, 0.0F);
+    }
+    const BoundsFinder::Result found = finder.finish(stream, cells);
+    bounds = found.bounds;
+    if (!found.bad_row) return;
+    const std::int64_t point = *found.bad_row;
+    const std::int64_t item = batch.size() > 0 ? select(batch, 0, point).item<std::int64_t>() : 0;
+    if (item < 0 || item > std::numeric_limits<std::int32_t>::max()) {
+      fail(ErrorKind::value, "voxelize: point ", point, " is in batch ", item,
+           "; the range is 0 to 2147483647");
+    }
+    fail(ErrorKind::value, "voxelize: ",
+         out_of_range_message(recipe, point, select(positions, 0, point).to_vector<double>()));
+  }
+
+  /// Applies the recipe's order and caps.
+  void select_voxels() {
+    Tensor appeared;
+    if (recipe.order == Order::by_appearance) {
+      appeared = zeros({positions.shape(0)}, DType::int32, stream.device());
+      for_each_item(stream, rows(), MarkFirstPoints{voxels(), appeared.data<std::int32_t>()});
+      submit(stream, PrefixSumJob{appeared.data<std::int32_t>(), appeared.size()});
+    }
+    const Piece all = *this;
+    const std::int64_t kept = std::min(rows(), recipe.max_voxels.value_or(max_rows));
+    groups.distinct = integers({kept, dims() + 1});
+    groups.starts = integers({kept});
+    ends = integers({kept});
+    for_each_item(stream, all.rows(),
+                  SelectVoxels{all.voxels(), static_cast<const std::int32_t*>(appeared.data()),
+                               kept, recipe.max_points.value_or(max_rows), voxels(),
+                               groups.group_of_row.data<std::int32_t>()});
+  }
+
+  /// Fills one of the two, and leaves the other default-made.
+  void average(const Tensor& sums, const Tensor& means) const {
+    const auto run = [&]<class Position>(Position) {
+      for_each_item(
+          stream, rows(),
+          AveragePoints<Position>{voxels(), row_array<const Position>(positions),
+                                  row_array<const float>(features), grid_of<double>(recipe, dims()),
+                                  channels(), recipe.first_offset.value_or(0), offsets(),
+                                  row_array<const double>(earlier_sums), earlier_voxels,
+                                  row_array<double>(sums), row_array<float>(means)});
+    };
+    positions.dtype() == DType::float32 ? run(0.0F) : run(0.0);
+  }
+
+  /// The cells, with their axes in the recipe's order.
+  sparse::Coordinates coordinates() const {
+    const bool moves_axes = !std::ranges::is_sorted(recipe.axes);
+    const Tensor indices = moves_axes ? groups.distinct.copy() : groups.distinct;
+    Bounds box = bounds;
+    std::vector<int> extent = recipe.extent;
+    for (int column = 0; moves_axes && column < dims(); ++column) {
+      const int axis = recipe.axes.at(column);
+      select(indices, 1, 1 + column).assign(select(groups.distinct, 1, 1 + axis));
+      box.low[1 + column] = bounds.low[1 + axis];
+      box.high[1 + column] = bounds.high[1 + axis];
+      if (!extent.empty()) extent[column] = recipe.extent[axis];
+    }
+    return CoordinateSet::make(stream, indices, box, extent);
+  }
+};
+
+void Voxelizer::add(const Tensor& positions, const Tensor& features,
+                    const std::optional<Tensor>& batch) {
+  if (reorders_or_caps(recipe_)) {
+    fail(ErrorKind::value, "voxelize: caps and the order of appearance need the whole cloud");
+  }
+  const Piece piece(*this, positions, features, batch);
+  sums_ = empty({piece.rows(), piece.channels() + 1}, DType::float64, positions.device());
+  cells_ = piece.groups.distinct;
+  piece.average(*sums_, {});
+}
+
+VoxelizedCloud Voxelizer::finish(const Tensor& positions, const Tensor& features,
+                                 const std::optional<Tensor>& batch) const {
+  const Piece piece(*this, positions, features, batch);
+  const Tensor point_rows = slice(piece.groups.group_of_row, 0, piece.earlier_voxels, {});
+  if (recipe_.features == VoxelRecipe::Features::mean) {
+    const Tensor means =
+        empty({piece.rows(), piece.channels()}, DType::float32, positions.device());
+    piece.average({}, means);
+    return {{piece.coordinates(), means, point_rows}, {}};
+  }
+  const Shape shape{piece.rows(), recipe_.max_points.value(), features.shape(1)};
+  const Tensor lists = zeros(shape, DType::float32, positions.device());
+  const Tensor counts = piece.integers({piece.rows()});
+  for_each_item(
+      piece.stream, piece.rows(),
+      ListPoints{piece.voxels(), row_array<const float>(piece.features), features.shape(1),
+                 row_array<float>(lists), counts.data<std::int32_t>()});
+  return {{piece.coordinates(), lists, point_rows}, counts};
+}
+
 }  // namespace pumice::detail
 
 namespace pumice::sparse {
 
 Voxels voxelize(const Tensor& positions, const Tensor& features, double voxel_size,
                 const VoxelizeOptions& options) {
-  const Stream& stream = detail::op_stream("voxelize", positions, features, options.batch);
-  detail::check_points(positions, features, voxel_size, options.batch);
-  const auto run = positions.dtype() == DType::float32 ? detail::voxelize_as<float>
-                                                       : detail::voxelize_as<double>;
-  return run(stream, detail::with_dense_rows(positions),
-             detail::with_dense_rows(features.astype(DType::float32)), voxel_size, options);
+  detail::VoxelRecipe recipe{.size = {voxel_size}};
+  if (options.prepend_offsets) recipe.first_offset = 0;
+  return detail::Voxelizer(recipe).finish(positions, features, options.batch);
 }
 
 Tensor devoxelize(const Tensor& values, const Tensor& point_rows) {
@@ -133,8 +250,15 @@ Tensor devoxelize(const Tensor& values, const Tensor& point_rows) {
   Tensor out = empty(shape, values.dtype(), values.device());
   const Tensor matrix =
       detail::with_dense_rows(values.ndim() == 2 ? values : reshape(values, {values.size(), 1}));
-  detail::visit_word(itemsize(values.dtype()), [&]<class W>() {
-    detail::spread_rows<W>(stream, matrix, point_rows.contiguous(), out);
+  const Tensor rows = point_rows.contiguous();
+  detail::visit_word(itemsize(values.dtype()), [&]<class Word>() {
+    using Spread = detail::SpreadRows<Word>;
+    // All ones is NaN in every float dtype, and -1 in the integer ones.
+    const Word missing = values.dtype() == DType::bool_ ? 0 : std::numeric_limits<Word>::max();
+    detail::for_each_item(
+        stream, rows.size() * detail::ceil_div(matrix.shape(1), Spread::words_per_item),
+        Spread{detail::row_array<const Word>(matrix), matrix.shape(0), matrix.shape(1),
+               rows.data<std::int32_t>(), missing, static_cast<Word*>(out.data())});
   });
   return out;
 }

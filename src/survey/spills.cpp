@@ -14,12 +14,16 @@ constexpr std::int64_t point_bytes = offsetof(SpilledPoint, voxel);
 /// Small, since many spills are written at once.
 constexpr std::int64_t buffer_bytes = 1 << 15;
 
-void set_voxel(SpilledPoint& point, const ModelFile& model) {
+/// Returns whether the grid holds the point.
+bool set_voxel(SpilledPoint& point, const VoxelGrid<double>& grid, const ModelFile& model) {
+  bool is_inside = true;
   for (int column = 0; column < 3; ++column) {
-    const double position = point.position[model.axes[column]];
-    const auto truncated = static_cast<std::int32_t>(position);
-    point.voxel[column] = truncated - (truncated > position ? 1 : 0);
+    const int axis = model.axes[column];
+    const std::int64_t cell = grid.cell_of(point.position[axis], axis);
+    is_inside &= grid.holds(cell, axis);
+    point.voxel[column] = static_cast<std::int32_t>(cell);
   }
+  return is_inside;
 }
 
 }  // namespace
@@ -31,17 +35,13 @@ std::int64_t for_each_usable_point(const ModelFile& model, DType dtype, const Po
   const auto* position = positions.data<double>();
   const auto* values = inputs.features.data<float>();
   const std::int64_t channels = inputs.features.shape(1);
-  const double size = model.voxel_size;
+  const auto grid = grid_of<double>(voxel_recipe(model), 3);
   for (std::int64_t row = 0; row < piece.size(); ++row, position += 3, values += channels) {
     if (std::isnan(position[0])) continue;
-    SpilledPoint point{first_row + row,
-                       {position[0] / size, position[1] / size, position[2] / size}};
-    if (!std::ranges::all_of(point.position, [](double v) { return v >= -0x1p31 && v < 0x1p31; })) {
-      fail(ErrorKind::value, "point ", point.row, " at (", position[0], ", ", position[1], ", ",
-           position[2], ") is out of range; voxels of size ", size, " reach from ", -0x1p31 * size,
-           " to ", 0x1p31 * size);
+    SpilledPoint point{first_row + row, {position[0], position[1], position[2]}};
+    if (!set_voxel(point, grid, model)) {
+      fail(ErrorKind::value, out_of_range_message(voxel_recipe(model), point.row, point.position));
     }
-    set_voxel(point, model);
     sink(point, values);
   }
   return inputs.skipped;
@@ -49,6 +49,7 @@ std::int64_t for_each_usable_point(const ModelFile& model, DType dtype, const Po
 
 PointSpill::PointSpill(const ModelFile& model, const std::filesystem::path& folder)
     : model_(model),
+      grid_(grid_of<double>(voxel_recipe(model), 3)),
       record_bytes_(point_bytes + 4 * std::ssize(model.features.point_channels)),
       file_(folder) {}
 
@@ -70,7 +71,7 @@ SpilledPoint PointSpill::load_point(const char* record) const {
   SpilledPoint point;
   std::memcpy(&point.row, record, sizeof point.row);
   std::memcpy(point.position.data(), record + sizeof point.row, sizeof point.position);
-  set_voxel(point, model_);
+  set_voxel(point, grid_, model_);
   return point;
 }
 

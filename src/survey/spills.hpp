@@ -8,6 +8,7 @@
 
 #include "io/spill_file.hpp"
 #include "model/model_file.hpp"
+#include "sparse/voxel_grid.hpp"
 #include "survey/receptive_field.hpp"
 
 namespace pumice::detail {
@@ -16,7 +17,6 @@ namespace pumice::detail {
 struct SpilledPoint {
   /// Its row in the input, or -1 for a neighbour's point, which gets no score.
   std::int64_t row = 0;
-  /// x, y and z in voxels.
   std::array<double, 3> position{};
   Voxel voxel{};
 };
@@ -44,6 +44,7 @@ class PointSpill {
   SpilledPoint load_point(const char* record) const;
 
   const ModelFile& model_;
+  VoxelGrid<double> grid_;
   std::int64_t record_bytes_;
   SpillFile file_;
   std::string pending_;

@@ -119,7 +119,7 @@ class FileRun::Tiled {
   PointCloud sample_positions(const PointSpill& points) const {
     std::vector<double> values;
     for (std::int64_t i = 0; i < usable_points(); i += usable_points() / 4096 + 1) {
-      for (const double value : points.at(i).position) values.push_back(value * model_.voxel_size);
+      for (const double value : points.at(i).position) values.push_back(value);
     }
     PointCloud sample =
         PointCloud::from_array(Tensor::from_vector(values, {std::ssize(values) / 3, 3}));

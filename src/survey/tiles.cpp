@@ -3,8 +3,10 @@
 #include <cmath>
 #include <utility>
 
+#include <pumice/views.hpp>
+
+#include "sparse/coordinate_set.hpp"
 #include "survey/tile_plan.hpp"
-#include "survey/tile_voxels.hpp"
 
 namespace pumice::detail {
 namespace {
@@ -13,6 +15,32 @@ namespace {
 constexpr double most_voxels = 1 << 25;
 /// What fewer voxels take says little about more.
 constexpr std::int64_t probe_voxels = 1 << 14;
+
+/// Voxelizes the points in a box, in pieces sized by the number of voxels that it is expected to
+/// have. So the memory grows with the voxels alone, however many points each holds.
+VoxelizedCloud voxelize_box(const ModelFile& model, const PointSpill& points, const Box& box,
+                            std::int64_t expected_voxels) {
+  constexpr std::int64_t least_piece_bytes = 1 << 17;
+  const std::int64_t channels = std::ssize(model.features.point_channels);
+  const std::int64_t least_rows = least_piece_bytes / (24 + 4 * channels);
+  const std::int64_t rows = std::min(points.size(), std::max(2 * expected_voxels, least_rows));
+  const Tensor positions = empty({rows, 3}, DType::float64);
+  const Tensor features = empty({rows, channels});
+  auto* piece_positions = positions.data<double>();
+  auto* piece_features = features.data<float>();
+  Voxelizer voxelizer(voxel_recipe(model));
+  std::int64_t filled = 0;
+  points.for_each([&](const SpilledPoint& point, const float* values) {
+    if (!box.contains(point.voxel)) return;
+    if (filled == rows) {
+      voxelizer.add(positions, features);
+      filled = 0;
+    }
+    std::ranges::copy(point.position, piece_positions + filled * 3);
+    std::copy_n(values, channels, piece_features + filled++ * channels);
+  });
+  return voxelizer.finish(slice(positions, 0, 0, filled), slice(features, 0, 0, filled));
+}
 
 /// The points in a region and its margin.
 struct Part {
@@ -57,22 +85,22 @@ class Tiler {
     return 1.5 * bytes_per_voxel_ * static_cast<double>(voxels) - room();
   }
 
-  /// Calls `use(voxels, scores)`, unless the memory runs out before that.
-  template <class Use>
-  bool try_to_run(const PointSpill& points, const Box& box, const Use& use) {
+  /// Runs the model on the points in `box`, and keeps the scores of those in `core`. Returns the
+  /// number of voxels, or nothing if the memory ran out.
+  std::optional<std::int64_t> try_to_run(const PointSpill& points, const Box& box, const Box& core,
+                                         std::int64_t expected_voxels) {
     job_.budget.restart(job_.limit);
     try {
-      const TileVoxels voxels(model_, points, box);
+      const VoxelizedCloud voxels = voxelize_box(model_, points, box, expected_voxels);
       const Device device = job_.runner.device();
-      const Tensor scores = job_.runner
-                                .run(sparse::Coordinates(voxels.indices().to(device)),
-                                     voxels.features().to(device), {.batches = 1})
-                                .scores.to(Device());
-      use(voxels, scores);
-      return true;
+      const Tensor scores =
+          job_.runner.run(voxels.coordinates_on(device), voxels.features.to(device), {.batches = 1})
+              .scores.to(Device());
+      if (!core.is_empty()) keep_scores(points, core, voxels.coordinates, scores);
+      return voxels.coordinates.rows();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::out_of_memory) throw;
-      return false;
+      return std::nullopt;
     }
   }
 
@@ -87,10 +115,10 @@ class Tiler {
     if (std::exchange(has_probed_, true)) return;
     const double least = bytes_per_voxel_;
     for (std::int64_t wanted = probe_voxels; wanted > 0; wanted /= 8) {
-      std::int64_t size = 0;
-      const auto count = [&](const TileVoxels& voxels, const Tensor&) { size = voxels.size(); };
-      if (!try_to_run(points, census.patch(wanted), count)) continue;
-      learn(size);
+      const auto size =
+          try_to_run(points, census.patch(wanted), {}, std::min(wanted, census.voxels()));
+      if (!size) continue;
+      learn(*size);
       bytes_per_voxel_ = std::max(bytes_per_voxel_, least);
       return;
     }
@@ -98,36 +126,34 @@ class Tiler {
   }
 
   bool score(const PointSpill& points, const Census& census) {
-    std::int64_t size = 0;
-    const auto keep = [&](const TileVoxels& voxels, const Tensor& scores) {
-      size = voxels.size();
-      keep_scores(points, census.core, voxels, scores);
-    };
-    if (!try_to_run(points, job_.field.with_margin(census.core), keep)) {
+    const auto size =
+        try_to_run(points, job_.field.with_margin(census.core), census.core, census.voxels());
+    if (!size) {
       bytes_per_voxel_ =
           std::max(bytes_per_voxel_, 1.25 * room() / static_cast<double>(census.voxels()));
       return false;
     }
-    if (size >= std::min(probe_voxels, capacity() / 2)) learn(size);
+    if (*size >= std::min(probe_voxels, capacity() / 2)) learn(*size);
     job_.on_progress(scored_points_);
     return true;
   }
 
-  void keep_scores(const PointSpill& points, const Box& core, const TileVoxels& voxels,
+  void keep_scores(const PointSpill& points, const Box& core, const sparse::Coordinates& voxels,
                    const Tensor& scores) {
     const auto* values = scores.data<float>();
     const std::int64_t channels = scores.shape(1);
-    std::vector<bool> is_used(voxels.size());
+    const CellLookup lookup = CoordinateSet::of(voxels).lookup(current_stream(Device()));
+    std::vector<bool> is_used(voxels.rows());
     points.for_each([&](const SpilledPoint& point, const float* /*channels*/) {
       if (point.row < 0 || !core.contains(point.voxel)) return;
-      const std::int32_t row = voxels.row_of(point.voxel);
+      const std::int32_t row = lookup.find({{0, point.voxel[0], point.voxel[1], point.voxel[2]}});
       scores_.add(point.row, values + row * channels);
       is_used[row] = true;
       ++scored_points_;
     });
     ++counts_.tiles;
     counts_.voxels += std::count(is_used.begin(), is_used.end(), true);
-    counts_.computed_voxels += voxels.size();
+    counts_.computed_voxels += voxels.rows();
   }
 
   void cut(const PointSpill& points, const Census& census) {

@@ -33,9 +33,6 @@ def make_map(
     dilation: Sequence[int],
     by_cells: bool,
 ) -> KernelMap: ...
-def voxelize(
-    positions: Tensor, features: Tensor, batch: Tensor | None, size: float, offsets: bool
-) -> tuple[Tensor, Coordinates, Tensor]: ...
 def conv(
     features: Tensor,
     weight: Tensor,

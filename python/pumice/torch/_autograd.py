@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
 from pumice._core import torch_layers as core
+from pumice._core import torch_voxelize
 
 type Gradients = tuple[Tensor | None, ...]
 
@@ -140,7 +141,7 @@ class Voxelize(Function):
 
     @staticmethod
     def forward(ctx: Any, features: Tensor, positions: Tensor, *options: Any) -> Any:
-        means, sites, rows = core.voxelize(positions, features, *options)
+        means, sites, rows = torch_voxelize.voxelize(positions, features, *options)
         rows = rows.long()
         ctx.save_for_backward(rows)
         ctx.first_channel = means.shape[1] - features.shape[1]

@@ -23,15 +23,15 @@ struct GeometryJob {
   std::int64_t count;
   std::variant<
       FindBounds, ImportCells<std::int32_t>, ImportCells<std::int64_t>, MakeSortKeys<std::uint32_t>,
-      MakeSortKeys<std::uint64_t>, MarkGroupStarts, WriteGroups, QuantizePoints<float>,
-      QuantizePoints<double>, AveragePoints<float>, AveragePoints<double>, SpreadRows<std::uint8_t>,
+      MakeSortKeys<std::uint64_t>, MarkGroupStarts, WriteGroups, QuantizePoints<float, float>,
+      QuantizePoints<float, double>, QuantizePoints<double, double>, MarkFirstPoints, SelectVoxels,
+      ListPoints, AveragePoints<float>, AveragePoints<double>, SpreadRows<std::uint8_t>,
       SpreadRows<std::uint16_t>, SpreadRows<std::uint32_t>, SpreadRows<std::uint64_t>, InsertCells,
       FindCells, LookUpTaps, ProposeOutputs, LinkProposals, SwapEnds, MakeTapMasks, MergeTapMasks,
       ArrangeTiles, PackFilter<std::uint16_t>, PackFilter<std::uint32_t>, PackFilter<std::uint64_t>,
       PackFilter<float, Float16>, PackFilter<float, BFloat16>, CountPairs, WritePairs, DealSplits,
       CheckSplits, WeighEdges<float>, WeighEdges<double>, LinkEdges, UnlinkEntries, ListEntries,
-      KeyEdgesBySource, FindSplits, UnravelCells, BinPoints<float>, BinPoints<double>,
-      SearchRadius<float>, SearchRadius<double>>
+      KeyEdgesBySource, FindSplits, UnravelCells, SearchRadius<float>, SearchRadius<double>>
       functor;
 };
 

@@ -5,58 +5,10 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/geometry/lists.hpp"
+#include "kernels/geometry/voxels.hpp"
 #include "kernels/row_array.hpp"
 
 namespace pumice::detail {
-
-/// Positions [count, 3], in batches that start at `splits` (null for one batch).
-template <class Real>
-struct BatchedPoints {
-  RowArray<const Real> positions;
-  const std::int64_t* splits;
-  std::int64_t batches;
-  Real cell_size;
-
-  PUMICE_HD std::int32_t batch_of(std::int64_t i) const {
-    return splits != nullptr ? static_cast<std::int32_t>(count_below(splits, batches, i + 1) - 1)
-                             : 0;
-  }
-  PUMICE_HD bool is_finite(std::int64_t i) const {
-    const Real* at = positions[i];
-    return at[0] - at[0] == 0 && at[1] - at[1] == 0 && at[2] - at[2] == 0;
-  }
-  /// Never falls as the position rises, which is all that a search relies on.
-  PUMICE_HD std::int64_t cell_of(Real position) const {
-    constexpr auto limit = static_cast<Real>(std::int64_t{1} << 62);
-    return static_cast<std::int64_t>(
-        std::floor(lesser(greater(position / cell_size, -limit), limit)));
-  }
-};
-
-/// Cells 2^32 apart share a bin, which is harmless, since each distance is checked.
-PUMICE_HD inline Cell bin_of(std::int32_t batch, std::int64_t x, std::int64_t y, std::int64_t z) {
-  return {{batch, static_cast<std::int32_t>(x), static_cast<std::int32_t>(y),
-           static_cast<std::int32_t>(z)}};
-}
-
-/// Item: a point.
-template <class Real>
-struct BinPoints {
-  static constexpr int cost = 40;
-  BatchedPoints<Real> points;
-  CellArray cells;
-
-  PUMICE_HD void operator()(std::int64_t i) const {
-    Cell cell{{no_batch}};
-    if (points.is_finite(i)) {
-      const Real* at = points.positions[i];
-      cell = bin_of(points.batch_of(i), points.cell_of(at[0]), points.cell_of(at[1]),
-                    points.cell_of(at[2]));
-    }
-    cells.store(i, cell);
-  }
-};
 
 /// In the order of sparse::Metric.
 enum class Norm : std::uint8_t { l1, l2, maximum };
@@ -67,6 +19,7 @@ struct SearchRadius {
   static constexpr int cost = 2000;
   BatchedPoints<Real> queries;
   RowArray<const Real> points;
+  VoxelGrid<Real> grid;
   CellLookup bins;
   const std::int32_t* order;
   const std::int32_t* starts;
@@ -86,9 +39,10 @@ struct SearchRadius {
 
   PUMICE_HD void operator()(std::int64_t q) const {
     std::int32_t next = index != nullptr && q > 0 ? counts[q - 1] : 0;
-    if (queries.is_finite(q) && kernel::atomic_load(total_and_overflow + 1) == 0) {
+    const Real* from = queries.positions[q];
+    const bool is_finite = from[0] * 0 == 0 && from[1] * 0 == 0 && from[2] * 0 == 0;
+    if (is_finite && kernel::atomic_load(total_and_overflow + 1) == 0) {
       for_each_candidate(q, [&](std::int32_t point) {
-        const Real* from = queries.positions[q];
         const Real* to = points[point];
         const Real x = std::fabs(to[0] - from[0]);
         const Real y = std::fabs(to[1] - from[1]);
@@ -133,14 +87,16 @@ struct SearchRadius {
     for (int a = 0; a < 3; ++a) {
       // Finite, or a query near the largest number would walk to the last cell.
       constexpr Real most = std::numeric_limits<Real>::max();
-      low[a] = queries.cell_of(greater(queries.positions[q][a] - reach, -most));
-      high[a] = queries.cell_of(lesser(queries.positions[q][a] + reach, most));
+      low[a] = grid.cell_of(greater(queries.positions[q][a] - reach, -most), a);
+      high[a] = grid.cell_of(lesser(queries.positions[q][a] + reach, most), a);
     }
-    const std::int32_t batch = queries.batch_of(q);
+    const auto batch = static_cast<std::int32_t>(queries.batch_of(q));
     for (std::int64_t x = low[0]; x <= high[0]; ++x) {
       for (std::int64_t y = low[1]; y <= high[1]; ++y) {
         for (std::int64_t z = low[2]; z <= high[2]; ++z) {
-          const std::int32_t bin = bins.find(bin_of(batch, x, y, z));
+          const std::int32_t bin =
+              bins.find({{batch, static_cast<std::int32_t>(x), static_cast<std::int32_t>(y),
+                          static_cast<std::int32_t>(z)}});
           if (bin < 0) continue;
           for (std::int32_t i = starts[bin]; i < starts[bin + 1]; ++i) visit(order[i]);
         }

@@ -1,73 +1,190 @@
 #pragma once
 
-#include <cmath>
-
 #include "kernels/geometry/bounds.hpp"
+#include "kernels/geometry/lists.hpp"
 #include "kernels/row_array.hpp"
 
 namespace pumice::detail {
 
-/// Item: a point.
+/// Places positions in cells, computing in `Real`.
 template <class Real>
+struct VoxelGrid {
+  Real size[max_grid_dims]{};
+  Real origin[max_grid_dims]{};
+  /// The first cell on every axis, and the last on each.
+  std::int64_t lowest = 0;
+  std::int64_t highest[max_grid_dims]{};
+
+  PUMICE_HD Real in_voxels(Real position, int axis) const {
+    return (position - origin[axis]) / size[axis];
+  }
+  /// Never falls as the position rises. NaN gets the same cell as minus infinity.
+  PUMICE_HD std::int64_t cell_of(Real position, int axis) const {
+    constexpr auto limit = static_cast<Real>(std::int64_t{1} << 62);
+    const Real scaled = lesser(limit, greater(-limit, in_voxels(position, axis)));
+    const auto truncated = static_cast<std::int64_t>(scaled);
+    return truncated - (static_cast<Real>(truncated) > scaled ? 1 : 0);
+  }
+  PUMICE_HD bool holds(std::int64_t cell, int axis) const {
+    return cell >= lowest && cell <= highest[axis];
+  }
+};
+
+/// Positions [points, dims]. Either each point has its `batch`, or the `batches` start at `splits`.
+/// With both null, there is one batch.
+template <class Position>
+struct BatchedPoints {
+  RowArray<const Position> positions;
+  const std::int64_t* batch = nullptr;
+  const std::int64_t* splits = nullptr;
+  std::int64_t batches = 1;
+
+  PUMICE_HD std::int64_t batch_of(std::int64_t point) const {
+    if (splits != nullptr) return count_below(splits, batches, point + 1) - 1;
+    return batch != nullptr ? batch[point] : 0;
+  }
+};
+
+/// Item: a point. One that is not finite gets no cell. Nor does one outside the grid, which is also
+/// rejected unless `drops_outside`. A cell keeps the low 32 bits of each coordinate.
+template <class Position, class Real>
 struct QuantizePoints {
   static constexpr int cost = 40;
-  RowArray<const Real> positions;
-  const std::int64_t* batch;
-  double voxel_size;
+  BatchedPoints<Position> points;
+  VoxelGrid<Real> grid;
+  bool drops_outside;
   CellArray cells;
   CellSummary* summary;
 
   PUMICE_HD void operator()(std::int64_t point) const {
-    const std::int64_t item = batch != nullptr ? batch[point] : 0;
-    Cell cell{{static_cast<std::int32_t>(item)}};
-    bool finite = true;
-    bool fits = item >= 0 && item == cell.column[0];
-    for (int c = 1; c < max_columns; ++c) {
-      if (c >= cells.columns) continue;
-      const double position = positions[point][c - 1];
-      const double scaled = position / voxel_size;
-      finite &= std::fabs(position) < HUGE_VAL;
-      fits &= scaled >= -0x1p31 && scaled < 0x1p31;
-      const auto truncated = static_cast<std::int32_t>(fits ? scaled : 0.0);
-      cell.column[c] = truncated - (truncated > scaled ? 1 : 0);
+    const std::int64_t batch = points.batch_of(point);
+    Cell cell{{static_cast<std::int32_t>(batch)}};
+    const bool batch_fits = batch >= 0 && batch == cell.column[0];
+    bool is_finite = true;
+    bool is_inside = true;
+    for (int axis = 0; axis < max_grid_dims; ++axis) {
+      if (axis + 1 >= cells.columns) continue;
+      const Real position = points.positions[point][axis];
+      const std::int64_t index = grid.cell_of(position, axis);
+      is_finite &= position * 0 == 0;
+      is_inside &= grid.holds(index, axis);
+      cell.column[axis + 1] = static_cast<std::int32_t>(index);
     }
-    if (finite && !fits) summary->reject(point);
-    if (!fits) cell.column[0] = no_batch;
+    if (!(is_finite && batch_fits && is_inside)) {
+      if (is_finite && !(batch_fits && drops_outside)) summary->reject(point);
+      cell.column[0] = no_batch;
+    }
     cells.store(point, cell);
   }
 };
 
-/// Item: a voxel. Sums in float64, so that the points' order hardly matters.
-template <class Real>
-struct AveragePoints {
-  static constexpr int cost = 60;
-  RowArray<const Real> positions;
-  RowArray<const float> features;
-  double voxel_size;
-  int offset_channels;
-  int feature_channels;
-  CellArray voxels;
+/// Each voxel's cell, and its points: those from `order[starts[voxel]]` up to `order[ends[voxel]]`.
+struct VoxelPoints {
+  CellArray cells;
   const std::int32_t* order;
-  const std::int32_t* starts;
-  float* means;
+  std::int32_t* starts;
+  std::int32_t* ends;
+};
+
+/// Item: a voxel. Writes 1 for its first point.
+struct MarkFirstPoints {
+  static constexpr int cost = 10;
+  VoxelPoints voxels;
+  std::int32_t* marks;
 
   PUMICE_HD void operator()(std::int64_t voxel) const {
-    const std::int32_t begin = starts[voxel];
-    const std::int32_t end = starts[voxel + 1];
-    const double share = 1.0 / (end - begin);
-    float* mean = means + voxel * (offset_channels + feature_channels);
-    for (int c = 0; c < offset_channels; ++c) {
-      const double centre = voxels.values[voxel * voxels.columns + c + 1] + 0.5;
-      double sum = 0;
-      for (std::int32_t i = begin; i < end; ++i)
-        sum += positions[order[i]][c] / voxel_size - centre;
-      mean[c] = static_cast<float>(sum * share);
+    marks[voxels.order[voxels.starts[voxel]]] = 1;
+  }
+};
+
+/// Item: a voxel of `all`. Gives it its row among the `rows` that are kept, and caps its points.
+struct SelectVoxels {
+  static constexpr int cost = 40;
+  VoxelPoints all;
+  /// For each point, the number of voxels that have appeared so far. Null to keep the order.
+  const std::int32_t* appeared;
+  std::int64_t rows;
+  std::int64_t max_points;
+  VoxelPoints kept;
+  std::int32_t* point_rows;
+
+  PUMICE_HD void operator()(std::int64_t voxel) const {
+    const std::int32_t begin = all.starts[voxel];
+    const std::int32_t end = all.ends[voxel];
+    const std::int32_t row =
+        appeared != nullptr ? appeared[all.order[begin]] - 1 : static_cast<std::int32_t>(voxel);
+    for (std::int32_t i = begin; i < end; ++i) point_rows[all.order[i]] = row < rows ? row : -1;
+    if (row >= rows) return;
+    kept.cells.store(row, all.cells.load(voxel));
+    kept.starts[row] = begin;
+    kept.ends[row] = end - begin > max_points ? begin + static_cast<std::int32_t>(max_points) : end;
+  }
+};
+
+/// Item: a voxel. Copies its points' features to the start of its list.
+struct ListPoints {
+  static constexpr int cost = 40;
+  VoxelPoints voxels;
+  RowArray<const float> features;
+  std::int64_t channels;
+  RowArray<float> lists;
+  std::int32_t* counts;
+
+  PUMICE_HD void operator()(std::int64_t voxel) const {
+    float* next = lists[voxel];
+    for (std::int32_t i = voxels.starts[voxel]; i < voxels.ends[voxel]; ++i) {
+      for (int c = 0; c < channels; ++c) *next++ = features[voxels.order[i]][c];
     }
-    for (int c = 0; c < feature_channels; ++c) {
-      double sum = 0;
-      for (std::int32_t i = begin; i < end; ++i) sum += features[order[i]][c];
-      mean[offset_channels + c] = static_cast<float>(sum * share);
+    counts[voxel] = voxels.ends[voxel] - voxels.starts[voxel];
+  }
+};
+
+/// Item: a voxel. Sums in float64, so that the points' order hardly matters.
+template <class Position>
+struct AveragePoints {
+  static constexpr int cost = 60;
+  VoxelPoints voxels;
+  RowArray<const Position> positions;
+  RowArray<const float> features;
+  VoxelGrid<double> grid;
+  /// Of the `channels`, `offsets` starting at `first_offset` are offsets and the rest are features.
+  int channels;
+  int first_offset;
+  int offsets;
+  /// In `voxels.order`, the rows of these sums from earlier pieces come before the first point.
+  RowArray<const double> earlier_sums;
+  std::int32_t earlier_voxels;
+  /// One of these is null. A row of sums ends with its number of points.
+  RowArray<double> sums;
+  RowArray<float> means;
+
+  PUMICE_HD void operator()(std::int64_t voxel) const {
+    const std::int32_t* begin = voxels.order + voxels.starts[voxel];
+    const std::int32_t* end = voxels.order + voxels.ends[voxel];
+    const double* earlier = *begin < earlier_voxels ? earlier_sums[*begin++] : nullptr;
+    const double count =
+        static_cast<double>(end - begin) + (earlier != nullptr ? earlier[channels] : 0);
+    const double weight = 1 / count;
+    const auto add_up = [&](int channel, const auto& term) {
+      double sum = earlier != nullptr ? earlier[channel] : 0;
+      for (const std::int32_t* row = begin; row < end; ++row) sum += term(*row - earlier_voxels);
+      if (sums.values != nullptr) sums[voxel][channel] = sum;
+      if (means.values != nullptr) means[voxel][channel] = static_cast<float>(sum * weight);
+    };
+    for (int axis = 0; axis < max_grid_dims; ++axis) {
+      if (axis >= offsets) continue;
+      add_up(first_offset + axis, [&](std::int32_t point) { return offset(point, voxel, axis); });
     }
+    for (int c = 0; c < channels - offsets; ++c) {
+      add_up(c < first_offset ? c : c + offsets,
+             [&](std::int32_t point) { return features[point][c]; });
+    }
+    if (sums.values != nullptr) sums[voxel][channels] = count;
+  }
+
+  PUMICE_HD double offset(std::int32_t point, std::int64_t voxel, int axis) const {
+    const double centre = voxels.cells.values[voxel * voxels.cells.columns + axis + 1] + 0.5;
+    return grid.in_voxels(positions[point][axis], axis) - centre;
   }
 };
 

@@ -236,6 +236,29 @@ def test_voxelizers_match_spconv(real_spconv, torch_device):
     assert_close([torch.tensor(array.numpy()) for array in arrays], list(expected[:3]))
 
 
+@pytest.mark.parametrize("dims", [1, 2, 3, 4])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64, torch.int32])
+def test_voxelizer_matches_a_loop_over_the_points(dims, dtype, torch_device):
+    size, low = np.float32([0.1, 0.7, 0.3, 1.1][:dims]), np.float32([-1, -2.1, 0, -1.1][:dims])
+    cells = [20, 5, 4, 2][:dims]
+    points = ((torch.randn(2000, 5, dtype=torch.float64) * 10).round() / 10).to(dtype)
+    members = {}
+    exact = points.to(torch.promote_types(dtype, torch.float32)).numpy()
+    for row, cell in enumerate(np.floor((exact[:, :dims] - low) / size)):
+        if ((cell >= 0) & (cell < cells)).all():
+            members.setdefault(tuple(cell[::-1]), []).append(row)
+    kept = dict(list(members.items())[: len(members) - 1])
+    voxels, rows = torch.zeros(len(kept), 3, 5), torch.full([len(points)], -1)
+    for voxel, own in enumerate(kept.values()):
+        voxels[voxel, : len(own)], rows[own] = points[own[:3]], voxel
+    counts = torch.tensor([min(len(own), 3) for own in kept.values()])
+    expected = voxels, torch.tensor(list(kept)).int(), counts.int(), rows
+
+    voxelizer = spconv.utils.PointToVoxel(size, [*low, *(low + size * cells)], 5, len(kept), 3)
+    actual = voxelizer.generate_voxel_with_id(points.to(torch_device))
+    assert_close(actual, expected, rtol=0, atol=0, check_device=False)
+
+
 def test_voxelizer_keeps_no_state(torch_device):
     voxelizer = pickle.loads(pickle.dumps(spconv.utils.PointToVoxel(**VOXELIZER)))
     points = torch.tensor([[0.1, 0.1, 0, 2], [torch.nan, 0, 0, 0], [0.1, 0.1, 0, 4], [9, 0, 0, 0]])

@@ -7,6 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pumice._core import torch_voxelize
+from pumice.torch._dispatch import uncompiled
+
 
 class PointToVoxel:
     """Sorts points into the voxels of a box. The parameters are in x, y, z order, and the indices
@@ -53,7 +56,7 @@ class PointToVoxel:
     ) -> tuple[Tensor, Tensor, Tensor]:
         return self.generate_voxel_with_id(pc, clear_voxels, empty_mean)[:3]
 
-    @torch.no_grad()
+    @uncompiled
     def generate_voxel_with_id(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -64,46 +67,23 @@ class PointToVoxel:
                 f"PointToVoxel: got points of shape {list(pc.shape)}; expected "
                 f"[N, {self.num_point_features}], starting with {self.ndim} coordinates"
             )
-        points, cells = self._find_cells(pc)
-        voxel, place, counts = _number_by_appearance(
-            (cells * cells.new_tensor(self.grid_stride)).sum(1)
+        pc = pc.detach()
+        positions = pc[:, : self.ndim].to(torch.promote_types(pc.dtype, torch.float32))
+        voxels, indices, counts, point_voxels = torch_voxelize.list_points(
+            positions,
+            pc,
+            self.vsize[::-1],
+            self.coors_range[: self.ndim][::-1],
+            self.grid_size[::-1],
+            list(range(self.ndim))[::-1],
+            self.max_num_voxels,
+            self.max_num_points_per_voxel,
         )
-        counts = counts[: self.max_num_voxels].clamp(max=self.max_num_points_per_voxel)
-        has_voxel = voxel < len(counts)
-        points, cells, voxel, place = (x[has_voxel] for x in (points, cells, voxel, place))
-
-        point_voxels = voxel.new_full((len(pc),), -1)
-        point_voxels[points] = voxel
-        shape = len(counts), self.max_num_points_per_voxel, self.num_point_features
-        voxels = pc.new_zeros(shape, dtype=torch.float32)
-        fits = place < self.max_num_points_per_voxel
-        voxels[voxel[fits], place[fits]] = pc[points[fits]].float()
         if empty_mean:
-            is_used = torch.arange(shape[1], device=pc.device) < counts[:, None]
+            is_used = torch.arange(voxels.shape[1], device=pc.device) < counts[:, None]
             means = voxels.sum(1, keepdim=True) / counts[:, None, None]
             voxels = torch.where(is_used[..., None], voxels, means)
-        return voxels, cells[place == 0].int(), counts.int(), point_voxels
-
-    def _find_cells(self, pc: Tensor) -> tuple[Tensor, Tensor]:
-        """The points that are inside the box, and their cells."""
-        positions = pc[:, : self.ndim].flip(1).to(torch.promote_types(pc.dtype, torch.float32))
-        low = positions.new_tensor(self.coors_range[: self.ndim])
-        cells = ((positions - low) / positions.new_tensor(self.vsize)).floor()
-        is_inside = ((cells >= 0) & (cells < cells.new_tensor(self.grid_size))).all(1)
-        points = is_inside.nonzero()[:, 0]
-        return points, cells[points].long()
-
-
-def _number_by_appearance(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each key's group and its place in that group, and each group's size."""
-    sorted_keys, order = keys.sort(stable=True)
-    _, runs, sizes = torch.unique_consecutive(sorted_keys, return_inverse=True, return_counts=True)
-    starts = sizes.cumsum(0) - sizes
-    by_appearance = order[starts].argsort()
-    groups, places = torch.empty_like(keys), torch.empty_like(keys)
-    groups[order] = by_appearance.argsort()[runs]
-    places[order] = torch.arange(len(keys), device=keys.device) - starts[runs]
-    return groups, places, sizes[by_appearance]
+        return voxels, indices[:, 1:].contiguous(), counts, point_voxels.long()
 
 
 def gather_features_by_pc_voxel_id(

@@ -28,22 +28,33 @@ bool is_zero(Quad quad) {
   return (halves[0] | halves[1]) == 0;
 }
 
-template <class Real>
-void quantize(const QuantizePoints<Real>* given, std::int64_t begin, std::int64_t end) {
-  using Doubles [[gnu::vector_size(32)]] = double;
-  const QuantizePoints<Real> job = *given;
+template <class Position, class Real>
+void quantize(const QuantizePoints<Position, Real>* given, std::int64_t begin, std::int64_t end) {
+  using Reals [[gnu::vector_size(quad_columns * sizeof(Real))]] = Real;
+  const QuantizePoints<Position, Real> job = *given;
+  const VoxelGrid<Real>& grid = job.grid;
+  const Reals size{1, grid.size[0], grid.size[1], grid.size[2]};
+  const Reals origin{0, grid.origin[0], grid.origin[1], grid.origin[2]};
+  // Points outside these limits, which `Real` holds exactly, are left to the functor.
+  const auto limit = [](std::int64_t cell) {
+    constexpr std::int64_t most = std::int64_t{1} << (sizeof(Real) == sizeof(float) ? 23 : 30);
+    return static_cast<Real>(std::clamp(cell, -most, most));
+  };
+  const Reals low = Reals{} + limit(grid.lowest);
+  const Reals high =
+      Reals{0, limit(grid.highest[0]), limit(grid.highest[1]), limit(grid.highest[2])} + 1;
   for (std::int64_t point = begin; point < end; ++point) {
-    const Real* position = job.positions[point];
-    const std::int64_t batch = job.batch != nullptr ? job.batch[point] : 0;
-    const Doubles scaled = Doubles{0, position[0], position[1], position[2]} / job.voxel_size;
-    const Quad fits = __builtin_convertvector(scaled * scaled < 0x1p60, Quad);
+    const Position* position = job.points.positions[point];
+    const std::int64_t batch = job.points.batch_of(point);
+    const Reals scaled = (Reals{0, position[0], position[1], position[2]} - origin) / size;
+    const Quad fits = __builtin_convertvector((scaled >= low) & (scaled < high), Quad);
     if (!is_zero(~fits) || batch < 0 || batch > std::numeric_limits<std::int32_t>::max()) {
       (*given)(point);
       continue;
     }
     Quad cell = __builtin_convertvector(scaled, Quad);
     // A true comparison is -1.
-    cell += __builtin_convertvector(__builtin_convertvector(cell, Doubles) > scaled, Quad);
+    cell += __builtin_convertvector(__builtin_convertvector(cell, Reals) > scaled, Quad);
     cell[0] = static_cast<std::int32_t>(batch);
     quads(job.cells)[point] = cell;
   }
@@ -97,50 +108,47 @@ void write_groups(const WriteGroups* given, std::int64_t begin, std::int64_t end
 }
 
 /// Averages `width` neighbouring channels of a range of voxels. The loop is over points and has no
-/// branch: each writes the mean so far, and a voxel's last point has the last word.
-template <int width, class Real, class Term>
-void average_channels(const AveragePoints<Real>& job, std::int64_t begin, std::int64_t end,
+/// branch: each writes the mean so far, which the voxel's next point overwrites.
+template <int width, class Position, class Term>
+void average_channels(const AveragePoints<Position>& job, std::int64_t begin, std::int64_t end,
                       int first_channel, const Term& term) {
-  const std::int64_t channels = job.offset_channels + job.feature_channels;
+  const std::int32_t* starts = job.voxels.starts;
   double sums[width] = {};
   std::int64_t voxel = begin;
-  const std::int32_t last = job.starts[end];
-  for (std::int32_t i = job.starts[begin]; i < last; ++i) {
-    const double share = 1.0 / (i + 1 - job.starts[voxel]);
-    const std::uint64_t ends = i + 1 == job.starts[voxel + 1] ? 1 : 0;
-    float* means = job.means + voxel * channels + first_channel;
-    for (int c = 0; c < width; ++c) sums[c] += term(job.order[i], voxel, c);
-    for (int c = 0; c < width; ++c) means[c] = static_cast<float>(sums[c] * share);
+  const std::int32_t last = starts[end];
+  for (std::int32_t i = starts[begin]; i < last; ++i) {
+    const double weight = 1.0 / (i + 1 - starts[voxel]);
+    const std::uint64_t ends = i + 1 == starts[voxel + 1] ? 1 : 0;
+    float* means = job.means[voxel] + first_channel;
+    for (int c = 0; c < width; ++c) sums[c] += term(job.voxels.order[i], voxel, c);
+    for (int c = 0; c < width; ++c) means[c] = static_cast<float>(sums[c] * weight);
     for (double& sum : sums) sum = bit_cast<double>(bit_cast<std::uint64_t>(sum) & (ends - 1));
     voxel += static_cast<std::int64_t>(ends);
   }
 }
 
-template <class Real>
-void average(const AveragePoints<Real>* given, std::int64_t begin, std::int64_t end) {
+template <class Position>
+void average(const AveragePoints<Position>* given, std::int64_t begin, std::int64_t end) {
   constexpr std::int64_t block = 128;
-  const AveragePoints<Real> job = *given;
+  const AveragePoints<Position> job = *given;
   for (; begin < end; begin += block) {
     const std::int64_t stop = std::min(end, begin + block);
-    for (std::int32_t i = job.starts[begin]; i < job.starts[stop]; ++i) {
-      __builtin_prefetch(job.features[job.order[i]]);
-      if (job.offset_channels > 0) __builtin_prefetch(job.positions[job.order[i]]);
+    for (std::int32_t i = job.voxels.starts[begin]; i < job.voxels.starts[stop]; ++i) {
+      __builtin_prefetch(job.features[job.voxels.order[i]]);
+      if (job.offsets > 0) __builtin_prefetch(job.positions[job.voxels.order[i]]);
     }
-    if (job.offset_channels > 0) {
-      average_channels<3>(job, begin, stop, 0, [&](std::int32_t point, std::int64_t voxel, int c) {
-        const double centre = job.voxels.values[voxel * quad_columns + c + 1] + 0.5;
-        return job.positions[point][c] / job.voxel_size - centre;
-      });
-    }
+    const auto offset = [&](auto... arguments) { return job.offset(arguments...); };
+    if (job.offsets > 0) average_channels<3>(job, begin, stop, job.first_offset, offset);
     int first = 0;
     const auto feature = [&](std::int32_t point, std::int64_t /*voxel*/, int c) -> double {
       return job.features[point][first + c];
     };
-    for (; first + 4 <= job.feature_channels; first += 4) {
-      average_channels<4>(job, begin, stop, job.offset_channels + first, feature);
-    }
-    for (; first < job.feature_channels; ++first) {
-      average_channels<1>(job, begin, stop, job.offset_channels + first, feature);
+    // The features before the offsets, then those after them.
+    for (const int shift : {0, job.offsets}) {
+      const int last = shift < job.offsets ? job.first_offset : job.channels - job.offsets;
+      for (; first + 4 <= last; first += 4)
+        average_channels<4>(job, begin, stop, shift + first, feature);
+      for (; first < last; ++first) average_channels<1>(job, begin, stop, shift + first, feature);
     }
   }
 }
@@ -162,13 +170,15 @@ struct FasterLoops {
     return true;
   }
 
-  template <class Real>
-  bool operator()(const QuantizePoints<Real>& job) const {
-    return run_in_3d<quantize<Real>>(job, job.cells);
+  template <class Position, class Real>
+  bool operator()(const QuantizePoints<Position, Real>& job) const {
+    return run_in_3d<quantize<Position, Real>>(job, job.cells);
   }
-  template <class Real>
-  bool operator()(const AveragePoints<Real>& job) const {
-    return run_in_3d<average<Real>>(job, job.voxels);
+  template <class Position>
+  bool operator()(const AveragePoints<Position>& job) const {
+    const bool is_whole_cloud = job.earlier_voxels == 0 && job.means.values != nullptr;
+    const bool has_no_gaps = job.voxels.ends == job.voxels.starts + 1;
+    return is_whole_cloud && has_no_gaps && run_in_3d<average<Position>>(job, job.voxels.cells);
   }
   bool operator()(const FindBounds& job) const { return run_in_3d<find_bounds>(job, job.cells); }
   bool operator()(const MarkGroupStarts& job) const {
