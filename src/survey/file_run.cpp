@@ -101,8 +101,8 @@ FileReport FileRun::run_whole(const PointCloud& cloud) {
   stage_start_ = Clock::now();
   report_.voxels = prediction.voxels;
   report_.skipped_points = prediction.skipped_points;
-  note_input(cloud);
-  const Tensor classes = note_scores(prediction);
+  record_input(cloud);
+  const Tensor classes = record_scores(prediction);
   WriteWarnings losses;
   if (codec_of(format_).holds(Holds::scores)) {
     write_npy(file_, prediction.scores);
@@ -113,14 +113,14 @@ FileReport FileRun::run_whole(const PointCloud& cloud) {
   return finish(cloud, losses);
 }
 
-void FileRun::note_input(const PointCloud& cloud) {
+void FileRun::record_input(const PointCloud& cloud) {
   report_.points += cloud.size();
   const auto earlier = std::ranges::find(cloud.fields(), report_.class_field, &Field::name);
   if (replaces_classes_ || earlier == cloud.fields().end()) return;
   replaces_classes_ = earlier->name != "classification" || has_asprs_classes(earlier->values);
 }
 
-Tensor FileRun::note_scores(const Prediction& prediction) {
+Tensor FileRun::record_scores(const Prediction& prediction) {
   if (runner_.precision() == Precision::float16) {
     finite_scores_ += count_finite_rows(prediction.scores);
   }

@@ -9,10 +9,10 @@
 
 namespace pumice::detail {
 
-/// What a run on one file does the same whether it is whole or in tiles.
+/// A run on one file. It holds the steps that a whole run and a run in tiles have in common.
 class FileRun {
  public:
-  /// Checks and opens the outputs, so that a mistake in them costs no time.
+  /// Checks and opens the outputs first, so that a mistake in them shows before the run.
   FileRun(const Runner& runner, std::filesystem::path input, const std::filesystem::path& output,
           const FileOptions& options);
 
@@ -24,10 +24,10 @@ class FileRun {
   class Tiled;
   using Clock = std::chrono::steady_clock;
 
-  // These take the whole, or each piece once.
-  void note_input(const PointCloud& cloud);
+  // These add to the report. Call them with the whole cloud, or once with each piece.
+  void record_input(const PointCloud& cloud);
   /// Returns the classes, if the model has any.
-  Tensor note_scores(const Prediction& prediction);
+  Tensor record_scores(const Prediction& prediction);
 
   PointCloud labelled(const PointCloud& cloud, const Tensor& classes) const;
   void end_stage(const char* name);

@@ -65,19 +65,20 @@ std::string output_extension(const fs::path& input, const std::string& format) {
   return own != nullptr && takes_classes(*own) ? input.extension().string() : ".ply";
 }
 
-/// Surveys come with such files, whose extension is also that of points as text.
+/// Surveys come with README and licence files, whose extension is also that of points as text.
 bool is_notice(const fs::path& path) {
   const std::string name = lower_case(path.filename().native());
   return (name.starts_with("readme") && name.ends_with(".txt")) || name == "license.txt" ||
          name == "licence.txt";
 }
 
-/// Leaves out notices, what is hidden, and the folders in `passed`, to which it adds those that it
-/// enters. A subfolder that is closed to this user is listed as a file, so that it fails by itself.
-void add_clouds(const fs::path& folder, std::set<fs::path>& passed, std::vector<fs::path>& clouds) {
-  if (!passed.insert(fs::canonical(folder)).second) return;
+/// Skips notices, hidden files and the folders in `visited`, to which it adds those that it enters.
+/// A subfolder that cannot be read is listed as a file, so that it alone fails.
+void add_clouds(const fs::path& folder, std::set<fs::path>& visited,
+                std::vector<fs::path>& clouds) {
+  if (!visited.insert(fs::canonical(folder)).second) return;
   std::vector<fs::directory_entry> entries{fs::directory_iterator(folder), {}};
-  // So that the path by which a linked folder is found does not vary.
+  // Sorted, with links last, so that a linked folder is always found by the same path.
   std::ranges::sort(entries, {},
                     [](const auto& entry) { return std::pair(entry.is_symlink(), entry.path()); });
   for (const fs::directory_entry& entry : entries) {
@@ -85,7 +86,7 @@ void add_clouds(const fs::path& folder, std::set<fs::path>& passed, std::vector<
     if (entry.path().filename().native().starts_with('.') || is_notice(entry.path())) continue;
     const bool is_folder = entry.is_directory(ignored);
     if (is_folder && faccessat(AT_FDCWD, entry.path().c_str(), R_OK, AT_EACCESS) == 0) {
-      add_clouds(entry.path(), passed, clouds);
+      add_clouds(entry.path(), visited, clouds);
     } else if (is_folder || (!entry.is_other(ignored) && codec_of_name(entry.path()) != nullptr)) {
       clouds.push_back(entry.path());
     }
@@ -104,24 +105,24 @@ void protect_clouds_in_output(const fs::path& input, const fs::path& output,
         fs::weakly_canonical(output / cloud.lexically_relative(input)).replace_extension());
   }
   std::vector<fs::path> all;
-  std::set<fs::path> passed;
-  add_clouds(input, passed, all);
+  std::set<fs::path> visited;
+  add_clouds(input, visited, all);
   for (const fs::path& cloud : all) {
     fs::path place = fs::weakly_canonical(cloud);
-    if (inputs.contains(place) || fs::is_directory(place) || has_recipe(place)) continue;
-    if (stems.contains(place.replace_extension()) && !keeps_recipes(output)) continue;
+    if (inputs.contains(place) || fs::is_directory(place) || has_stamp(place)) continue;
+    if (stems.contains(place.replace_extension()) && !can_store_stamps(output)) continue;
     fail(ErrorKind::value, "the output folder lies in the input and holds ", quoted_path(cloud),
          ", which is not known as an earlier output and would be skipped or replaced; choose a ",
          "new output folder, or one outside the input");
   }
 }
 
-/// Sorted. Leaves out the output folder.
+/// The clouds under `input` but outside the output folder, sorted.
 std::vector<fs::path> find_clouds(const fs::path& input, const fs::path& output) {
   std::vector<fs::path> clouds;
-  std::set<fs::path> passed;
-  if (fs::exists(output)) passed.insert(fs::canonical(output));
-  add_clouds(input, passed, clouds);
+  std::set<fs::path> visited;
+  if (fs::exists(output)) visited.insert(fs::canonical(output));
+  add_clouds(input, visited, clouds);
   if (fs::exists(output)) protect_clouds_in_output(input, output, clouds);
   if (clouds.empty()) {
     fail(ErrorKind::file, "the folder ", quoted_path(input), " holds no point-cloud file");
@@ -167,24 +168,24 @@ class FolderRun {
 
   std::vector<FileOutcome> run() {
     if (options_.margins) find_margins();
-    std::vector<std::size_t> due;
+    std::vector<std::size_t> to_run;
     for (std::size_t index = 0; index < files_.size(); ++index) {
       if (files_[index].error.empty() && !is_done(index)) {
-        due.push_back(index);
+        to_run.push_back(index);
       } else {
-        announce(index);
+        report_file(index);
       }
     }
     if (options_.margins || options_.file.max_memory) {
-      for (const std::size_t index : due) run_in_tiles(index);
+      for (const std::size_t index : to_run) run_in_tiles(index);
     } else {
-      run_whole(due);
+      run_whole(to_run);
     }
     return std::move(files_);
   }
 
  private:
-  /// Keeps what goes wrong with a file from harming the others. What a callback throws is no Error.
+  /// Records a file's failure, so that the others still run. A callback's exception passes through.
   template <class Work>
   static void attempt(FileOutcome& file, const Work& work) {
     try {
@@ -196,7 +197,7 @@ class FolderRun {
     }
   }
 
-  void announce(std::size_t index) {
+  void report_file(std::size_t index) {
     ++finished_;
     if (options_.on_file) options_.on_file(files_[index], finished_, std::ssize(files_));
   }
@@ -228,29 +229,29 @@ class FolderRun {
     attempt(file, [&] {
       file.report = run_among(runner_, file.input, neighbors_[index], file.output, options_.file);
     });
-    announce(index);
+    report_file(index);
   }
 
-  /// Reads each file while the last is computed.
-  void run_whole(const std::vector<std::size_t>& due) {
+  /// Reads each file while the one before it is computed.
+  void run_whole(const std::vector<std::size_t>& to_run) {
     const auto start_reading = [&](std::size_t place) {
-      if (place == due.size()) return std::future<PointCloud>();
-      return std::async(std::launch::async, [this, index = due[place]] {
+      if (place == to_run.size()) return std::future<PointCloud>();
+      return std::async(std::launch::async, [this, index = to_run[place]] {
         return read_cloud(files_[index].input, options_.file.read);
       });
     };
     std::future<PointCloud> next = start_reading(0);
-    for (std::size_t place = 0; place < due.size(); ++place) {
+    for (std::size_t place = 0; place < to_run.size(); ++place) {
       next.wait();
       std::future<PointCloud> current = std::exchange(next, start_reading(place + 1));
-      FileOutcome& file = files_[due[place]];
+      FileOutcome& file = files_[to_run[place]];
       attempt(file, [&] {
         const PointCloud cloud = current.get();
         make_folder_of(file.output);
         file.report = FileRun(runner_, file.input, file.output, options_.file).run_whole(cloud);
-        note_recipe(runner_, file.input, {}, file.output, options_.file);
+        write_stamp(runner_, file.input, {}, file.output, options_.file);
       });
-      announce(due[place]);
+      report_file(to_run[place]);
     }
   }
 
@@ -307,7 +308,7 @@ FileReport run_among(const Runner& runner, const fs::path& input,
   FileReport report = neighbors.empty()
                           ? run_file(runner, input, output, options)
                           : FileRun(runner, input, output, options).run_in_tiles(neighbors);
-  note_recipe(runner, input, neighbors, output, options);
+  write_stamp(runner, input, neighbors, output, options);
   return report;
 }
 

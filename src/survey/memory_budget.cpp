@@ -46,13 +46,12 @@ void release(const Block& block) {
 
 /// Keeps freed blocks for requests of the same size, which a network's layers mostly make. Blocks
 /// may outlive the budget, as a filter's packed weights do.
-class MemoryBudget::Ledger {
+class MemoryBudget::BlockPool {
  public:
-  static Allocator allocator(const std::shared_ptr<Ledger>& ledger) {
-    return [ledger](const Stream& stream, std::size_t bytes) {
-      const Block block = ledger->take(stream.device(), static_cast<std::int64_t>(bytes));
-      return std::shared_ptr<void>(block.data,
-                                   [ledger, block](void*) { ledger->give_back(block); });
+  static Allocator allocator(const std::shared_ptr<BlockPool>& pool) {
+    return [pool](const Stream& stream, std::size_t bytes) {
+      const Block block = pool->take(stream.device(), static_cast<std::int64_t>(bytes));
+      return std::shared_ptr<void>(block.data, [pool, block](void*) { pool->give_back(block); });
     };
   }
 
@@ -103,11 +102,11 @@ class MemoryBudget::Ledger {
     shrink_cache_to(limit_ - in_use_);
   }
 
-  /// The oldest go first.
+  /// Releases the oldest blocks first.
   void shrink_cache_to(std::int64_t bytes) {
-    constexpr std::int64_t most_blocks = 256;
+    constexpr std::int64_t max_blocks = 256;
     auto kept = cache_.begin();
-    for (; kept != cache_.end() && (cached_ > bytes || cache_.end() - kept > most_blocks); ++kept) {
+    for (; kept != cache_.end() && (cached_ > bytes || cache_.end() - kept > max_blocks); ++kept) {
       release(*kept);
       cached_ -= kept->bytes;
     }
@@ -123,21 +122,21 @@ class MemoryBudget::Ledger {
 };
 
 MemoryBudget::MemoryBudget(Device device, std::int64_t limit)
-    : ledger_(std::make_shared<Ledger>()),
-      host_(Device(), Ledger::allocator(ledger_)),
-      device_(device, Ledger::allocator(ledger_)) {
+    : pool_(std::make_shared<BlockPool>()),
+      host_(Device(), BlockPool::allocator(pool_)),
+      device_(device, BlockPool::allocator(pool_)) {
   restart(limit);
 }
 
 MemoryBudget::~MemoryBudget() { restart(0); }
 
 void MemoryBudget::restart(std::int64_t limit) {
-  ledger_->restart(limit);
+  pool_->restart(limit);
   malloc_trim(0);
 }
 
-std::int64_t MemoryBudget::in_use() const { return ledger_->in_use(); }
+std::int64_t MemoryBudget::in_use() const { return pool_->in_use(); }
 
-std::int64_t MemoryBudget::peak() const { return ledger_->peak(); }
+std::int64_t MemoryBudget::peak() const { return pool_->peak(); }
 
 }  // namespace pumice::detail

@@ -16,14 +16,14 @@ class MemoryBudget {
   MemoryBudget(const MemoryBudget&) = delete;
   MemoryBudget& operator=(const MemoryBudget&) = delete;
 
-  /// Also gives all unused memory back to the system, and starts a new peak.
+  /// Sets the limit, gives all unused memory back to the system, and resets the peak.
   void restart(std::int64_t limit);
   std::int64_t in_use() const;
   std::int64_t peak() const;
 
  private:
-  class Ledger;
-  std::shared_ptr<Ledger> ledger_;
+  class BlockPool;
+  std::shared_ptr<BlockPool> pool_;
   AllocatorScope host_;
   AllocatorScope device_;
 };

@@ -1,6 +1,6 @@
-// Whether a file of a folder must be run again. Times show a changed source. Another model, other
-// options or a neighbour that is gone leave no such trace, so an output carries a checksum of
-// those.
+// Decides whether a file of a folder must be run again. File times show a changed source, but not
+// another model, other options or a removed neighbour. So each output carries a stamp: a checksum
+// of those, in an extended attribute.
 
 #include "survey/resume.hpp"
 
@@ -19,15 +19,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* recipe_attribute = "user.pumice.recipe";
+constexpr const char* stamp_attribute = "user.pumice.recipe";
 
 std::uint32_t checksum_of(std::string_view bytes) {
   return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
-/// Has no absolute path, so that a survey can move.
-std::string recipe(const Model& model, Precision precision, const fs::path& input,
-                   const std::vector<fs::path>& neighbors, const FileOptions& options) {
+/// A stamp depends on no absolute path, so that a survey can be moved.
+std::string make_stamp(const Model& model, Precision precision, const fs::path& input,
+                       const std::vector<fs::path>& neighbors, const FileOptions& options) {
   const ModelFile& file = file_of(model);
   std::call_once(file.has_checksum, [&] { file.checksum = checksum_of(file.bytes.view()); });
   std::string text = join_text(precision_name(precision), ' ', static_cast<int>(options.encoding),
@@ -46,7 +46,7 @@ bool is_newer_than_sources(const fs::path& output, const fs::path& input,
   const auto time = [](const timespec& at) { return std::pair(at.tv_sec, at.tv_nsec); };
   Status written{};
   if (stat(output.c_str(), &written) != 0 || !S_ISREG(written.st_mode)) return false;
-  // A copy or an archive may bring an old time of modification along, but not one of change.
+  // A copied or unpacked file may keep an old mtime, but its ctime is new.
   const auto is_older = [&](const fs::path& path, bool if_missing = false) {
     Status source{};
     if (stat(path.c_str(), &source) != 0) return if_missing;
@@ -57,20 +57,21 @@ bool is_newer_than_sources(const fs::path& output, const fs::path& input,
 
 }  // namespace
 
-void note_recipe(const Runner& runner, const fs::path& input,
+void write_stamp(const Runner& runner, const fs::path& input,
                  const std::vector<fs::path>& neighbors, const fs::path& output,
                  const FileOptions& options) {
-  const std::string text = recipe(runner.model(), runner.precision(), input, neighbors, options);
-  setxattr(output.c_str(), recipe_attribute, text.data(), text.size(), 0);
+  const std::string text =
+      make_stamp(runner.model(), runner.precision(), input, neighbors, options);
+  setxattr(output.c_str(), stamp_attribute, text.data(), text.size(), 0);
 }
 
-bool has_recipe(const fs::path& file) {
-  return getxattr(file.c_str(), recipe_attribute, nullptr, 0) > 0;
+bool has_stamp(const fs::path& file) {
+  return getxattr(file.c_str(), stamp_attribute, nullptr, 0) > 0;
 }
 
-bool keeps_recipes(const fs::path& path) {
-  if (setxattr(path.c_str(), recipe_attribute, "-", 1, 0) != 0) return false;
-  removexattr(path.c_str(), recipe_attribute);
+bool can_store_stamps(const fs::path& path) {
+  if (setxattr(path.c_str(), stamp_attribute, "-", 1, 0) != 0) return false;
+  removexattr(path.c_str(), stamp_attribute);
   return true;
 }
 
@@ -80,11 +81,11 @@ bool is_up_to_date(const Model& model, Precision precision, const fs::path& inpu
                    const FileOptions& options) {
   if (!is_newer_than_sources(output, input, neighbors, file_of(model).source)) return false;
   std::array<char, 64> noted{};
-  const ssize_t size = getxattr(output.c_str(), recipe_attribute, noted.data(), noted.size());
-  // An output without one is not ours, unless it could not have had one.
-  if (size < 0) return !keeps_recipes(output);
+  const ssize_t size = getxattr(output.c_str(), stamp_attribute, noted.data(), noted.size());
+  // An output without a stamp was not written by a run, unless stamps cannot be stored here.
+  if (size < 0) return !can_store_stamps(output);
   return std::string_view(noted.data(), size) ==
-         recipe(model, precision, input, neighbors, options);
+         make_stamp(model, precision, input, neighbors, options);
 }
 
 }  // namespace pumice::detail

@@ -4,15 +4,15 @@
 
 namespace pumice::detail {
 
-/// Tells `is_up_to_date` how a finished output was made. Does nothing on a file system without
-/// extended attributes, where times alone then decide.
-void note_recipe(const Runner& runner, const std::filesystem::path& input,
+/// Records how a finished output was made, for `is_up_to_date`. Does nothing on a file system
+/// without extended attributes, where file times alone then decide.
+void write_stamp(const Runner& runner, const std::filesystem::path& input,
                  const std::vector<std::filesystem::path>& neighbors,
                  const std::filesystem::path& output, const FileOptions& options);
 
-/// Whether `note_recipe` has marked this file as an output.
-bool has_recipe(const std::filesystem::path& file);
-/// Whether `note_recipe` would have any effect here. For a folder, or a file without a recipe.
-bool keeps_recipes(const std::filesystem::path& path);
+/// Whether `write_stamp` has marked this file as an output.
+bool has_stamp(const std::filesystem::path& file);
+/// Whether `write_stamp` would work here. `path` must be a folder, or a file without a stamp.
+bool can_store_stamps(const std::filesystem::path& path);
 
 }  // namespace pumice::detail

@@ -9,9 +9,9 @@
 namespace pumice::detail {
 namespace {
 
-/// The voxel is not stored.
+/// The voxel is not stored, but found again from the position.
 constexpr std::int64_t point_bytes = offsetof(SpilledPoint, voxel);
-/// Small, since many spills are written at once.
+/// The buffer is small, since many spills are written at once.
 constexpr std::int64_t buffer_bytes = 1 << 15;
 
 /// Returns whether the grid holds the point.
@@ -94,41 +94,41 @@ SpilledPoint PointSpill::at(std::int64_t index) const {
   return load_point(record.data());
 }
 
-ScoreSpill::ScoreSpill(std::int64_t rows, std::int64_t channels, std::int64_t run_bytes,
+ScoreSpill::ScoreSpill(std::int64_t rows, std::int64_t channels, std::int64_t chunk_bytes,
                        const std::filesystem::path& folder)
     : channels_(channels),
       record_bytes_(4 + 4 * channels),
-      run_rows_(std::min(rows, run_bytes / record_bytes_) + 1),
+      chunk_rows_(std::min(rows, chunk_bytes / record_bytes_) + 1),
       file_(folder),
-      filled_(ceil_div(rows, run_rows_)) {}
+      filled_(ceil_div(rows, chunk_rows_)) {}
 
 void ScoreSpill::add(std::int64_t row, const float* scores) {
-  if (row / run_rows_ != pending_run_ || std::ssize(pending_) >= buffer_bytes) flush();
-  pending_run_ = row / run_rows_;
-  const auto place = static_cast<std::int32_t>(row % run_rows_);
+  if (row / chunk_rows_ != pending_chunk_ || std::ssize(pending_) >= buffer_bytes) flush();
+  pending_chunk_ = row / chunk_rows_;
+  const auto place = static_cast<std::int32_t>(row % chunk_rows_);
   pending_.append(reinterpret_cast<const char*>(&place), sizeof place);
   pending_.append(reinterpret_cast<const char*>(scores), 4 * channels_);
 }
 
 void ScoreSpill::flush() {
   if (pending_.empty()) return;
-  std::int32_t& filled = filled_[pending_run_];
-  file_.write((pending_run_ * run_rows_ + filled) * record_bytes_, pending_);
+  std::int32_t& filled = filled_[pending_chunk_];
+  file_.write((pending_chunk_ * chunk_rows_ + filled) * record_bytes_, pending_);
   filled += static_cast<std::int32_t>(std::ssize(pending_) / record_bytes_);
   pending_.clear();
 }
 
-void ScoreSpill::load_run(std::int64_t run) {
-  std::string records(filled_[run] * record_bytes_, '\0');
-  file_.read(run * run_rows_ * record_bytes_, std::ssize(records), records.data());
-  // The NaN that `devoxelize` gives.
-  loaded_.assign(run_rows_ * channels_, std::bit_cast<float>(UINT32_MAX));
+void ScoreSpill::load_chunk(std::int64_t chunk) {
+  std::string records(filled_[chunk] * record_bytes_, '\0');
+  file_.read(chunk * chunk_rows_ * record_bytes_, std::ssize(records), records.data());
+  // A row without a score gets the same NaN as in a whole run.
+  loaded_.assign(chunk_rows_ * channels_, std::bit_cast<float>(UINT32_MAX));
   for (std::size_t at = 0; at < records.size(); at += record_bytes_) {
     std::int32_t place = 0;
     std::memcpy(&place, &records[at], sizeof place);
     std::memcpy(&loaded_[place * channels_], &records[at + sizeof place], 4 * channels_);
   }
-  loaded_run_ = run;
+  loaded_chunk_ = chunk;
 }
 
 Tensor ScoreSpill::read(std::int64_t first, std::int64_t count) {
@@ -136,9 +136,9 @@ Tensor ScoreSpill::read(std::int64_t first, std::int64_t count) {
   Tensor scores = empty({count, channels_});
   auto* target = scores.data<float>();
   for (std::int64_t row = first; row < first + count;) {
-    if (row / run_rows_ != loaded_run_) load_run(row / run_rows_);
-    const std::int64_t place = row % run_rows_;
-    const std::int64_t rows = std::min(run_rows_ - place, first + count - row);
+    if (row / chunk_rows_ != loaded_chunk_) load_chunk(row / chunk_rows_);
+    const std::int64_t place = row % chunk_rows_;
+    const std::int64_t rows = std::min(chunk_rows_ - place, first + count - row);
     target = std::copy_n(&loaded_[place * channels_], rows * channels_, target);
     row += rows;
   }

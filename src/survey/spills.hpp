@@ -1,6 +1,6 @@
 #pragma once
 
-// The points and the scores of a run in tiles, on disk.
+// Temporary files ("spills") that hold the points and the scores of a run in tiles.
 
 #include <functional>
 #include <string>
@@ -13,7 +13,7 @@
 
 namespace pumice::detail {
 
-/// A usable point. In a spill, the values of the model's point channels follow it.
+/// A point whose values are all finite. In a spill, the model's point channels follow it.
 struct SpilledPoint {
   /// Its row in the input, or -1 for a neighbour's point, which gets no score.
   std::int64_t row = 0;
@@ -23,11 +23,11 @@ struct SpilledPoint {
 
 using PointSink = std::function<void(const SpilledPoint& point, const float* channels)>;
 
-/// Passes on each usable point of a piece that starts at `first_row`. Returns how many are not.
+/// Calls `sink` for each finite point of a piece that starts at `first_row`, and counts the others.
 std::int64_t for_each_usable_point(const ModelFile& model, DType dtype, const PointCloud& piece,
                                    std::int64_t first_row, const PointSink& sink);
 
-/// A list of points, which keeps their order.
+/// A list of points on disk, in the order in which they were added.
 class PointSpill {
  public:
   PointSpill(const ModelFile& model, const std::filesystem::path& folder);
@@ -50,33 +50,33 @@ class PointSpill {
   std::string pending_;
 };
 
-/// Takes rows of scores in any order, and gives them back in the input's. Each run of rows has a
-/// region of the file, which is filled as they come and sorted when it is read.
+/// Takes rows of scores in any order, and gives them back in the input's. Each chunk of rows has
+/// a region of the file, which is filled as they come and sorted when it is read.
 class ScoreSpill {
  public:
-  ScoreSpill(std::int64_t rows, std::int64_t channels, std::int64_t run_bytes,
+  ScoreSpill(std::int64_t rows, std::int64_t channels, std::int64_t chunk_bytes,
              const std::filesystem::path& folder);
 
-  /// Fastest where the rows ascend.
+  /// Adding rows in ascending order is fastest.
   void add(std::int64_t row, const float* scores);
   /// float32 [count, channels], with NaN for a row that was not added.
   Tensor read(std::int64_t first, std::int64_t count);
-  std::int64_t run_rows() const { return run_rows_; }
+  std::int64_t chunk_rows() const { return chunk_rows_; }
 
  private:
   void flush();
-  void load_run(std::int64_t run);
+  void load_chunk(std::int64_t chunk);
 
   std::int64_t channels_;
   std::int64_t record_bytes_;
-  std::int64_t run_rows_;
+  std::int64_t chunk_rows_;
   SpillFile file_;
-  /// The records in each region.
+  /// The number of records in each chunk's region.
   std::vector<std::int32_t> filled_;
   std::string pending_;
-  std::int64_t pending_run_ = 0;
+  std::int64_t pending_chunk_ = 0;
   std::vector<float> loaded_;
-  std::int64_t loaded_run_ = -1;
+  std::int64_t loaded_chunk_ = -1;
 };
 
 }  // namespace pumice::detail

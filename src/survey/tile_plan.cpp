@@ -9,9 +9,9 @@
 namespace pumice::detail {
 namespace {
 
-constexpr std::size_t most_sampled = 1 << 15;
-/// Each is an open file.
-constexpr int most_tiles = 96;
+constexpr std::size_t max_sampled = 1 << 15;
+/// The limit is low because each tile is an open file.
+constexpr int max_tiles = 96;
 constexpr int tiles_to_cut_again = 12;
 
 bool is_sampled(const Voxel& voxel, std::int64_t weight) {
@@ -27,30 +27,31 @@ std::vector<Voxel> filtered(const std::vector<Voxel>& voxels, const Keep& keep) 
 
 }  // namespace
 
-Census::Census(const PointSpill& points, const Box& region, const ReceptiveField& field) {
-  const auto thin = [&] {
+SampledRegion::SampledRegion(const PointSpill& points, const Box& region,
+                             const ReceptiveField& field) {
+  const auto thin_out = [&] {
     std::ranges::sort(sample);
     sample.erase(std::ranges::unique(sample).begin(), sample.end());
-    while (sample.size() > most_sampled) {
+    while (sample.size() > max_sampled) {
       weight *= 2;
       std::erase_if(sample, [&](const Voxel& voxel) { return !is_sampled(voxel, weight); });
     }
   };
-  // Spares `thin` most of the points of a crowded voxel.
-  std::vector<std::optional<Voxel>> recent(most_sampled);
+  // Remembering recent voxels keeps most of a crowded voxel's points out of the sample.
+  std::vector<std::optional<Voxel>> recent(max_sampled);
   points.for_each([&](const SpilledPoint& point, const float* /*channels*/) {
     if (point.row >= 0 && region.contains(point.voxel)) core.include(point.voxel);
     if (!is_sampled(point.voxel, weight)) return;
-    if (std::exchange(recent[hash_of(point.voxel) % most_sampled], point.voxel) == point.voxel)
+    if (std::exchange(recent[hash_of(point.voxel) % max_sampled], point.voxel) == point.voxel)
       return;
     sample.push_back(point.voxel);
-    if (sample.size() == 2 * most_sampled) thin();
+    if (sample.size() == 2 * max_sampled) thin_out();
   });
-  thin();
+  thin_out();
   core = field.aligned(core);
 }
 
-Box Census::patch(std::int64_t count) const {
+Box SampledRegion::patch(std::int64_t count) const {
   const Voxel centre = std::ranges::min(sample, {}, hash_of);
   std::vector<std::int64_t> distances;
   distances.reserve(sample.size());
@@ -64,21 +65,21 @@ Box Census::patch(std::int64_t count) const {
           {centre[0] + *radius, centre[1] + *radius, centre[2] + *radius}};
 }
 
-std::int64_t densest_block(const Census& census, const ReceptiveField& field) {
+std::int64_t densest_block(const SampledRegion& region, const ReceptiveField& field) {
   constexpr std::size_t tried = 64;
-  // Fewer sampled voxels than this say too little.
+  // With fewer sampled voxels than this, the estimate is too noisy to use.
   constexpr std::int64_t least_count = 100;
-  const std::vector<Voxel>& sample = census.sample;
+  const std::vector<Voxel>& sample = region.sample;
   std::int64_t most = 0;
   for (std::size_t i = 0; i < sample.size(); i += sample.size() / tried + 1) {
-    if (!census.core.contains(sample[i])) continue;
+    if (!region.core.contains(sample[i])) continue;
     Box block;
     block.include(sample[i]);
     const Box wide = field.with_margin(block);
     most = std::max<std::int64_t>(
         most, std::ranges::count_if(sample, [&](const Voxel& v) { return wide.contains(v); }));
   }
-  return most >= least_count ? most * census.weight : 0;
+  return most >= least_count ? most * region.weight : 0;
 }
 
 bool is_one_block(const Box& core, const ReceptiveField& field) {
@@ -88,15 +89,15 @@ bool is_one_block(const Box& core, const ReceptiveField& field) {
   return true;
 }
 
-TilePlan::TilePlan(const Census& census, const ReceptiveField& field, std::int64_t capacity)
-    : field_(field), capacity_(capacity / census.weight) {
+TilePlan::TilePlan(const SampledRegion& region, const ReceptiveField& field, std::int64_t capacity)
+    : field_(field), capacity_(capacity / region.weight) {
   const auto largest_of = [&](std::int64_t parts) {
     cuts_.clear();
     tiles_.clear();
-    return divide(census.sample, census.core, static_cast<int>(parts));
+    return divide(region.sample, region.core, static_cast<int>(parts));
   };
-  std::int64_t parts = std::max<std::int64_t>(2, census.voxels() / (capacity + 1));
-  for (; parts <= most_tiles; parts += parts / 10 + 1) {
+  std::int64_t parts = std::max<std::int64_t>(2, region.voxels() / (capacity + 1));
+  for (; parts <= max_tiles; parts += parts / 10 + 1) {
     if (largest_of(parts) <= capacity_) return;
   }
   largest_of(tiles_to_cut_again);
@@ -123,10 +124,10 @@ TilePlan::Cut TilePlan::choose_cut(const std::vector<Voxel>& sample, const Box& 
     std::int64_t lower = 0;
     std::int64_t upper = 0;
     for (const Voxel& voxel : sample) {
-      lower += is_for_lower(voxel, cut) ? 1 : 0;
-      upper += is_for_upper(voxel, cut) ? 1 : 0;
+      lower += lower_side_needs(voxel, cut) ? 1 : 0;
+      upper += upper_side_needs(voxel, cut) ? 1 : 0;
     }
-    // The fuller side's share for each of its tiles; then the longest axis.
+    // The best cut leaves the fewest voxels for each tile. The longest axis breaks a tie.
     const std::pair cost{std::max(lower * (parts - lower_parts), upper * lower_parts),
                          first - last};
     if (cost < least_cost) {
@@ -150,11 +151,11 @@ std::int64_t TilePlan::divide(const std::vector<Voxel>& sample, const Box& core,
   lower.high[cut.axis] = cut.position - 1;
   upper.low[cut.axis] = cut.position;
   const std::int64_t largest = divide(
-      filtered(sample, [&](const Voxel& v) { return is_for_lower(v, cut); }), lower, parts / 2);
+      filtered(sample, [&](const Voxel& v) { return lower_side_needs(v, cut); }), lower, parts / 2);
   cuts_[index].upper = static_cast<int>(cuts_.size());
-  return std::max(
-      largest, divide(filtered(sample, [&](const Voxel& v) { return is_for_upper(v, cut); }), upper,
-                      parts - parts / 2));
+  return std::max(largest,
+                  divide(filtered(sample, [&](const Voxel& v) { return upper_side_needs(v, cut); }),
+                         upper, parts - parts / 2));
 }
 
 }  // namespace pumice::detail

@@ -18,32 +18,32 @@ inline std::uint64_t hash_of(const Voxel& voxel) {
   return hash;
 }
 
-/// What one pass over a region's points finds.
-struct Census {
-  /// `region` holds the points that want a score; the others are its margin.
-  Census(const PointSpill& points, const Box& region, const ReceptiveField& field);
+/// A region's extent and a sample of its voxels, from one pass over its points.
+struct SampledRegion {
+  /// The points in `region` are to be scored; the others are its margin.
+  SampledRegion(const PointSpill& points, const Box& region, const ReceptiveField& field);
 
-  /// Within a few per cent.
+  /// The number of voxels, to within a few per cent.
   std::int64_t voxels() const { return std::ssize(sample) * weight; }
-  /// A box around a typical place, with about so many voxels.
+  /// A box around one of the sampled voxels that holds about `count` voxels.
   Box patch(std::int64_t count) const;
 
-  /// The blocks around the points that want a score.
+  /// The least box of whole blocks that holds the points to be scored.
   Box core;
   /// Distinct voxels, chosen by their hash, so that the number of points in each does not matter.
   std::vector<Voxel> sample;
-  /// How many voxels each stands for.
+  /// How many voxels each sampled one stands for.
   std::int64_t weight = 1;
 };
 
-/// About the most voxels that one block of the core and its margin hold.
-std::int64_t densest_block(const Census& census, const ReceptiveField& field);
+/// Estimates the most voxels that one block of the core holds, with its margin.
+std::int64_t densest_block(const SampledRegion& region, const ReceptiveField& field);
 
 class TilePlan {
  public:
   /// Cuts a core of several blocks into two or more tiles: about the fewest that have `capacity`
   /// voxels at most, with their margins. If that would take very many, they are left larger.
-  TilePlan(const Census& census, const ReceptiveField& field, std::int64_t capacity);
+  TilePlan(const SampledRegion& region, const ReceptiveField& field, std::int64_t capacity);
 
   const std::vector<Box>& tiles() const { return tiles_; }
   /// Calls `visit(tile)` for each tile that holds the voxel, or has it in its margin.
@@ -51,25 +51,25 @@ class TilePlan {
   void for_each_tile(const Voxel& voxel, const Visit& visit, int index = 0) const {
     const Cut& cut = cuts_[index];
     if (cut.tile >= 0) return visit(cut.tile);
-    if (is_for_lower(voxel, cut)) for_each_tile(voxel, visit, index + 1);
-    if (is_for_upper(voxel, cut)) for_each_tile(voxel, visit, cut.upper);
+    if (lower_side_needs(voxel, cut)) for_each_tile(voxel, visit, index + 1);
+    if (upper_side_needs(voxel, cut)) for_each_tile(voxel, visit, cut.upper);
   }
 
  private:
-  /// A node of a tree. Its lower side is the next node.
+  /// A node of a k-d tree. Its lower child is the next node, and `upper` is the other's index.
   struct Cut {
     int axis = 0;
     /// The first voxel of the upper side.
     std::int64_t position = 0;
     int upper = 0;
-    /// Set for a leaf.
+    /// A leaf's tile, or -1 for an inner node.
     int tile = -1;
   };
 
-  bool is_for_lower(const Voxel& voxel, const Cut& cut) const {
+  bool lower_side_needs(const Voxel& voxel, const Cut& cut) const {
     return voxel[cut.axis] < cut.position + field_.above[cut.axis];
   }
-  bool is_for_upper(const Voxel& voxel, const Cut& cut) const {
+  bool upper_side_needs(const Voxel& voxel, const Cut& cut) const {
     return voxel[cut.axis] >= cut.position - field_.below[cut.axis];
   }
   Cut choose_cut(const std::vector<Voxel>& sample, const Box& core, int parts) const;
@@ -77,7 +77,7 @@ class TilePlan {
   std::int64_t divide(const std::vector<Voxel>& sample, const Box& core, int parts);
 
   const ReceptiveField& field_;
-  /// In sampled voxels.
+  /// The most sampled voxels that a tile should have.
   std::int64_t capacity_;
   std::vector<Cut> cuts_;
   std::vector<Box> tiles_;

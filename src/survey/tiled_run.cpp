@@ -13,10 +13,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// How a memory limit is shared out.
-struct Shares {
-  Shares(const Model& model, const FileOptions& options, const fs::path& output) {
-    // For samples, buffers, stacks and the heap's waste.
+/// How the memory limit is divided between tensors and the reading of files.
+struct MemoryLimits {
+  MemoryLimits(const Model& model, const FileOptions& options, const fs::path& output) {
+    // The overhead covers what is not a tensor: samples, buffers, stacks and the heap's waste.
     constexpr std::int64_t overhead = 12 << 20;
     constexpr std::int64_t picture_overhead = 24 << 20;
     constexpr std::int64_t least_bytes = 4 << 20;
@@ -24,18 +24,18 @@ struct Shares {
     const std::int64_t fixed = overhead + (options.png.empty() ? 0 : picture_overhead);
     tensors = limit - limit / 32 - fixed;
     if (tensors < least_bytes) fail_limit_too_small(2 * least_bytes - tensors);
-    // A point of two bytes may have many scores.
+    // A piece grows in memory by up to this factor: a point of two bytes may have many scores.
     const std::int64_t growth = 48 + model.output_channels() / 2;
     stream = {std::min<std::int64_t>(tensors / growth, 8 << 20), tensors / 3,
               spill_folder_for(output)};
   }
 
-  /// While tiles are computed. Reading and writing get half, besides what `stream` allows them.
+  /// The bytes for tensors while tiles run. Reading and writing get half, and `stream` besides.
   std::int64_t tensors;
   StreamLimits stream;
 };
 
-/// A type with the range of the activations.
+/// A dtype with the range of the network's activations, which the features must fit.
 DType feature_dtype(const Runner& runner) {
   return runner.precision() == Precision::float16 ? DType::float16 : DType::float32;
 }
@@ -58,19 +58,19 @@ class FileRun::Tiled {
       : run_(run),
         model_(file_of(run.runner_.model())),
         field_(model_.graph),
-        shares_(run.runner_.model(), run.options_, run.file_.path()),
-        budget_(run.runner_.device(), shares_.tensors / 2),
-        input_(run.input_, run.options_.read, shares_.stream) {}
+        limits_(run.runner_.model(), run.options_, run.file_.path()),
+        budget_(run.runner_.device(), limits_.tensors / 2),
+        input_(run.input_, run.options_.read, limits_.stream) {}
 
   FileReport run(const std::vector<fs::path>& neighbors) {
     std::unique_ptr<PointSpill> points = read_input(neighbors);
     const PointCloud sample = sample_positions(*points);
     run_.end_stage("read");
-    scores_.emplace(input_.points(), model_.graph.score_channels, shares_.stream.piece_bytes,
-                    shares_.stream.spill_folder);
+    scores_.emplace(input_.points(), model_.graph.score_channels, limits_.stream.piece_bytes,
+                    limits_.stream.spill_folder);
     compute(std::move(points));
     run_.end_stage("compute");
-    budget_.restart(budget_.in_use() + (shares_.tensors - budget_.in_use()) / 2);
+    budget_.restart(budget_.in_use() + (limits_.tensors - budget_.in_use()) / 2);
     const WriteWarnings losses = write_output();
     if (run_.picture_) draw();
     return run_.finish(sample, losses);
@@ -82,7 +82,7 @@ class FileRun::Tiled {
   }
 
   std::unique_ptr<PointSpill> read_input(const std::vector<fs::path>& neighbors) {
-    auto points = std::make_unique<PointSpill>(model_, shares_.stream.spill_folder);
+    auto points = std::make_unique<PointSpill>(model_, limits_.stream.spill_folder);
     const auto files = static_cast<double>(neighbors.size() + 1);
     FileReport& report = run_.report_;
     Box extent;
@@ -93,16 +93,16 @@ class FileRun::Tiled {
                                   extent.include(point.voxel);
                                   points->add(point, channels);
                                 });
-      run_.note_input(piece);
+      run_.record_input(piece);
       if (!codec_of(run_.format_).holds(Holds::scores)) {
         check_stream_output(run_.file_, piece, report.points, run_.format_, run_.options_.encoding,
-                            shares_.stream);
+                            limits_.stream);
       }
       progress("read", done / files);
     });
     const Box needed = field_.with_margin(extent);
     for (std::size_t i = 0; i < neighbors.size(); ++i) {
-      read_usable_points(run_.runner_, neighbors[i], run_.options_.read, shares_.stream,
+      read_usable_points(run_.runner_, neighbors[i], run_.options_.read, limits_.stream,
                          [&](SpilledPoint point, const float* channels) {
                            point.row = -1;
                            if (needed.contains(point.voxel)) points->add(point, channels);
@@ -115,7 +115,7 @@ class FileRun::Tiled {
 
   std::int64_t usable_points() const { return input_.points() - run_.report_.skipped_points; }
 
-  /// Enough to judge their unit by.
+  /// A few thousand positions, which are enough to guess their unit.
   PointCloud sample_positions(const PointSpill& points) const {
     std::vector<double> values;
     for (std::int64_t i = 0; i < usable_points(); i += usable_points() / 4096 + 1) {
@@ -128,19 +128,19 @@ class FileRun::Tiled {
   }
 
   void compute(std::unique_ptr<PointSpill> points) {
-    constexpr std::int64_t wasteful = 4;
-    const bool is_alone = points->size() == usable_points();
+    constexpr std::int64_t wasteful_ratio = 4;
+    const bool has_no_neighbors = points->size() == usable_points();
     const auto on_progress = [&](std::int64_t scored) {
       progress("compute", static_cast<double>(scored) / static_cast<double>(usable_points()));
     };
     progress("compute", 0);
     const TileCounts counts = run_tiles(
-        {run_.runner_, field_, budget_, shares_.tensors, shares_.stream.spill_folder, on_progress},
+        {run_.runner_, field_, budget_, limits_.tensors, limits_.stream.spill_folder, on_progress},
         std::move(points), *scores_);
     FileReport& report = run_.report_;
     report.tiles = counts.tiles;
     report.voxels = counts.voxels;
-    if (is_alone && counts.computed_voxels > wasteful * counts.voxels) {
+    if (has_no_neighbors && counts.computed_voxels > wasteful_ratio * counts.voxels) {
       report.warnings.push_back("the tiles' margins made " +
                                 std::to_string(counts.computed_voxels / counts.voxels) +
                                 " times the work; a higher memory limit would be faster");
@@ -160,8 +160,8 @@ class FileRun::Tiled {
     std::int64_t first = 0;
     input_.for_each([&](const PointCloud& piece, double done) {
       const Tensor classes = empty({piece.size()}, DType::int32);
-      for (std::int64_t row = 0; row < piece.size(); row += scores_->run_rows()) {
-        const std::int64_t count = std::min(scores_->run_rows(), piece.size() - row);
+      for (std::int64_t row = 0; row < piece.size(); row += scores_->chunk_rows()) {
+        const std::int64_t count = std::min(scores_->chunk_rows(), piece.size() - row);
         slice(classes, 0, row, row + count).assign(scores_of(first + row, count).classes());
       }
       sink(piece, first, classes);
@@ -177,10 +177,10 @@ class FileRun::Tiled {
       run_.file_.write(
           npy_header(npy_description(DType::float32), {points, model_.graph.score_channels}));
     }
-    for (std::int64_t first = 0; first < points; first += scores_->run_rows()) {
-      const std::int64_t count = std::min(scores_->run_rows(), points - first);
+    for (std::int64_t first = 0; first < points; first += scores_->chunk_rows()) {
+      const std::int64_t count = std::min(scores_->chunk_rows(), points - first);
       const Prediction prediction = scores_of(first, count);
-      run_.note_scores(prediction);
+      run_.record_scores(prediction);
       if (!wants_scores) continue;
       const Tensor& scores = prediction.scores;
       run_.file_.write({static_cast<const char*>(scores.data()), scores.size() * sizeof(float)});
@@ -195,12 +195,12 @@ class FileRun::Tiled {
     return write_cloud_stream(run_.file_, {points, for_each}, run_.format_, run_.options_.encoding);
   }
 
-  /// From as many of the points as there is room for, evenly spaced.
+  /// Draws as many of the points as there is memory for, taken at even steps.
   void draw() {
     constexpr std::int64_t bytes_per_dot = 128;
-    constexpr std::int64_t most_dots = 1 << 22;
+    constexpr std::int64_t max_dots = 1 << 22;
     const std::int64_t step =
-        input_.points() / std::min(shares_.stream.spare_bytes / bytes_per_dot, most_dots) + 1;
+        input_.points() / std::min(limits_.stream.spare_bytes / bytes_per_dot, max_dots) + 1;
     const std::int64_t count = (input_.points() + step - 1) / step;
     const Tensor positions = empty({count, 3}, DType::float64);
     const Tensor labels = empty({count}, DType::int32);
@@ -219,7 +219,7 @@ class FileRun::Tiled {
   FileRun& run_;
   const ModelFile& model_;
   const ReceptiveField field_;
-  const Shares shares_;
+  const MemoryLimits limits_;
   MemoryBudget budget_;
   CloudStream input_;
   std::optional<ScoreSpill> scores_;
@@ -231,15 +231,15 @@ FileReport FileRun::run_in_tiles(const std::vector<fs::path>& neighbors) {
 
 void check_can_tile(const Model& model, const FileOptions& options) {
   const ReceptiveField field(file_of(model).graph);
-  const Shares shares(model, options, {});
+  const MemoryLimits limits(model, options, {});
 }
 
 CellExtent find_extent(const Runner& runner, const fs::path& input, const fs::path& output,
                        const FileOptions& options) {
-  const Shares shares(runner.model(), options, output);
-  const MemoryBudget budget(runner.device(), shares.tensors / 2);
+  const MemoryLimits limits(runner.model(), options, output);
+  const MemoryBudget budget(runner.device(), limits.tensors / 2);
   Box box;
-  read_usable_points(runner, input, options.read, shares.stream,
+  read_usable_points(runner, input, options.read, limits.stream,
                      [&](const SpilledPoint& point, const float*) { box.include(point.voxel); });
   return {box.low[0], box.low[1], box.low[2], box.high[0], box.high[1], box.high[2]};
 }

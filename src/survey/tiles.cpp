@@ -11,10 +11,10 @@
 namespace pumice::detail {
 namespace {
 
-/// Larger tiles would save nothing on margins.
-constexpr double most_voxels = 1 << 25;
-/// What fewer voxels take says little about more.
-constexpr std::int64_t probe_voxels = 1 << 14;
+/// Beyond this size, the margins are too small a part of a tile to be worth saving.
+constexpr double max_tile_voxels = 1 << 25;
+/// The size of the trial that measures the memory for each voxel. A smaller one predicts badly.
+constexpr std::int64_t trial_voxels = 1 << 14;
 
 /// Voxelizes the points in a box, in pieces sized by the number of voxels that it is expected to
 /// have. So the memory grows with the voxels alone, however many points each holds.
@@ -43,46 +43,46 @@ VoxelizedCloud voxelize_box(const ModelFile& model, const PointSpill& points, co
 }
 
 /// The points in a region and its margin.
-struct Part {
+struct PendingTile {
   std::unique_ptr<PointSpill> points;
-  Box region;
+  Box box;
 };
 
-/// Cuts parts until they fit. The budget, not the estimate, is what keeps the limit: a tile that
-/// turns out too large is cut again.
+/// Cuts tiles until they fit, and runs them. The estimate of their memory is only a guide: the
+/// budget enforces the limit, and a tile that exceeds it is cut again.
 class Tiler {
  public:
   Tiler(const TileJob& job, ScoreSpill& scores)
       : job_(job), model_(file_of(job.runner.model())), scores_(scores) {}
 
   TileCounts run(std::unique_ptr<PointSpill> points) {
-    parts_.push_back({std::move(points), Box::everywhere()});
-    while (!parts_.empty()) {
-      const Part part = std::move(parts_.back());
-      parts_.pop_back();
-      const Census census(*part.points, part.region, job_.field);
-      if (census.core.is_empty()) continue;
-      if (census.voxels() > 2 * probe_voxels) probe(*part.points, census);
-      const bool is_least = is_one_block(census.core, job_.field);
-      if ((is_least || census.voxels() <= capacity()) && score(*part.points, census)) continue;
-      probe(*part.points, census);
-      const std::int64_t densest = is_least ? census.voxels() : densest_block(census, job_.field);
-      if (is_least || densest > capacity()) fail_limit_too_small(missing_for(densest));
-      cut(*part.points, census);
+    pending_.push_back({std::move(points), Box::everywhere()});
+    while (!pending_.empty()) {
+      const PendingTile next = std::move(pending_.back());
+      pending_.pop_back();
+      const SampledRegion region(*next.points, next.box, job_.field);
+      if (region.core.is_empty()) continue;
+      if (region.voxels() > 2 * trial_voxels) run_trial(*next.points, region);
+      const bool cannot_cut = is_one_block(region.core, job_.field);
+      if ((cannot_cut || region.voxels() <= capacity()) && score(*next.points, region)) continue;
+      run_trial(*next.points, region);
+      const std::int64_t densest = cannot_cut ? region.voxels() : densest_block(region, job_.field);
+      if (cannot_cut || densest > capacity()) fail_limit_too_small(missing_bytes(densest));
+      cut(*next.points, region);
     }
     return counts_;
   }
 
  private:
-  double room() const { return static_cast<double>(job_.limit - job_.budget.in_use()); }
+  double free_bytes() const { return static_cast<double>(job_.limit - job_.budget.in_use()); }
 
   std::int64_t capacity() const {
-    return static_cast<std::int64_t>(std::min(room() / bytes_per_voxel_, most_voxels));
+    return static_cast<std::int64_t>(std::min(free_bytes() / bytes_per_voxel_, max_tile_voxels));
   }
 
-  /// With room for a tile to be more than its margin.
-  double missing_for(std::int64_t voxels) const {
-    return 1.5 * bytes_per_voxel_ * static_cast<double>(voxels) - room();
+  /// The bytes that are missing to run so many voxels, and half as many again for a useful core.
+  double missing_bytes(std::int64_t voxels) const {
+    return 1.5 * bytes_per_voxel_ * static_cast<double>(voxels) - free_bytes();
   }
 
   /// Runs the model on the points in `box`, and keeps the scores of those in `core`. Returns the
@@ -104,36 +104,36 @@ class Tiler {
     }
   }
 
-  /// After a run, when only what the model keeps, such as packed weights, is still in use.
-  void learn(std::int64_t voxels) {
+  /// Call it after a run, when only the model's own data, such as packed weights, is still in use.
+  void update_estimate(std::int64_t voxels) {
     const auto bytes = static_cast<double>(job_.budget.peak() - job_.budget.in_use());
     bytes_per_voxel_ = std::max(bytes / static_cast<double>(voxels), 1.0);
   }
 
-  /// Finds what a voxel takes by running a few, once.
-  void probe(const PointSpill& points, const Census& census) {
-    if (std::exchange(has_probed_, true)) return;
+  /// Measures the memory for each voxel on a small patch. Only the first call does anything.
+  void run_trial(const PointSpill& points, const SampledRegion& region) {
+    if (std::exchange(has_run_trial_, true)) return;
     const double least = bytes_per_voxel_;
-    for (std::int64_t wanted = probe_voxels; wanted > 0; wanted /= 8) {
+    for (std::int64_t wanted = trial_voxels; wanted > 0; wanted /= 8) {
       const auto size =
-          try_to_run(points, census.patch(wanted), {}, std::min(wanted, census.voxels()));
+          try_to_run(points, region.patch(wanted), {}, std::min(wanted, region.voxels()));
       if (!size) continue;
-      learn(*size);
+      update_estimate(*size);
       bytes_per_voxel_ = std::max(bytes_per_voxel_, least);
       return;
     }
     fail_limit_too_small(std::nullopt);
   }
 
-  bool score(const PointSpill& points, const Census& census) {
+  bool score(const PointSpill& points, const SampledRegion& region) {
     const auto size =
-        try_to_run(points, job_.field.with_margin(census.core), census.core, census.voxels());
+        try_to_run(points, job_.field.with_margin(region.core), region.core, region.voxels());
     if (!size) {
       bytes_per_voxel_ =
-          std::max(bytes_per_voxel_, 1.25 * room() / static_cast<double>(census.voxels()));
+          std::max(bytes_per_voxel_, 1.25 * free_bytes() / static_cast<double>(region.voxels()));
       return false;
     }
-    if (*size >= std::min(probe_voxels, capacity() / 2)) learn(*size);
+    if (*size >= std::min(trial_voxels, capacity() / 2)) update_estimate(*size);
     job_.on_progress(scored_points_);
     return true;
   }
@@ -156,31 +156,32 @@ class Tiler {
     counts_.computed_voxels += voxels.rows();
   }
 
-  void cut(const PointSpill& points, const Census& census) {
-    // The sample is noisy, and voxels differ in what they take.
-    const TilePlan plan(census, job_.field, capacity() - capacity() / 16);
-    const std::size_t first = parts_.size();
+  void cut(const PointSpill& points, const SampledRegion& region) {
+    // Leave some slack, since the sample is noisy and voxels differ in the memory that they need.
+    const TilePlan plan(region, job_.field, capacity() - capacity() / 16);
+    const std::size_t first = pending_.size();
     for (const Box& tile : plan.tiles()) {
-      parts_.push_back({std::make_unique<PointSpill>(model_, job_.spill_folder), tile});
+      pending_.push_back({std::make_unique<PointSpill>(model_, job_.spill_folder), tile});
     }
-    const Box needed = job_.field.with_margin(census.core);
+    const Box needed = job_.field.with_margin(region.core);
     points.for_each([&](const SpilledPoint& point, const float* channels) {
       if (!needed.contains(point.voxel)) return;
       plan.for_each_tile(point.voxel,
-                         [&](int tile) { parts_[first + tile].points->add(point, channels); });
+                         [&](int tile) { pending_[first + tile].points->add(point, channels); });
     });
-    const std::span added = std::span(parts_).subspan(first);
-    for (const Part& part : added) part.points->finish();
-    // The fullest goes first, so that a limit that is too small shows soon.
-    std::ranges::stable_sort(added, {}, [](const Part& part) { return part.points->size(); });
+    const std::span added = std::span(pending_).subspan(first);
+    for (const PendingTile& tile : added) tile.points->finish();
+    // The fullest tile runs first, so that a limit that is too small is reported early.
+    std::ranges::stable_sort(added, {},
+                             [](const PendingTile& tile) { return tile.points->size(); });
   }
 
   const TileJob& job_;
   const ModelFile& model_;
   ScoreSpill& scores_;
-  std::vector<Part> parts_;
+  std::vector<PendingTile> pending_;
   double bytes_per_voxel_ = 1;
-  bool has_probed_ = false;
+  bool has_run_trial_ = false;
   std::int64_t scored_points_ = 0;
   TileCounts counts_;
 };

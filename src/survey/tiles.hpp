@@ -13,7 +13,7 @@ struct TileJob {
   const Runner& runner;
   const ReceptiveField& field;
   MemoryBudget& budget;
-  /// For all tensors together.
+  /// The most bytes for all tensors together.
   std::int64_t limit = 0;
   std::filesystem::path spill_folder;
   /// Takes the number of points that have their scores.
@@ -22,13 +22,13 @@ struct TileJob {
 
 struct TileCounts {
   std::int64_t tiles = 0;
-  /// Those with a point that got a score.
+  /// The voxels with a point that got a score.
   std::int64_t voxels = 0;
-  /// With the margins.
+  /// The voxels that the model ran on, margins included.
   std::int64_t computed_voxels = 0;
 };
 
-/// Scores each point that has a row, in tiles as large as the limit allows.
+/// Scores every point but the neighbours', in tiles as large as the limit allows.
 TileCounts run_tiles(const TileJob& job, std::unique_ptr<PointSpill> points, ScoreSpill& scores);
 
 /// `missing` is the bytes by which the limit should rise, if that is known.
