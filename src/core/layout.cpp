@@ -71,6 +71,13 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
   return first.begin < second.end && second.begin < first.end;
 }
 
+Tensor filled_bytes(const Shape& shape, DType dtype, const Stream& stream, std::uint8_t byte) {
+  Tensor tensor = TensorAccess::allocate(shape, dtype, stream);
+  const auto bytes = static_cast<std::size_t>(tensor.size()) * itemsize(dtype);
+  if (bytes > 0) backend_of(stream).fill_bytes(stream, tensor.data(), byte, bytes);
+  return tensor;
+}
+
 void TensorAccess::set_layout(Tensor& tensor, const Shape& shape, const Strides& strides) {
   tensor.size_ = checked_count(shape);
   tensor.shape_ = shape;

@@ -18,6 +18,9 @@ int normalize_axis(std::string_view op, std::int64_t axis, int ndim);
 /// Whether the address ranges that the two tensors span intersect.
 bool may_overlap(const Tensor& a, const Tensor& b);
 
+/// A new contiguous tensor on the stream's device, with every byte set to `byte`.
+Tensor filled_bytes(const Shape& shape, DType dtype, const Stream& stream, std::uint8_t byte);
+
 struct TensorAccess {
   /// A view of `base`'s storage whose first element is `offset` elements from `base`'s. Unchecked.
   static Tensor view(const Tensor& base, const Shape& shape, const Strides& strides,

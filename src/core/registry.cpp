@@ -85,21 +85,17 @@ class LoadedBackend {
     const std::scoped_lock lock(mutex_);
     if (slot.load() == nullptr) {
       std::shared_ptr<void> native = backend_->create_stream(device.index());
-      auto* state = new DeviceState(*backend_, info);
+      auto* state = new DeviceState{*backend_, info, Pool(*backend_, device), {}};
       state->default_stream = StreamState::make(*state, std::move(native));
       slot = state;
-      if (!device.is_host()) notice_exit();
+      // Registered after the runtime has started, so it runs before that runtime's own clean-up.
+      if (!device.is_host()) std::atexit([] { exiting = true; });
     }
     return *slot.load();
   }
 
  private:
   using Slot = std::atomic<DeviceState*>;
-
-  // Registered after the runtime has started, so it runs before that runtime's own clean-up.
-  static void notice_exit() {
-    std::atexit([] { exiting = true; });
-  }
 
   Backend* backend_ = nullptr;
   BackendInfo info_;
@@ -122,9 +118,6 @@ LoadedBackend& loaded(DeviceKind kind) {
 }
 
 }  // namespace
-
-DeviceState::DeviceState(Backend& owner, const DeviceInfo& description)
-    : backend(owner), info(description), pool(owner, description.device) {}
 
 DeviceState& device_state(Device device) { return loaded(device.kind()).state(device); }
 

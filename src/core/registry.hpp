@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "core/backend.hpp"
@@ -10,8 +9,6 @@ namespace pumice::detail {
 
 /// What the process keeps for one device. It is never destroyed.
 struct DeviceState {
-  DeviceState(Backend& owner, const DeviceInfo& description);
-
   Backend& backend;
   const DeviceInfo& info;
   Pool pool;

@@ -55,13 +55,7 @@ Tensor empty(const Shape& shape, DType dtype, Device device) {
 }
 
 Tensor zeros(const Shape& shape, DType dtype, Device device) {
-  const Stream& stream = current_stream(device);
-  Tensor tensor = detail::TensorAccess::allocate(shape, dtype, stream);
-  if (tensor.size() > 0) {
-    detail::backend_of(stream).fill_bytes(
-        stream, tensor.data(), 0, static_cast<std::size_t>(tensor.size()) * itemsize(dtype));
-  }
-  return tensor;
+  return detail::filled_bytes(shape, dtype, current_stream(device), 0);
 }
 
 }  // namespace pumice

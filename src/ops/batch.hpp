@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <optional>
-#include <utility>
 
 #include <pumice/tensor.hpp>
 
 #include "core/layout.hpp"
+#include "ops/broadcasting.hpp"
 
 namespace pumice::detail {
 
@@ -21,15 +21,7 @@ inline Shape joined(Shape batch, const Shape& inner) {
 
 /// The broadcast of the two batch shapes, if there is one.
 inline std::optional<Shape> common_batch(const Tensor& a, const Tensor& b) {
-  Shape longer = batch_shape(a);
-  Shape shorter = batch_shape(b);
-  if (longer.size() < shorter.size()) std::swap(longer, shorter);
-  for (int axis = 0; axis < shorter.size(); ++axis) {
-    std::int64_t& size = longer[longer.size() - shorter.size() + axis];
-    if (size == 1) size = shorter[axis];
-    if (shorter[axis] != 1 && shorter[axis] != size) return std::nullopt;
-  }
-  return longer;
+  return common_shape(batch_shape(a), batch_shape(b));
 }
 
 /// A view with the last two axes swapped.

@@ -5,18 +5,21 @@
 
 namespace pumice::detail {
 
-Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
+std::optional<Shape> common_shape(const Shape& a, const Shape& b) {
   Shape shape = a.size() >= b.size() ? a : b;
   const Shape& shorter = a.size() >= b.size() ? b : a;
   for (int axis = 0; axis < shorter.size(); ++axis) {
     std::int64_t& size = shape[axis + shape.size() - shorter.size()];
     if (size == 1) size = shorter[axis];
-    if (shorter[axis] != 1 && shorter[axis] != size) {
-      fail(ErrorKind::value, op, ": cannot broadcast ", a, " with ", b,
-           "; counting from the last axis, sizes must match or be 1");
-    }
+    if (shorter[axis] != 1 && shorter[axis] != size) return std::nullopt;
   }
   return shape;
+}
+
+Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b, ErrorKind kind) {
+  if (const std::optional<Shape> shape = common_shape(a, b)) return *shape;
+  fail(kind, op, ": cannot broadcast ", a, " with ", b,
+       "; counting from the last axis, sizes must match or be 1");
 }
 
 bool is_same_view(const Tensor& input, const Tensor& output) {

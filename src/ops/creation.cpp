@@ -10,19 +10,19 @@
 #include "core/jobs/indexing.hpp"
 #include "core/layout.hpp"
 #include "core/op_stream.hpp"
+#include "ops/batch.hpp"
 #include "ops/scalars.hpp"
 
 namespace pumice {
 namespace {
 
-using detail::fail;
-using detail::TensorAccess;
+using namespace detail;
 
 Tensor sequence(std::int64_t count, std::uint64_t start, std::uint64_t step, DType dtype,
                 Device device) {
   Tensor values = empty({count}, dtype, device);
-  const detail::Sequence job{static_cast<std::uint64_t*>(values.data()), count, start, step};
-  if (count > 0) detail::submit(current_stream(device), detail::IndexingJob{job});
+  const Sequence job{static_cast<std::uint64_t*>(values.data()), count, start, step};
+  if (count > 0) submit(current_stream(device), IndexingJob{job});
   return values;
 }
 
@@ -31,11 +31,6 @@ Tensor real_sequence(std::int64_t count, double start, double step, Device devic
   const DType dtype = device_info(device).has_float64 ? DType::float64 : DType::float32;
   const Tensor values = sequence(count, 0, 1, DType::int64, device).astype(dtype);
   return add(multiply(values, step, values), start, values);
-}
-
-__int128_t exact_value(const Scalar& integer) {
-  if (integer.real() < 0) return static_cast<std::int64_t>(integer.bits());
-  return integer.bits();
 }
 
 std::int64_t range_length(long double steps) {
@@ -52,7 +47,7 @@ std::pair<Tensor, Tensor> split(std::string_view op, const Tensor& a, std::int64
   if (a.ndim() < 2)
     fail(ErrorKind::value, op, ": got shape ", a.shape(), "; expected 2 axes or more");
   const Tensor dense = a.contiguous();
-  const Stream& stream = detail::op_stream(op, dense);
+  const Stream& stream = op_stream(op, dense);
   const Tensor upper =
       wanted != Triangles::lower ? empty(a.shape(), a.dtype(), a.device()) : Tensor();
   const Tensor lower =
@@ -62,17 +57,16 @@ std::pair<Tensor, Tensor> split(std::string_view op, const Tensor& a, std::int64
   const std::int64_t columns = a.shape(-1);
   // The lower triangle with its diagonal is all that lies below the next one.
   const std::int64_t shift = wanted == Triangles::lower ? 1 : 0;
-  detail::submit(
-      stream, detail::TriangleJob{
-                  .source = dense.data(),
-                  .upper = upper.data(),
-                  .lower = lower.data(),
-                  .element_bytes = itemsize(a.dtype()),
-                  .matrices = a.size() / (rows * columns),
-                  .rows = rows,
-                  .columns = columns,
-                  .diagonal = std::clamp(k, -rows - shift, columns - shift) + shift,
-                  .diagonal_bits = detail::element_bits(op, wanted == Triangles::both, a.dtype())});
+  submit(stream,
+         TriangleJob{.source = dense.data(),
+                     .upper = upper.data(),
+                     .lower = lower.data(),
+                     .element_bytes = itemsize(a.dtype()),
+                     .matrices = a.size() / (rows * columns),
+                     .rows = rows,
+                     .columns = columns,
+                     .diagonal = std::clamp(k, -rows - shift, columns - shift) + shift,
+                     .diagonal_bits = element_bits(op, wanted == Triangles::both, a.dtype())});
   return {upper, lower};
 }
 
@@ -82,7 +76,7 @@ Tensor join(std::string_view op, const std::vector<Tensor>& tensors, int axis) {
   shape[axis] = 0;
   DType dtype = first.dtype();
   for (const Tensor& part : tensors) {
-    detail::op_stream(op, first, part);
+    op_stream(op, first, part);
     Shape expected = first.shape();
     if (part.ndim() == first.ndim()) expected[axis] = part.shape()[axis];
     if (part.shape() != expected) {
@@ -90,25 +84,25 @@ Tensor join(std::string_view op, const std::vector<Tensor>& tensors, int axis) {
            " along axis ", axis, "; the other sizes must match");
     }
     shape[axis] += part.shape()[axis];
-    detail::checked_count(shape);
+    checked_count(shape);
     dtype = promote_types(dtype, part.dtype());
   }
-  Tensor joined = empty(shape, dtype, first.device());
+  Tensor whole = empty(shape, dtype, first.device());
   std::int64_t start = 0;
   for (const Tensor& part : tensors) {
-    slice(joined, axis, start, start + part.shape()[axis]).assign(part);
+    slice(whole, axis, start, start + part.shape()[axis]).assign(part);
     start += part.shape()[axis];
   }
-  return joined;
+  return whole;
 }
 
 }  // namespace
 
 Tensor full(const Shape& shape, Scalar value, DType dtype, Device device) {
-  const std::uint64_t bits = detail::element_bits("full", value, dtype);
+  const std::uint64_t bits = element_bits("full", value, dtype);
   if (bits == 0) return zeros(shape, dtype, device);
   Tensor tensor = empty(shape, dtype, device);
-  if (tensor.size() > 0) detail::submit(current_stream(device), detail::FillJob{tensor, bits});
+  if (tensor.size() > 0) submit(current_stream(device), FillJob{tensor, bits});
   return tensor;
 }
 
@@ -122,8 +116,7 @@ Tensor eye(std::int64_t rows, std::int64_t columns, std::int64_t k, DType dtype,
   const std::int64_t length = k < 0 ? std::min(rows + k, columns) : std::min(rows, columns - k);
   const Tensor diagonal =
       TensorAccess::view(matrix, {length}, {columns + 1}, k < 0 ? -k * columns : k);
-  detail::submit(current_stream(device),
-                 detail::FillJob{diagonal, detail::element_bits("eye", 1, dtype)});
+  submit(current_stream(device), FillJob{diagonal, element_bits("eye", 1, dtype)});
   return matrix;
 }
 
@@ -160,15 +153,12 @@ Tensor linspace(double start, double stop, std::int64_t count, DType dtype, Devi
 
 Tensor concatenate(const std::vector<Tensor>& tensors, int axis) {
   if (tensors.empty()) fail(ErrorKind::value, "concatenate: got no tensors; expected at least one");
-  return join("concatenate", tensors,
-              detail::normalize_axis("concatenate", axis, tensors[0].ndim()));
+  return join("concatenate", tensors, normalize_axis("concatenate", axis, tensors[0].ndim()));
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, int axis) {
   if (tensors.empty()) fail(ErrorKind::value, "stack: got no tensors; expected at least one");
-  axis = detail::normalize_axis("stack", axis, tensors[0].ndim() + 1);
-  Shape shape = tensors[0].shape();
-  shape.insert(axis, 1);
+  axis = normalize_axis("stack", axis, tensors[0].ndim() + 1);
   std::vector<Tensor> layers;
   layers.reserve(tensors.size());
   for (const Tensor& part : tensors) {
@@ -176,7 +166,7 @@ Tensor stack(const std::vector<Tensor>& tensors, int axis) {
       fail(ErrorKind::value, "stack: got shapes ", tensors[0].shape(), " and ", part.shape(),
            "; they must be equal");
     }
-    layers.push_back(reshape(part, shape));
+    layers.push_back(with_unit_axis(part, axis));
   }
   return join("stack", layers, axis);
 }

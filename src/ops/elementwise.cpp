@@ -116,12 +116,6 @@ void check_out(const OpTraits& traits, const Tensor& out, const Shape& shape, DT
   }
 }
 
-Tensor deliver(const Tensor& result, const Out& out) {
-  if (!out) return result;
-  out->assign(result);
-  return *out;
-}
-
 bool is_comparison(Op op) { return op >= Op::equal && op <= Op::greater_equal; }
 
 /// The value of a comparison whose left side is known to be the lesser, or the greater.
@@ -130,7 +124,8 @@ bool compare_by_order(Op op, bool left_is_less) {
   return left_is_less == (op == Op::less || op == Op::less_equal);
 }
 
-/// Compares integers that no one dtype holds. Returns nothing for any others.
+/// Compares integers that no single dtype can hold, such as int64 with uint64, or int8 with 300.
+/// Returns nothing for any other operands.
 std::optional<Tensor> compare_apart(Op op, const Operand& a, const Operand& b, DType promoted) {
   if (a.tensor() != nullptr && b.tensor() != nullptr) {
     if (!is_floating(promoted) || is_floating(a.tensor()->dtype()) ||

@@ -4,6 +4,7 @@
 #include <pumice/ops.hpp>
 
 #include "core/jobs/primitives.hpp"
+#include "core/layout.hpp"
 #include "core/op_stream.hpp"
 #include "kernels/tensor/hash_job.hpp"
 
@@ -24,9 +25,8 @@ KeyWords words_of(const Tensor& keys) {
 struct OwnedTable {
   OwnedTable(std::int64_t rows, const Stream& stream)
       : table(RowTable::sized_for(rows)),
-        slots(empty({table.capacity()}, DType::uint32, stream.device())) {
+        slots(filled_bytes({table.capacity()}, DType::uint32, stream, 0xff)) {
     table.slots = slots.data<std::uint32_t>();
-    backend_of(stream).fill_bytes(stream, table.slots, 0xff, slots.size() * sizeof(std::uint32_t));
   }
 
   RowTable table;
@@ -67,16 +67,10 @@ class HashMap::State {
       : columns(columns),
         dtype(dtype),
         device(device),
-        stored_dtype_(itemsize(dtype) < 4 ? DType::int32 : dtype),
-        arrays_(0, columns, stored_dtype_, current_stream(device)) {}
+        arrays(0, columns, itemsize(dtype) < 4 ? DType::int32 : dtype, stream()) {}
 
-  const int columns;
-  const DType dtype;
-  const Device device;
-  std::mutex mutex;
-
-  std::int64_t size() const { return row_limit_ - free_count_; }
-  std::int64_t row_limit() const { return row_limit_; }
+  std::int64_t size() const { return row_limit - free_count; }
+  const Stream& stream() const { return current_stream(device); }
 
   /// `keys`, checked, in the stored dtype and layout.
   Tensor batch_of(const char* op, const Tensor& keys) const {
@@ -91,63 +85,15 @@ class HashMap::State {
     if (keys.shape(0) > most_keys) {
       fail(ErrorKind::value, op, ": got ", keys.shape(0), " keys, but the limit is ", most_keys);
     }
-    op_stream(op, arrays_.keys, arrays_.states, arrays_.free_rows, arrays_.table.slots, keys);
-    return reshape(keys.astype(stored_dtype_), {keys.shape(0), columns}).contiguous();
+    op_stream(op, arrays.keys, arrays.states, arrays.free_rows, arrays.table.slots, keys);
+    return reshape(keys.astype(arrays.keys.dtype()), {keys.shape(0), columns}).contiguous();
   }
 
   Tensor find(const Tensor& batch) const {
     Tensor rows = empty({batch.shape(0)}, DType::int32, device);
-    run(rows.size(), FindKeys{arrays_.store(), words_of(batch), rows.data<std::int32_t>()});
+    run(rows.size(), FindKeys{arrays.store(), words_of(batch), rows.data<std::int32_t>()});
     return rows;
   }
-
-  Inserted insert(const Tensor& batch) {
-    const std::int64_t count = batch.shape(0);
-    Inserted result{find(batch), empty({count}, DType::bool_, device)};
-    if (count == 0) return result;
-    auto* rows = result.rows.data<std::int32_t>();
-    const Tensor counts = empty({count}, DType::int32, device);
-    {
-      const OwnedTable positions(count, stream());
-      run(count, ListMissingKeys{positions.table, words_of(batch), rows});
-      run(count, MarkFirstKeys{positions.table, words_of(batch), rows, result.is_new.data<bool>(),
-                               counts.data<std::int32_t>()});
-    }
-    const std::int32_t added = count_flags(stream(), counts);
-    if (added == 0) return result;
-
-    make_room(added);
-    run(count, AddKeys{arrays_.store(), words_of(batch), rows, counts.data<std::int32_t>(),
-                       free_count_, row_limit_});
-    const std::int32_t reused = std::min(added, free_count_);
-    free_count_ -= reused;
-    row_limit_ += added - reused;
-    filled_slots_ += added;
-    return result;
-  }
-
-  Tensor erase(const Tensor& batch) {
-    Tensor found = find(batch);
-    if (found.size() == 0) return found;
-    const auto* rows = found.data<std::int32_t>();
-    const Tensor counts = empty({found.size()}, DType::int32, device);
-    run(found.size(), ReleaseRows{arrays_.store(), rows});
-    run(found.size(), MarkReleasers{arrays_.store(), rows, counts.data<std::int32_t>()});
-    const std::int32_t released = count_flags(stream(), counts);
-    run(found.size(),
-        ListFreeRows{arrays_.store(), rows, counts.data<std::int32_t>(), free_count_});
-    free_count_ += released;
-    return found;
-  }
-
-  Items items() const {
-    const Tensor rows = nonzero(slice(arrays_.states, 0, 0, row_limit_) == KeyStore::in_use)[0];
-    return {take(arrays_.keys, rows, 0).astype(dtype), rows.astype(DType::int32),
-            slice(arrays_.free_rows, 0, 0, free_count_).copy()};
-  }
-
- private:
-  const Stream& stream() const { return current_stream(device); }
 
   template <class Step>
   void run(std::int64_t count, const Step& step) const {
@@ -162,27 +108,30 @@ class HashMap::State {
       fail(ErrorKind::value, "HashMap.insert: the map would hold ", needed,
            " keys, but the limit is ", most_keys);
     }
-    std::int64_t capacity = arrays_.capacity();
-    if (needed <= capacity && filled_slots_ + added <= arrays_.table.table.capacity() / 2) return;
+    std::int64_t capacity = arrays.capacity();
+    if (needed <= capacity && filled_slots + added <= arrays.table.table.capacity() / 2) return;
     if (needed > capacity) capacity = std::clamp(2 * capacity, needed, most_keys);
 
-    const Arrays rebuilt(capacity, columns, stored_dtype_, stream());
+    const Arrays rebuilt(capacity, columns, arrays.keys.dtype(), stream());
     const auto carry = [](const Tensor& to, const Tensor& from, std::int64_t count) {
       slice(to, 0, 0, count).assign(slice(from, 0, 0, count));
     };
-    carry(rebuilt.keys, arrays_.keys, row_limit_);
-    carry(rebuilt.states, arrays_.states, row_limit_);
-    carry(rebuilt.free_rows, arrays_.free_rows, free_count_);
-    run(row_limit_, LinkRows{rebuilt.store()});
-    arrays_ = rebuilt;
-    filled_slots_ = size();
+    carry(rebuilt.keys, arrays.keys, row_limit);
+    carry(rebuilt.states, arrays.states, row_limit);
+    carry(rebuilt.free_rows, arrays.free_rows, free_count);
+    run(row_limit, LinkRows{rebuilt.store()});
+    arrays = rebuilt;
+    filled_slots = size();
   }
 
-  DType stored_dtype_;
-  Arrays arrays_;
-  std::int32_t row_limit_ = 0;
-  std::int32_t free_count_ = 0;
-  std::int64_t filled_slots_ = 0;
+  const int columns;
+  const DType dtype;
+  const Device device;
+  std::mutex mutex;
+  Arrays arrays;
+  std::int32_t row_limit = 0;
+  std::int32_t free_count = 0;
+  std::int64_t filled_slots = 0;
 };
 
 HashMap::HashMap(int columns, DType dtype, Device device) {
@@ -208,12 +157,35 @@ std::int64_t HashMap::size() const {
 
 std::int64_t HashMap::row_limit() const {
   const std::lock_guard lock(state_->mutex);
-  return state_->row_limit();
+  return state_->row_limit;
 }
 
 HashMap::Inserted HashMap::insert(const Tensor& keys) {
-  const std::lock_guard lock(state_->mutex);
-  return state_->insert(state_->batch_of("HashMap.insert", keys));
+  State& map = *state_;
+  const std::lock_guard lock(map.mutex);
+  const Tensor batch = map.batch_of("HashMap.insert", keys);
+  const std::int64_t count = batch.shape(0);
+  Inserted result{map.find(batch), empty({count}, DType::bool_, map.device)};
+  if (count == 0) return result;
+  auto* rows = result.rows.data<std::int32_t>();
+  const Tensor counts = empty({count}, DType::int32, map.device);
+  {
+    const OwnedTable positions(count, map.stream());
+    map.run(count, ListMissingKeys{positions.table, words_of(batch), rows});
+    map.run(count, MarkFirstKeys{positions.table, words_of(batch), rows, result.is_new.data<bool>(),
+                                 counts.data<std::int32_t>()});
+  }
+  const std::int32_t added = count_flags(map.stream(), counts);
+  if (added == 0) return result;
+
+  map.make_room(added);
+  map.run(count, AddKeys{map.arrays.store(), words_of(batch), rows, counts.data<std::int32_t>(),
+                         map.free_count, map.row_limit});
+  const std::int32_t reused = std::min(added, map.free_count);
+  map.free_count -= reused;
+  map.row_limit += added - reused;
+  map.filled_slots += added;
+  return result;
 }
 
 Tensor HashMap::find(const Tensor& keys) const {
@@ -222,13 +194,27 @@ Tensor HashMap::find(const Tensor& keys) const {
 }
 
 Tensor HashMap::erase(const Tensor& keys) {
-  const std::lock_guard lock(state_->mutex);
-  return state_->erase(state_->batch_of("HashMap.erase", keys));
+  State& map = *state_;
+  const std::lock_guard lock(map.mutex);
+  Tensor found = map.find(map.batch_of("HashMap.erase", keys));
+  if (found.size() == 0) return found;
+  const auto* rows = found.data<std::int32_t>();
+  const Tensor counts = empty({found.size()}, DType::int32, map.device);
+  map.run(found.size(), ReleaseRows{map.arrays.store(), rows});
+  map.run(found.size(), MarkReleasers{map.arrays.store(), rows, counts.data<std::int32_t>()});
+  const std::int32_t released = count_flags(map.stream(), counts);
+  map.run(found.size(),
+          ListFreeRows{map.arrays.store(), rows, counts.data<std::int32_t>(), map.free_count});
+  map.free_count += released;
+  return found;
 }
 
 HashMap::Items HashMap::items() const {
-  const std::lock_guard lock(state_->mutex);
-  return state_->items();
+  State& map = *state_;
+  const std::lock_guard lock(map.mutex);
+  const Tensor rows = nonzero(slice(map.arrays.states, 0, 0, map.row_limit) == KeyStore::in_use)[0];
+  return {take(map.arrays.keys, rows, 0).astype(map.dtype), rows.astype(DType::int32),
+          slice(map.arrays.free_rows, 0, 0, map.free_count).copy()};
 }
 
 }  // namespace pumice

@@ -13,9 +13,7 @@
 namespace pumice {
 namespace {
 
-using detail::fail;
-using detail::Reduction;
-using detail::TensorAccess;
+using namespace detail;
 
 /// A bit for each axis.
 using AxisSet = unsigned;
@@ -26,16 +24,16 @@ AxisSet axis_set(std::string_view op, const Axes& axes, int ndim) {
   if (!axes.list()) return (1U << ndim) - 1;
   AxisSet set = 0;
   for (const std::int64_t given : *axes.list()) {
-    const int axis = detail::normalize_axis(op, given, ndim);
+    const int axis = normalize_axis(op, given, ndim);
     if (contains(set, axis)) fail(ErrorKind::value, op, ": ", *axes.list(), " names an axis twice");
     set |= 1U << axis;
   }
   return set;
 }
 
-/// The axes from `first` to before `last`, as one.
-detail::AxisSplit split_at(const Shape& shape, int first, int last) {
-  detail::AxisSplit lines{1, 1, 1};
+/// Merges the axes into three: those before `first`, those from it to before `last`, and the rest.
+AxisSplit split_at(const Shape& shape, int first, int last) {
+  AxisSplit lines{1, 1, 1};
   for (int axis = 0; axis < shape.size(); ++axis) {
     (axis < first ? lines.outer : axis < last ? lines.length : lines.inner) *= shape[axis];
   }
@@ -44,17 +42,18 @@ detail::AxisSplit split_at(const Shape& shape, int first, int last) {
 
 bool gives_position(Reduction reduction) { return reduction >= Reduction::argmin; }
 
+DType result_dtype(Reduction reduction, const Tensor& a) {
+  return gives_position(reduction) ? DType::int64 : accumulator_of(reduction, a.dtype());
+}
+
 /// Reduces adjacent axes of a contiguous tensor to size 1.
 Tensor reduce_run(Reduction reduction, const Tensor& dense, int first, int last) {
   Shape shape = dense.shape();
   std::fill(shape.begin() + first, shape.begin() + last, 1);
-  const DType dtype =
-      gives_position(reduction) ? DType::int64 : accumulator_of(reduction, dense.dtype());
-  const Stream& stream = detail::op_stream("reduce", dense);
-  Tensor result = TensorAccess::allocate(shape, dtype, stream);
-  detail::submit(stream,
-                 detail::ReduceJob{reduction, dense.dtype(), split_at(dense.shape(), first, last),
-                                   dense.data(), result.data()});
+  const Stream& stream = op_stream("reduce", dense);
+  Tensor result = TensorAccess::allocate(shape, result_dtype(reduction, dense), stream);
+  submit(stream, ReduceJob{reduction, dense.dtype(), split_at(dense.shape(), first, last),
+                           dense.data(), result.data()});
   return result;
 }
 
@@ -70,7 +69,7 @@ Shape memory_order(const Tensor& a) {
   return order;
 }
 
-/// Keeps the reduced axes. The tensor has elements.
+/// Keeps the reduced axes, with size 1. `a` must not be empty.
 Tensor reduce_axes(Reduction reduction, const Tensor& a, AxisSet set) {
   const bool order_matters = gives_position(reduction) && (set & (set - 1)) != 0;
   if (!a.is_contiguous()) {
@@ -98,14 +97,9 @@ Tensor reduce_axes(Reduction reduction, const Tensor& a, AxisSet set) {
   return result ? *result : reduce_run(reduction, a, a.ndim(), a.ndim());
 }
 
-struct Reduced {
-  /// In the accumulator's dtype, or positions.
-  Tensor values;
-  std::int64_t terms;
-};
-
-Reduced reduce(std::string_view op, Reduction reduction, const Tensor& a, const Axes& axes,
-               bool keepdims) {
+/// Gives positions, or values in the accumulator's dtype.
+Tensor reduce(std::string_view op, Reduction reduction, const Tensor& a, const Axes& axes,
+              bool keepdims) {
   const AxisSet set = axis_set(op, axes, a.ndim());
   Shape shape;
   std::int64_t terms = 1;
@@ -114,14 +108,12 @@ Reduced reduce(std::string_view op, Reduction reduction, const Tensor& a, const 
     if (keepdims || !contains(set, axis))
       shape.push_back(contains(set, axis) ? 1 : a.shape()[axis]);
   }
-  if (a.size() > 0) return {reshape(reduce_axes(reduction, a, set), shape), terms};
+  if (a.size() > 0) return reshape(reduce_axes(reduction, a, set), shape);
   if (terms == 0 && reduction != Reduction::sum && reduction != Reduction::prod) {
     fail(ErrorKind::value, op, ": an axis of ", a.shape(),
          " is empty; expected at least one element");
   }
-  const DType dtype =
-      gives_position(reduction) ? DType::int64 : accumulator_of(reduction, a.dtype());
-  return {full(shape, reduction == Reduction::prod, dtype, a.device()), terms};
+  return full(shape, reduction == Reduction::prod, result_dtype(reduction, a), a.device());
 }
 
 /// Rounds an accumulator back to a 16-bit float.
@@ -132,7 +124,7 @@ Tensor narrowed(const Tensor& values, const Tensor& a) {
 Tensor any_or_all(std::string_view op, Reduction reduction, const Tensor& a, const Axes& axes,
                   bool keepdims) {
   if (a.size() == 0) reduction = reduction == Reduction::max ? Reduction::sum : Reduction::prod;
-  return reduce(op, reduction, a.astype(DType::bool_), axes, keepdims).values.astype(DType::bool_);
+  return reduce(op, reduction, a.astype(DType::bool_), axes, keepdims).astype(DType::bool_);
 }
 
 Axes one_or_all(std::optional<int> axis) { return axis ? Axes(*axis) : Axes(); }
@@ -140,28 +132,28 @@ Axes one_or_all(std::optional<int> axis) { return axis ? Axes(*axis) : Axes(); }
 }  // namespace
 
 Tensor sum(const Tensor& a, const Axes& axes, bool keepdims) {
-  return narrowed(reduce("sum", Reduction::sum, a, axes, keepdims).values, a);
+  return narrowed(reduce("sum", Reduction::sum, a, axes, keepdims), a);
 }
 
 Tensor prod(const Tensor& a, const Axes& axes, bool keepdims) {
-  return narrowed(reduce("prod", Reduction::prod, a, axes, keepdims).values, a);
+  return narrowed(reduce("prod", Reduction::prod, a, axes, keepdims), a);
 }
 
 Tensor mean(const Tensor& a, const Axes& axes, bool keepdims) {
   const int bits = 8 * itemsize(a.dtype());
   const bool could_overflow =
       !is_floating(a.dtype()) && (bits == 64 || a.size() >> (63 - bits) != 0);
-  const auto [total, terms] =
+  const Tensor total =
       reduce("mean", Reduction::sum, could_overflow ? a.astype(DType::float64) : a, axes, keepdims);
-  return narrowed(divide(total, terms), a);
+  return narrowed(divide(total, a.size() / std::max<std::int64_t>(total.size(), 1)), a);
 }
 
 Tensor min(const Tensor& a, const Axes& axes, bool keepdims) {
-  return narrowed(reduce("min", Reduction::min, a, axes, keepdims).values, a);
+  return narrowed(reduce("min", Reduction::min, a, axes, keepdims), a);
 }
 
 Tensor max(const Tensor& a, const Axes& axes, bool keepdims) {
-  return narrowed(reduce("max", Reduction::max, a, axes, keepdims).values, a);
+  return narrowed(reduce("max", Reduction::max, a, axes, keepdims), a);
 }
 
 Tensor any(const Tensor& a, const Axes& axes, bool keepdims) {
@@ -173,23 +165,22 @@ Tensor all(const Tensor& a, const Axes& axes, bool keepdims) {
 }
 
 Tensor argmin(const Tensor& a, std::optional<int> axis, bool keepdims) {
-  return reduce("argmin", Reduction::argmin, a, one_or_all(axis), keepdims).values;
+  return reduce("argmin", Reduction::argmin, a, one_or_all(axis), keepdims);
 }
 
 Tensor argmax(const Tensor& a, std::optional<int> axis, bool keepdims) {
-  return reduce("argmax", Reduction::argmax, a, one_or_all(axis), keepdims).values;
+  return reduce("argmax", Reduction::argmax, a, one_or_all(axis), keepdims);
 }
 
 Tensor cumsum(const Tensor& a, std::optional<int> axis) {
   if (!axis) return cumsum(reshape(a, {a.size()}), 0);
-  const int along = detail::normalize_axis("cumsum", *axis, a.ndim());
+  const int along = normalize_axis("cumsum", *axis, a.ndim());
   const DType dtype = accumulator_of(Reduction::sum, a.dtype());
   const Tensor terms = a.astype(dtype).contiguous();
-  const Stream& stream = detail::op_stream("cumsum", terms);
+  const Stream& stream = op_stream("cumsum", terms);
   if (a.size() == 0) return narrowed(terms.copy(), a);
   const Tensor sums = terms.data() == a.data() ? empty(a.shape(), dtype, a.device()) : terms;
-  detail::submit(stream, detail::ScanJob{dtype, split_at(a.shape(), along, along + 1), terms.data(),
-                                         sums.data()});
+  submit(stream, ScanJob{dtype, split_at(a.shape(), along, along + 1), terms.data(), sums.data()});
   return narrowed(sums, a);
 }
 

@@ -3,7 +3,6 @@
 #include "ops/scalars.hpp"
 
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "core/elements.hpp"
@@ -13,36 +12,28 @@ namespace pumice {
 namespace detail {
 namespace {
 
-template <class T>
-int side_of_range(const Scalar& value) {
-  constexpr T lowest = std::numeric_limits<T>::lowest();
-  constexpr T highest = std::numeric_limits<T>::max();
-  if (value.dtype() == DType::float64) {
-    const double whole = std::trunc(value.real());
-    if (whole < static_cast<double>(lowest)) return -1;
-    return whole < std::ldexp(1.0, std::numeric_limits<T>::digits) ? 0 : 1;
-  }
-  if (value.real() < 0)
-    return std::cmp_less(static_cast<std::int64_t>(value.bits()), lowest) ? -1 : 0;
-  return std::cmp_greater(value.bits(), highest) ? 1 : 0;
-}
-
 std::string text_of(const Scalar& value) {
   if (value.dtype() == DType::float64) return join_text(value.real());
   return value.real() < 0 ? join_text(static_cast<std::int64_t>(value.bits()))
                           : join_text(value.bits());
 }
 
+/// The dtype of `strong` once it has met a number.
+DType promote_with_number(DType strong, const Scalar& number) {
+  if (number.dtype() == DType::float64) return is_floating(strong) ? strong : DType::float64;
+  return strong == DType::bool_ ? number.dtype() : strong;
+}
+
 }  // namespace
 
 int side_of_range(const Scalar& value, DType dtype) {
-  return visit_dtype(dtype, [&]<class T>() {
-    if constexpr (is_integer(dtype_of<T>())) {
-      return side_of_range<T>(value);
-    } else {
-      return 0;
-    }
-  });
+  if (!is_integer(dtype)) return 0;
+  // Both limits are zero or a power of two, so they are exact as doubles too.
+  const __int128_t past_highest = __int128_t{1} << (8 * itemsize(dtype) - !is_unsigned(dtype));
+  const __int128_t lowest = is_unsigned(dtype) ? 0 : -past_highest;
+  const auto side = [&](auto whole) { return whole < lowest ? -1 : whole < past_highest ? 0 : 1; };
+  return value.dtype() == DType::float64 ? side(std::trunc(value.real()))
+                                         : side(exact_value(value));
 }
 
 std::uint64_t element_bits(std::string_view op, const Scalar& value, DType dtype) {
@@ -54,11 +45,6 @@ std::uint64_t element_bits(std::string_view op, const Scalar& value, DType dtype
     const bool exact = is_integer(dtype) && value.dtype() != DType::float64;
     return to_bits(exact ? convert<T>(value.bits()) : convert<T>(value.real()));
   });
-}
-
-DType promote_with_number(DType strong, const Scalar& number) {
-  if (number.dtype() == DType::float64) return is_floating(strong) ? strong : DType::float64;
-  return strong == DType::bool_ ? number.dtype() : strong;
 }
 
 }  // namespace detail

@@ -7,6 +7,12 @@
 
 namespace pumice::detail {
 
+/// The value of a bool or an integer.
+inline __int128_t exact_value(const Scalar& integer) {
+  if (integer.real() < 0) return static_cast<std::int64_t>(integer.bits());
+  return integer.bits();
+}
+
 /// Negative if `value` is below the range of `dtype`, positive if above or NaN, and else 0. Bool
 /// and floats hold anything.
 int side_of_range(const Scalar& value, DType dtype);
@@ -21,8 +27,5 @@ constexpr DType float_for(DType dtype) {
          : itemsize(dtype) == 2 ? DType::float32
                                 : DType::float64;
 }
-
-/// The dtype of `strong` once it has met a number.
-DType promote_with_number(DType strong, const Scalar& number);
 
 }  // namespace pumice::detail

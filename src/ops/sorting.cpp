@@ -15,9 +15,7 @@
 namespace pumice {
 namespace {
 
-using detail::gather_rows;
-using detail::IndexingJob;
-using detail::sort_pairs;
+using namespace detail;
 
 constexpr std::int64_t longest_short_row = 64;
 
@@ -29,13 +27,13 @@ Tensor move_axis(const Tensor& a, int from, int to) {
   return transpose(a, axes);
 }
 
-/// For a contiguous tensor.
+/// Unsigned keys that order as the elements do. `a` must be contiguous.
 Tensor sort_keys(const Tensor& a) {
   Tensor keys =
       empty(a.shape(), itemsize(a.dtype()) == 8 ? DType::uint64 : DType::uint32, a.device());
   if (a.size() > 0) {
-    detail::submit(detail::op_stream("sort", a),
-                   IndexingJob{detail::MakeSortKeys{a.dtype(), a.data(), keys.data(), a.size()}});
+    submit(op_stream("sort", a),
+           IndexingJob{MakeSortKeys{a.dtype(), a.data(), keys.data(), a.size()}});
   }
   return keys;
 }
@@ -54,10 +52,10 @@ Tensor order_within_rows(const Tensor& rows) {
   const Tensor keys = sort_keys(rows);
   if (length <= longest_short_row) {
     Tensor order = empty({rows.size()}, DType::int32, rows.device());
-    detail::submit(current_stream(rows.device()),
-                   IndexingJob{detail::OrderShortRows{keys.data(), itemsize(keys.dtype()),
-                                                      order.data<std::int32_t>(), count,
-                                                      static_cast<int>(length)}});
+    submit(
+        current_stream(rows.device()),
+        IndexingJob{OrderShortRows{keys.data(), itemsize(keys.dtype()), order.data<std::int32_t>(),
+                                   count, static_cast<int>(length)}});
     return order;
   }
   Tensor order =
@@ -69,8 +67,8 @@ Tensor order_within_rows(const Tensor& rows) {
 }
 
 Tensor sort_along(std::string_view op, const Tensor& a, int axis, bool wants_positions) {
-  axis = detail::normalize_axis(op, axis, a.ndim());
-  detail::check_sortable(op, a.size());
+  axis = normalize_axis(op, axis, a.ndim());
+  check_sortable(op, a.size());
   const Tensor rows = move_axis(a, axis, a.ndim() - 1).contiguous();
   const Tensor order = order_within_rows(rows);
   if (wants_positions && a.size() > rows.shape(-1)) remainder(order, rows.shape(-1), order);
@@ -79,66 +77,49 @@ Tensor sort_along(std::string_view op, const Tensor& a, int axis, bool wants_pos
   return move_axis(reshape(flat, rows.shape()), a.ndim() - 1, axis).contiguous();
 }
 
-/// A tensor's slices along an axis, or its elements, sorted and told apart.
-class Groups {
- public:
-  Groups(const Tensor& a, std::optional<int> axis)
-      : axis_(axis ? detail::normalize_axis("unique", *axis, a.ndim()) : 0) {
-    detail::check_sortable("unique", a.size());
-    slices_ = (axis ? move_axis(a, axis_, 0) : reshape(a, {a.size()})).contiguous();
-    const std::int64_t count = slices_.shape(0);
-    detail::check_sortable("unique", count);
-    const std::int64_t width = count > 0 ? a.size() / count : 0;
-    const Tensor keys = reshape(sort_keys(slices_), {count, width});
-
-    order_ = first_integers(count, a.device());
-    Tensor sorted = keys;
-    for (std::int64_t column = width - 1; column >= 0; --column) {
-      const Tensor digits = width == 1 ? keys : gather_rows(select(keys, 1, column), order_);
-      const detail::SortedPairs pairs = sort_pairs(digits, order_, key_bits(a.dtype()));
-      order_ = pairs.order;
-      sorted = pairs.keys;
-    }
-    sorted = width == 1 ? reshape(sorted, {count, 1}) : gather_rows(keys, order_);
-
-    is_first_ = ones({count}, DType::bool_, a.device());
-    const Tensor differs = not_equal(slice(sorted, 0, 1, {}), slice(sorted, 0, {}, -1));
-    slice(is_first_, 0, 1, {}).assign(width == 1 ? select(differs, 1, 0) : any(differs, 1));
-    starts_ = detail::nonzero_positions(is_first_);
-    first_indices_ = gather_rows(order_, starts_).astype(DType::int64);
+/// Returns the order that sorts the slices along the first axis and, in that order, whether each
+/// slice differs from the one before.
+std::pair<Tensor, Tensor> sort_slices(const Tensor& slices) {
+  const std::int64_t count = slices.shape(0);
+  const std::int64_t width = count > 0 ? slices.size() / count : 0;
+  const Tensor keys = reshape(sort_keys(slices), {count, width});
+  SortedPairs sorted{keys, first_integers(count, slices.device())};
+  for (std::int64_t column = width - 1; column >= 0; --column) {
+    const Tensor digits = width == 1 ? keys : gather_rows(select(keys, 1, column), sorted.order);
+    sorted = sort_pairs(digits, sorted.order, key_bits(slices.dtype()));
   }
+  const Tensor rows = width == 1 ? sorted.keys : gather_rows(keys, sorted.order);
+  const Tensor is_first = ones({count}, DType::bool_, slices.device());
+  const Tensor differs = not_equal(slice(rows, 0, 1, {}), slice(rows, 0, {}, -1));
+  slice(is_first, 0, 1, {}).assign(width == 1 ? differs : any(differs, 1));
+  return {sorted.order, is_first};
+}
 
-  Tensor values() const {
-    return move_axis(gather_rows(slices_, first_indices_), 0, axis_).contiguous();
+/// Finds the distinct slices along an axis, or the distinct elements if there is no axis. The
+/// inverse and the counts are computed only if `wants_all`.
+UniqueResult find_unique(const Tensor& a, std::optional<int> axis, bool wants_all) {
+  const int along = axis ? normalize_axis("unique", *axis, a.ndim()) : 0;
+  check_sortable("unique", a.size());
+  const Tensor slices = (axis ? move_axis(a, along, 0) : reshape(a, {a.size()})).contiguous();
+  const std::int64_t count = slices.shape(0);
+  check_sortable("unique", count);
+  const auto [order, is_first] = sort_slices(slices);
+  const Tensor starts = nonzero_positions(is_first);
+  const Tensor first_indices = gather_rows(order, starts).astype(DType::int64);
+  const Tensor values = move_axis(gather_rows(slices, first_indices), 0, along).contiguous();
+  if (!wants_all) return {values, {}, {}, {}};
+
+  const Tensor groups = subtract(cumsum(is_first), 1);
+  const Tensor inverse = empty(axis ? Shape{count} : a.shape(), DType::int64, a.device());
+  if (count > 0) {
+    const Tensor origin = TensorAccess::view(inverse, {count}, {0});
+    submit(current_stream(a.device()),
+           IndexingJob{Scatter{origin, groups, order.astype(DType::int64), false}});
   }
-
-  const Tensor& first_indices() const { return first_indices_; }
-
-  Tensor inverse() const {
-    const Tensor groups = subtract(cumsum(is_first_), 1);
-    Tensor inverse = empty(groups.shape(), DType::int64, groups.device());
-    if (inverse.size() == 0) return inverse;
-    const Tensor origin = detail::TensorAccess::view(inverse, inverse.shape(), {0});
-    detail::submit(
-        current_stream(groups.device()),
-        IndexingJob{detail::Scatter{origin, groups, order_.astype(DType::int64), false}});
-    return inverse;
-  }
-
-  Tensor counts() const {
-    const Tensor ends = full(starts_.shape(), order_.size(), DType::int64, starts_.device());
-    slice(ends, 0, {}, -1).assign(slice(starts_, 0, 1, {}));
-    return subtract(ends, starts_, ends);
-  }
-
- private:
-  int axis_;
-  Tensor slices_;
-  Tensor order_;
-  Tensor is_first_;  ///< In sorted order, whether each slice differs from the one before.
-  Tensor starts_;
-  Tensor first_indices_;
-};
+  const Tensor ends = full(starts.shape(), count, DType::int64, a.device());
+  slice(ends, 0, {}, -1).assign(slice(starts, 0, 1, {}));
+  return {values, first_indices, inverse, subtract(ends, starts, ends)};
+}
 
 }  // namespace
 
@@ -146,12 +127,12 @@ Tensor sort(const Tensor& a, int axis) { return sort_along("sort", a, axis, fals
 
 Tensor argsort(const Tensor& a, int axis) { return sort_along("argsort", a, axis, true); }
 
-Tensor unique(const Tensor& a, std::optional<int> axis) { return Groups(a, axis).values(); }
+Tensor unique(const Tensor& a, std::optional<int> axis) {
+  return find_unique(a, axis, false).values;
+}
 
 UniqueResult unique_all(const Tensor& a, std::optional<int> axis) {
-  const Groups groups(a, axis);
-  return {groups.values(), groups.first_indices(),
-          axis ? groups.inverse() : reshape(groups.inverse(), a.shape()), groups.counts()};
+  return find_unique(a, axis, true);
 }
 
 }  // namespace pumice

@@ -8,21 +8,20 @@
 namespace pumice {
 namespace {
 
-using detail::fail;
-using detail::TensorAccess;
+using namespace detail;
 
 Shape resolve_unknown_size(const Tensor& a, const Shape& requested) {
   Shape shape = requested;
   auto* unknown = std::ranges::find(shape, -1);
   if (unknown != shape.end()) {
     *unknown = 1;
-    const std::int64_t known = detail::checked_count(shape);
+    const std::int64_t known = checked_count(shape);
     if (known == 0) {
       fail(ErrorKind::value, "reshape: -1 in ", requested, " is ambiguous beside a size of 0");
     }
     *unknown = a.size() / known;
   }
-  if (detail::checked_count(shape) != a.size()) {
+  if (checked_count(shape) != a.size()) {
     fail(ErrorKind::value, "reshape: cannot turn ", a.shape(), " into ", requested,
          "; the element counts must match");
   }
@@ -60,7 +59,7 @@ Tensor reshape(const Tensor& a, const Shape& shape) {
       return TensorAccess::view(a, resolved, *strides);
     }
   }
-  return TensorAccess::view(a.contiguous(), resolved, detail::row_major_strides(resolved));
+  return TensorAccess::view(a.contiguous(), resolved, row_major_strides(resolved));
 }
 
 Tensor transpose(const Tensor& a) {
@@ -74,7 +73,7 @@ Tensor transpose(const Tensor& a, const Shape& axes) {
   Strides strides;
   unsigned seen = 0;
   for (const std::int64_t given : axes) {
-    const int axis = detail::normalize_axis("transpose", given, a.ndim());
+    const int axis = normalize_axis("transpose", given, a.ndim());
     seen |= 1U << axis;
     shape.push_back(a.shape()[axis]);
     strides.push_back(a.strides()[axis]);
@@ -100,7 +99,7 @@ Tensor broadcast_to(const Tensor& a, const Shape& shape) {
 
 Tensor slice(const Tensor& a, int axis, std::optional<std::int64_t> start,
              std::optional<std::int64_t> stop, std::int64_t step) {
-  axis = detail::normalize_axis("slice", axis, a.ndim());
+  axis = normalize_axis("slice", axis, a.ndim());
   if (step == 0) fail(ErrorKind::value, "slice: the step cannot be 0");
   const std::int64_t size = a.shape()[axis];
   step = std::clamp(step, -size - 1, size + 1);
@@ -120,7 +119,7 @@ Tensor slice(const Tensor& a, int axis, std::optional<std::int64_t> start,
 }
 
 Tensor select(const Tensor& a, int axis, std::int64_t index) {
-  axis = detail::normalize_axis("select", axis, a.ndim());
+  axis = normalize_axis("select", axis, a.ndim());
   const std::int64_t size = a.shape()[axis];
   if (index < -size || index >= size) {
     fail(ErrorKind::index, "index ", index, " is out of range for axis ", axis, " of ", a.shape());

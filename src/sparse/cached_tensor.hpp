@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <list>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include <pumice/tensor.hpp>
@@ -31,7 +33,7 @@ class CachedTensor {
     get(stream, [&] { return tensor; });
   }
 
-  /// After `set`.
+  /// Call `set` first.
   const Tensor& get(const Stream& stream) {
     return get(stream, [] { return Tensor(); });
   }
@@ -40,6 +42,24 @@ class CachedTensor {
   std::mutex mutex_;
   Tensor tensor_;
   std::vector<Stream> ready_on_;
+};
+
+/// A CachedTensor for each of a few keys. Any thread may use it.
+template <class Key>
+class CachedTensors {
+ public:
+  CachedTensor& operator[](const Key& key) {
+    const std::scoped_lock lock(mutex_);
+    for (auto& [known, tensor] : entries_) {
+      if (known == key) return tensor;
+    }
+    entries_.emplace_back().first = key;
+    return entries_.back().second;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::list<std::pair<Key, CachedTensor>> entries_;
 };
 
 }  // namespace pumice::detail

@@ -8,7 +8,7 @@
 namespace pumice::detail {
 namespace {
 
-/// In a dtype that FactorArray reads. Default-made if absent.
+/// Checks `count` factors and converts them to a dtype that FactorArray reads. Empty if absent.
 Tensor factor_list(std::string_view op, const char* name, const Stream& stream, const Tensor& given,
                    std::int64_t count, DType weight_dtype) {
   if (given.size() == 0) return {};
@@ -16,11 +16,6 @@ Tensor factor_list(std::string_view op, const char* name, const Stream& stream, 
   check_tensor(op, name, given, {count}, is_floating(given.dtype()) ? given.dtype() : weight_dtype);
   return (sum_dtype(given.dtype()) == weight_dtype ? given : given.astype(weight_dtype))
       .contiguous();
-}
-
-template <class Sum>
-FactorArray<Sum> factor_array(const Tensor& factors) {
-  return {factors.data(), factors.dtype()};
 }
 
 }  // namespace
@@ -100,22 +95,10 @@ CheckedList::CheckedList(std::string_view op, const Stream& stream, const Tensor
   }
 }
 
-template <class Sum>
-Tensor CheckedList::weigh(const Stream& stream, const ListRows& rows, std::int64_t count) const {
-  Tensor weights = empty({edges.index.size()}, weight_dtype_, stream.device());
-  for_each_item(
-      stream, count,
-      WeighEdges<Sum>{rows, factor_array<Sum>(of_edge_), factor_array<Sum>(weighting_.of_input),
-                      factor_array<Sum>(weighting_.of_output), weighting_.normalize_outputs,
-                      factor_array<Sum>(weighting_.input_sums),
-                      static_cast<const std::int64_t*>(weighting_.input_splits.data()),
-                      weights.data<Sum>()});
-  return weights;
-}
-
-CheckedList::Linked CheckedList::link(const Stream& stream, std::int64_t begin, std::int64_t end,
-                                      ListFindings* findings) const {
-  // Of this call alone, whereas `findings` may hold an earlier one's.
+LinkedRows CheckedList::link(const Stream& stream, std::int64_t begin, std::int64_t end,
+                             ListFindings* findings) const {
+  // `findings` may hold an earlier call's faults, so this call's bad splits get a word of their
+  // own.
   const DeviceFindings own(stream);
   std::uint32_t* refused = &own.words()->bad_split;
   for_each_item(stream, end - begin + 1,
@@ -127,14 +110,23 @@ CheckedList::Linked CheckedList::link(const Stream& stream, std::int64_t begin, 
                             -1, &findings->bad_input_split, refused});
 
   const ListRows rows = edges.from_row(begin, refused);
-  Linked linked{link_rows(stream, rows, end - begin, edges.index.size(), findings), {}};
+  LinkedRows linked = link_rows(stream, rows, end - begin, edges.index.size(), findings);
   const bool is_weighted =
       weighting_.normalize_outputs || weighting_.normalize_inputs ||
       of_edge_.size() + weighting_.of_input.size() + weighting_.of_output.size() > 0;
-  if (is_weighted) {
-    linked.weights = weight_dtype_ == DType::float64 ? weigh<double>(stream, rows, end - begin)
-                                                     : weigh<float>(stream, rows, end - begin);
-  }
+  if (!is_weighted) return linked;
+  linked.weights = empty({edges.index.size()}, weight_dtype_, stream.device());
+  visit_one_of<float, double>(weight_dtype_, [&]<class Sum>() {
+    const auto array = [](const Tensor& list) {
+      return FactorArray<Sum>{list.data(), list.dtype()};
+    };
+    for_each_item(stream, end - begin,
+                  WeighEdges<Sum>{rows, array(of_edge_), array(weighting_.of_input),
+                                  array(weighting_.of_output), weighting_.normalize_outputs,
+                                  array(weighting_.input_sums),
+                                  static_cast<const std::int64_t*>(input_splits.data()),
+                                  linked.weights.data<Sum>()});
+  });
   return linked;
 }
 

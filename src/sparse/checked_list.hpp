@@ -10,7 +10,7 @@
 
 namespace pumice::detail {
 
-/// Either op's weighting. Absent tensors are empty.
+/// A Gathering or a Scattering in one form. Absent tensors are empty.
 struct Weighting {
   Weighting(const sparse::Gathering& given)
       : of_input(given.inp_importance), normalize_outputs(given.normalize) {}
@@ -43,19 +43,13 @@ class CheckedList {
   CheckedList(std::string_view op, const Stream& stream, const Tensor& features,
               const sparse::Neighbors& neighbors, std::int64_t taps, const Weighting& weighting);
 
-  struct Linked : LinkedRows {
-    Tensor weights;  ///< Empty for all ones.
-  };
   /// Checks, weighs and chains the edges of these outputs, reporting to `findings`. Does not wait.
-  Linked link(const Stream& stream, std::int64_t begin, std::int64_t end,
-              ListFindings* findings) const;
+  LinkedRows link(const Stream& stream, std::int64_t begin, std::int64_t end,
+                  ListFindings* findings) const;
 
   EdgeList edges;
 
  private:
-  template <class Sum>
-  Tensor weigh(const Stream& stream, const ListRows& rows, std::int64_t count) const;
-
   DType weight_dtype_;
   Tensor of_edge_;
   Weighting weighting_;

@@ -5,6 +5,26 @@
 #include "sparse/rows.hpp"
 
 namespace pumice::detail {
+namespace {
+
+std::vector<ConvVariant> variants_for(const Stream& stream, ConvProblem& problem) {
+  auto variants = backend_of(stream).conv_variants(stream.device().index(), problem);
+  if (!variants.empty() || itemsize(problem.dtype) != 2) return variants;
+  problem.dtype = DType::float32;
+  return variants_for(stream, problem);
+}
+
+std::vector<std::string> kernel_names(Contraction contraction, Device device, DType dtype,
+                                      bool allow_tf32) {
+  ConvProblem problem{contraction, dtype, allow_tf32, false, 1, 1, 1, 1};
+  std::vector<std::string> names;
+  for (const ConvVariant& variant : variants_for(current_stream(device), problem)) {
+    names.emplace_back(variant.name);
+  }
+  return names;
+}
+
+}  // namespace
 
 void check_operand(std::string_view op, const char* name, const Tensor& operand, std::int64_t rows,
                    int channels, const PackedFilters& filter, const TapTable* table) {
@@ -23,13 +43,6 @@ void check_operand(std::string_view op, const char* name, const Tensor& operand,
   check_features(op, name, operand, rows);
 }
 
-std::vector<ConvVariant> variants_for(const Stream& stream, ConvProblem& problem) {
-  auto variants = backend_of(stream).conv_variants(stream.device().index(), problem);
-  if (!variants.empty() || itemsize(problem.dtype) != 2) return variants;
-  problem.dtype = DType::float32;
-  return variants_for(stream, problem);
-}
-
 ConvVariant choose_variant(std::string_view op, const Stream& stream, ConvProblem& problem,
                            const std::string& name) {
   for (const ConvVariant& variant : variants_for(stream, problem)) {
@@ -37,6 +50,14 @@ ConvVariant choose_variant(std::string_view op, const Stream& stream, ConvProble
   }
   fail(ErrorKind::value, op, ": ", stream.device(), " has no kernel ",
        name.empty() ? "" : "'" + name + "' ", "for ", problem.dtype);
+}
+
+std::vector<std::string> conv_kernels(Device device, DType dtype, bool allow_tf32) {
+  return kernel_names(Contraction::conv, device, dtype, allow_tf32);
+}
+
+std::vector<std::string> filter_gradient_kernels(Device device, DType dtype, bool allow_tf32) {
+  return kernel_names(Contraction::filter_gradient, device, dtype, allow_tf32);
 }
 
 }  // namespace pumice::detail

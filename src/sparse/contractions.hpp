@@ -22,9 +22,8 @@ Tensor filter_gradient(std::string_view op, const Stream& stream, const Tensor& 
 void check_operand(std::string_view op, const char* name, const Tensor& operand, std::int64_t rows,
                    int channels, const PackedFilters& filter, const TapTable* table);
 
-/// Widens `problem` to float32 on a device that has no kernel for its 16-bit dtype.
-std::vector<ConvVariant> variants_for(const Stream& stream, ConvProblem& problem);
-/// The kernel with this name, or the best one if the name is empty.
+/// The kernel with this name, or the best one if the name is empty. Widens `problem` to float32 on
+/// a device that has no kernel for its 16-bit dtype.
 ConvVariant choose_variant(std::string_view op, const Stream& stream, ConvProblem& problem,
                            const std::string& name);
 

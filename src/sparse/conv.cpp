@@ -4,15 +4,13 @@
 #include "sparse/contractions.hpp"
 #include "sparse/map_tables.hpp"
 
-namespace pumice::detail {
+namespace pumice::sparse {
 namespace {
 
-using sparse::Filter;
-using sparse::GradientOptions;
-using sparse::KernelMap;
+using namespace detail;
 
 Tensor forward(std::string_view op, const Tensor& features, const Filter& filter,
-               const KernelMap* map, const sparse::ConvOptions& options) {
+               const KernelMap* map, const ConvOptions& options) {
   const Stream& stream = op_stream(op, features, filter.weights(), options.scale, options.bias,
                                    options.residual, options.out);
   TapTable* table = map != nullptr ? &MapTables::forward(op, stream, *map) : nullptr;
@@ -46,63 +44,35 @@ Tensor backward_to_filter(std::string_view op, const Tensor& features, const Ten
   return filter_gradient(op, stream, features, gradient, PackedFilters::of(filter), table, options);
 }
 
-std::vector<std::string> kernel_names(Contraction contraction, Device device, DType dtype,
-                                      bool allow_tf32) {
-  ConvProblem problem{contraction, dtype, allow_tf32, false, 1, 1, 1, 1};
-  std::vector<std::string> names;
-  for (const ConvVariant& variant : variants_for(current_stream(device), problem)) {
-    names.emplace_back(variant.name);
-  }
-  return names;
-}
-
 }  // namespace
-}  // namespace pumice::detail
-
-namespace pumice::sparse {
 
 Tensor conv(const Tensor& features, const Filter& filter, const KernelMap& map,
             const ConvOptions& options) {
-  return detail::forward("conv", features, filter, &map, options);
+  return forward("conv", features, filter, &map, options);
 }
 
 Tensor linear(const Tensor& features, const Filter& filter, const ConvOptions& options) {
-  return detail::forward("linear", features, filter, nullptr, options);
+  return forward("linear", features, filter, nullptr, options);
 }
 
 Tensor conv_feature_gradient(const Tensor& gradient, const Filter& filter, const KernelMap& map,
                              const GradientOptions& options) {
-  return detail::backward_to_features("conv_feature_gradient", gradient, filter, &map, options);
+  return backward_to_features("conv_feature_gradient", gradient, filter, &map, options);
 }
 
 Tensor linear_feature_gradient(const Tensor& gradient, const Filter& filter,
                                const GradientOptions& options) {
-  return detail::backward_to_features("linear_feature_gradient", gradient, filter, nullptr,
-                                      options);
+  return backward_to_features("linear_feature_gradient", gradient, filter, nullptr, options);
 }
 
 Tensor conv_filter_gradient(const Tensor& features, const Tensor& gradient, const Filter& filter,
                             const KernelMap& map, const GradientOptions& options) {
-  return detail::backward_to_filter("conv_filter_gradient", features, gradient, filter, &map,
-                                    options);
+  return backward_to_filter("conv_filter_gradient", features, gradient, filter, &map, options);
 }
 
 Tensor linear_filter_gradient(const Tensor& features, const Tensor& gradient, const Filter& filter,
                               const GradientOptions& options) {
-  return detail::backward_to_filter("linear_filter_gradient", features, gradient, filter, nullptr,
-                                    options);
+  return backward_to_filter("linear_filter_gradient", features, gradient, filter, nullptr, options);
 }
 
 }  // namespace pumice::sparse
-
-namespace pumice::detail {
-
-std::vector<std::string> conv_kernels(Device device, DType dtype, bool allow_tf32) {
-  return kernel_names(Contraction::conv, device, dtype, allow_tf32);
-}
-
-std::vector<std::string> filter_gradient_kernels(Device device, DType dtype, bool allow_tf32) {
-  return kernel_names(Contraction::filter_gradient, device, dtype, allow_tf32);
-}
-
-}  // namespace pumice::detail

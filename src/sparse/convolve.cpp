@@ -159,9 +159,7 @@ Tensor convolve(std::string_view op, const Stream& stream, const Tensor& feature
       run_tuned(stream, job, operands.of_group(part.group, filter.groups), filter, part, table);
     }
   }
-  if (!options.out) return operands.out.astype(filter.dtype);
-  if (!in_place) options.out->assign(operands.out);
-  return *options.out;
+  return options.out ? deliver(operands.out, options.out) : operands.out.astype(filter.dtype);
 }
 
 }  // namespace pumice::detail

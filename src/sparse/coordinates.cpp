@@ -2,6 +2,7 @@
 
 #include <pumice/views.hpp>
 
+#include "core/elements.hpp"
 #include "core/layout.hpp"
 #include "core/op_stream.hpp"
 #include "kernels/geometry/job.hpp"
@@ -44,14 +45,6 @@ void check_extent(const Bounds& bounds, const std::vector<int>& extent) {
   }
 }
 
-template <class Index>
-void import_cells(const Stream& stream, const Tensor& indices, const Tensor& cells,
-                  CellSummary* summary) {
-  const Tensor dense = indices.astype(dtype_of<Index>()).contiguous();
-  for_each_item(stream, indices.shape(0),
-                ImportCells<Index>{dense.data<Index>(), cell_array(cells), summary});
-}
-
 CellLookup lookup_in(const Tensor& cells, const Tensor& slots) {
   CellLookup lookup{cell_array(cells), RowTable::sized_for(cells.shape()[0])};
   lookup.table.slots = slots.data<std::uint32_t>();
@@ -60,8 +53,7 @@ CellLookup lookup_in(const Tensor& cells, const Tensor& slots) {
 
 Tensor build_slots(const Stream& stream, const Tensor& cells, std::uint32_t* repeats) {
   const std::int64_t rows = cells.shape()[0];
-  Tensor slots = empty({RowTable::sized_for(rows).capacity()}, DType::uint32, cells.device());
-  backend_of(stream).fill_bytes(stream, slots.data(), 0xff, slots.size() * sizeof(std::uint32_t));
+  Tensor slots = filled_bytes({RowTable::sized_for(rows).capacity()}, DType::uint32, stream, 0xff);
   for_each_item(stream, rows, InsertCells{lookup_in(cells, slots), repeats});
   return slots;
 }
@@ -98,25 +90,30 @@ std::int64_t CoordinateSet::batch_count(std::string_view op,
 
 namespace sparse {
 
+using namespace detail;
+
 Coordinates::Coordinates(const Tensor& indices, std::vector<int> extent) {
-  detail::check_indices(indices, extent);
-  const Stream& stream = detail::op_stream("coordinates", indices);
+  check_indices(indices, extent);
+  const Stream& stream = op_stream("coordinates", indices);
   const Tensor cells = empty(indices.shape(), DType::int32, indices.device());
-  const detail::BoundsFinder finder(indices.device());
-  const auto import = indices.dtype() == DType::int32 ? detail::import_cells<std::int32_t>
-                                                      : detail::import_cells<std::int64_t>;
-  import(stream, indices, cells, finder.summary());
-  const Tensor slots = detail::build_slots(stream, cells, &finder.summary()->repeats);
+  const BoundsFinder finder(indices.device());
+  const DType read_as = indices.dtype() == DType::int32 ? DType::int32 : DType::int64;
+  visit_one_of<std::int32_t, std::int64_t>(read_as, [&]<class Index>() {
+    const Tensor dense = indices.astype(read_as).contiguous();
+    for_each_item(stream, indices.shape(0),
+                  ImportCells<Index>{dense.data<Index>(), cell_array(cells), finder.summary()});
+  });
+  const Tensor slots = build_slots(stream, cells, &finder.summary()->repeats);
   const auto [bounds, bad_row, repeats] = finder.finish(stream, cells);
   if (bad_row) {
     const auto values = select(indices, 0, *bad_row).to_vector<std::int64_t>();
-    detail::fail(ErrorKind::value, "coordinates: row ", *bad_row, " is ",
-                 Shape(values.begin(), values.end()),
-                 "; the range is 0 to 2147483647 for the batch, and -2147483648 to 2147483647 for "
-                 "a coordinate");
+    fail(ErrorKind::value, "coordinates: row ", *bad_row, " is ",
+         Shape(values.begin(), values.end()),
+         "; the range is 0 to 2147483647 for the batch, and -2147483648 to 2147483647 for "
+         "a coordinate");
   }
-  detail::check_extent(bounds, extent);
-  *this = detail::CoordinateSet::make(stream, cells, bounds, std::move(extent), repeats);
+  check_extent(bounds, extent);
+  *this = CoordinateSet::make(stream, cells, bounds, std::move(extent), repeats);
   set_->adopt_slots(stream, slots);
 }
 
@@ -132,16 +129,15 @@ const std::vector<int>& Coordinates::extent() const { return set_->extent; }
 
 Tensor Coordinates::find(const Tensor& queries) const {
   if (queries.dtype() != DType::int32 || queries.ndim() != 2 || queries.shape(1) != dims() + 1) {
-    detail::fail(ErrorKind::value, "find: got ", queries.dtype(), " ", queries.shape(),
-                 "; expected int32 [count, ", dims() + 1, "]");
+    fail(ErrorKind::value, "find: got ", queries.dtype(), " ", queries.shape(),
+         "; expected int32 [count, ", dims() + 1, "]");
   }
-  const Stream& stream = detail::op_stream("find", indices(), queries);
+  const Stream& stream = op_stream("find", indices(), queries);
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(queries.data()) % 16 == 0;
   const Tensor dense = is_aligned ? queries.contiguous() : queries.copy();
   Tensor rows = empty({dense.shape(0)}, DType::int32, device());
-  detail::for_each_item(stream, rows.size(),
-                        detail::FindCells{set_->lookup(stream), detail::cell_array(dense),
-                                          rows.data<std::int32_t>()});
+  for_each_item(stream, rows.size(),
+                FindCells{set_->lookup(stream), cell_array(dense), rows.data<std::int32_t>()});
   return rows;
 }
 

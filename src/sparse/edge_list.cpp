@@ -3,6 +3,7 @@
 #include <bit>
 
 #include <pumice/sparse/voxelize.hpp>
+#include <pumice/views.hpp>
 
 #include "kernels/geometry/job.hpp"
 #include "ops/positions.hpp"
@@ -31,7 +32,8 @@ LinkedRows link_rows(const Stream& stream, const ListRows& rows, std::int64_t co
 // Unlike gather_rows, this takes int32 positions as they are, which saves a pass and 8 bytes for
 // each edge.
 Tensor in_order(const Tensor& values, const Tensor& order) {
-  return sparse::devoxelize(values, order);
+  if (values.size() == 0) return values;
+  return reshape(sparse::devoxelize(reshape(values, {order.size(), -1}), order), values.shape());
 }
 
 Inversion invert(const Stream& stream, const EdgeList& list, ListFindings* findings) {
@@ -47,10 +49,8 @@ Inversion invert(const Stream& stream, const EdgeList& list, ListFindings* findi
 
   const auto bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(list.sources) | 1));
   const SortedPairs sorted = sort_pairs(keys, unsorted, bits);
-  Inversion inversion;
-  inversion.order = sorted.order;
-  inversion.owners = in_order(owners, inversion.order);
-  inversion.splits = empty({list.sources + 1}, DType::int64, device);
+  Inversion inversion{sorted.order, in_order(owners, sorted.order),
+                      empty({list.sources + 1}, DType::int64, device)};
   for_each_item(
       stream, list.sources + 1,
       FindSplits{sorted.keys.data<std::uint32_t>(), edges, inversion.splits.data<std::int64_t>()});
@@ -65,9 +65,8 @@ std::unique_ptr<TapTable> link_inverted(const Stream& stream, const EdgeList& li
   const DeviceFindings unread(stream);
   const LinkedRows linked =
       link_rows(stream, inverted.from_row(0), inverted.rows(), list.index.size(), unread.words());
-  return std::make_unique<TapTable>(
-      stream, linked.entries, inverted.sources, list.window, linked.links,
-      weights.size() > 0 ? in_order(weights, inversion.order) : Tensor());
+  return std::make_unique<TapTable>(stream, linked.entries, inverted.sources, list.window,
+                                    linked.links, in_order(weights, inversion.order));
 }
 
 }  // namespace pumice::detail

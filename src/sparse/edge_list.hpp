@@ -45,6 +45,7 @@ class DeviceFindings {
 struct LinkedRows {
   Tensor entries;
   Tensor links;
+  Tensor weights{};  ///< One for each edge, or empty for all ones.
 };
 
 /// Chains the edges of `count` rows of `rows`.
@@ -60,11 +61,11 @@ struct Inversion {
 /// `findings` may be null, where edges without a source are expected.
 Inversion invert(const Stream& stream, const EdgeList& list, ListFindings* findings);
 
-/// The table of a sound list with its ends swapped. `weights` has one for each edge, or is empty.
+/// The table of a checked list with its ends swapped. `weights` has one for each edge, or is empty.
 std::unique_ptr<TapTable> link_inverted(const Stream& stream, const EdgeList& list,
                                         const Tensor& weights);
 
-/// `values[order]`, where `values` is [edges] or [edges, columns] and `order` is an Inversion's.
+/// `values[order]`, where `values` is [edges, ...] or empty, and `order` is an Inversion's.
 Tensor in_order(const Tensor& values, const Tensor& order);
 
 }  // namespace pumice::detail

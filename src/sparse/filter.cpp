@@ -52,14 +52,6 @@ struct Packing {
 
 }  // namespace
 
-PackedFilters::Entry& PackedFilters::entry(const Form& form) {
-  const std::scoped_lock lock(mutex_);
-  for (Entry& known : entries_) {
-    if (known.form == form) return known;
-  }
-  return entries_.emplace_back(form);
-}
-
 Tensor PackedFilters::view(const FilterUse& use) const {
   Tensor all = use.reverses_taps ? slice(weights, 0, {}, {}, -1) : weights;
   if (is_depthwise()) return all;
@@ -70,7 +62,7 @@ Tensor PackedFilters::view(const FilterUse& use) const {
 
 const Tensor& PackedFilters::packed(const Stream& stream, const FilterUse& use,
                                     const FilterLayout& layout) {
-  return entry({use, layout, dtype}).tensor.get(stream, [&] {
+  return packed_[{use, layout, dtype}].get(stream, [&] {
     const Packing packing(view(use), layout, dtype);
     packing.run(stream);
     return packing.packed;
@@ -81,13 +73,14 @@ void PackedFilters::contract(const Stream& stream, const FilterUse& use, ConvJob
   const FilterLayout& layout = job.variant.filter;
   const DType stored = job.problem.dtype;
   bool is_submitted = false;
-  const Tensor& known = entry({use, layout, stored}).tensor.get(stream, [&] {
+  const Tensor& known = packed_[{use, layout, stored}].get(stream, [&] {
     const Packing packing(stored == dtype ? view(use) : view(use).astype(dtype), layout, stored);
     if (packing.packed.size() > job.variant.packs_elements) {
       packing.run(stream);
       return packing.packed;
     }
-    // In here, since other streams take the filter as ready once this has returned.
+    // The kernel packs the filter itself. It must be submitted before this function returns,
+    // because other streams then take the filter as ready.
     job.plain = packing.plain;
     job.filter = packing.packed.data();
     submit(stream, job);

@@ -15,10 +15,11 @@ namespace {
 
 constexpr std::int64_t most_partial_bytes = 240'000'000;
 
-PairSplits deal_pairs(const Stream& stream, TapTable* table, std::int64_t rows, int wanted,
-                      int chunk) {
+PairSplits split_pairs(const Stream& stream, TapTable* table, std::int64_t rows, int wanted,
+                       int chunk) {
   const int taps = table != nullptr ? table->taps : 1;
-  // A split is worth its partial sums from a few chunks on, and a row has a few taps at least.
+  // A split repays its partial sums only if it has two chunks or more. The number of pairs is not
+  // known on the host, so assume that each row has four taps.
   const std::int64_t worthwhile = taps + rows * std::min(taps, 4) / (2 * chunk);
   const auto count = static_cast<int>(std::clamp<std::int64_t>(wanted, taps, worthwhile));
   if (table != nullptr) return table->pair_splits(stream, count, chunk);
@@ -84,7 +85,7 @@ void run_depthwise(const Stream& stream, TapTable* table, const Tensor& features
   constexpr int chunk = 32;
   constexpr int most_splits = 2048;
   const std::int64_t rows = gradient.shape()[0];
-  const PairSplits pairs = deal_pairs(stream, table, rows, most_splits, chunk);
+  const PairSplits pairs = split_pairs(stream, table, rows, most_splits, chunk);
   const DType dtype = sum_dtype(features.dtype());
   const std::int64_t side = most_partial_bytes / pairs.count / itemsize(dtype);
   for (std::int64_t c = 0; c * side < features.shape()[1]; ++c) {
@@ -137,7 +138,7 @@ Tensor filter_gradient(std::string_view op, const Stream& stream, const Tensor& 
                    width,
                    rows};
     job.variant = choose_variant(op, stream, job.problem, options.kernel);
-    job.pairs = deal_pairs(stream, table, rows, job.variant.splits, job.variant.chunk);
+    job.pairs = split_pairs(stream, table, rows, job.variant.splits, job.variant.chunk);
     if (table != nullptr) job.chains = table->chains(stream);
     const Tensor left = features.astype(job.problem.dtype);
     const Tensor right = gradient.astype(job.problem.dtype);
@@ -146,9 +147,7 @@ Tensor filter_gradient(std::string_view op, const Stream& stream, const Tensor& 
                 cut(out, 2, group, width));
     }
   }
-  if (!options.out) return out.astype(kept);
-  if (!in_place) options.out->assign(out);
-  return *options.out;
+  return options.out ? deliver(out, options.out) : out.astype(kept);
 }
 
 }  // namespace pumice::detail

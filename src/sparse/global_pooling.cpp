@@ -10,12 +10,12 @@
 #include "sparse/edge_list.hpp"
 #include "sparse/rows.hpp"
 
-namespace pumice::detail {
+namespace pumice::sparse {
 namespace {
 
-using sparse::Pooling;
+using namespace detail;
 
-/// Each batch's rows, in order. Without the tensors, one batch has them all.
+/// The rows sorted by batch, and where each batch starts. By default, one batch has every row.
 struct Batches {
   std::int64_t count = 1;
   Tensor order{};
@@ -27,7 +27,7 @@ struct Batches {
 };
 
 Batches sort_by_batch(const Stream& stream, const Tensor& indices, std::int64_t count) {
-  // As a list with one row, whose edges lead to the batches.
+  // Inverting a one-row list, whose edges lead to the batch numbers, sorts the rows by batch.
   const EdgeList list{
       select(indices, 1, 0).contiguous(), {}, zeros({2}, DType::int64, stream.device()), count, {}};
   Inversion sorted = invert(stream, list, nullptr);
@@ -39,100 +39,85 @@ struct Pooled {
   Tensor winners;
 };
 
-/// In two passes over parts that the shapes alone fix.
-template <class T>
-Pooled pool_batches_as(const Stream& stream, const Tensor& features, const Batches& batches,
-                       Pooling pooling) {
-  using Sum = SumOf<T>;
+/// Pools parts of each batch, and then the parts. Only the shapes decide the order of the sums.
+Pooled pool_batches(const Stream& stream, const Tensor& given, const Batches& batches,
+                    Pooling pooling) {
+  const Tensor features = with_dense_rows(given);
   const std::int64_t rows = features.shape()[0];
   const std::int64_t channels = features.shape()[1];
   const std::int64_t usual = rows / std::max<std::int64_t>(batches.count, 1);
   const int parts = static_cast<int>(std::sqrt(usual)) + 1;
   const auto allocate = [&](std::int64_t count) {
     const Shape shape{count, channels};
-    return Pooled{empty(shape, dtype_of<Sum>(), stream.device()),
+    return Pooled{empty(shape, sum_dtype(features.dtype()), stream.device()),
                   pooling == Pooling::max ? empty(shape, DType::int32, stream.device()) : Tensor()};
   };
   const Pooled partial = allocate(batches.count * parts);
-  for_each_row(stream, batches.count * parts, channels, parts,
-               PoolParts<T>{{static_cast<const std::int64_t*>(batches.splits.data()), rows},
-                            parts,
-                            static_cast<const std::int32_t*>(batches.order.data()),
-                            row_array<const T>(features),
-                            row_array<Sum>(partial.values),
-                            row_array<std::int32_t>(partial.winners)});
   Pooled whole = allocate(batches.count);
-  for_each_row(stream, batches.count, channels, parts,
-               PoolParts<Sum>{{nullptr, parts},
-                              1,
-                              nullptr,
-                              row_array<const Sum>(partial.values),
-                              row_array<Sum>(whole.values),
-                              row_array<std::int32_t>(whole.winners),
-                              row_array<const std::int32_t>(partial.winners),
-                              batches.counted_for(pooling)});
+  visit_float(features.dtype(), [&]<class T>() {
+    using Sum = SumOf<T>;
+    for_each_row(stream, batches.count * parts, channels, parts,
+                 PoolParts<T>{{static_cast<const std::int64_t*>(batches.splits.data()), rows},
+                              parts,
+                              static_cast<const std::int32_t*>(batches.order.data()),
+                              row_array<const T>(features),
+                              row_array<Sum>(partial.values),
+                              row_array<std::int32_t>(partial.winners)});
+    for_each_row(stream, batches.count, channels, parts,
+                 PoolParts<Sum>{{nullptr, parts},
+                                1,
+                                nullptr,
+                                row_array<const Sum>(partial.values),
+                                row_array<Sum>(whole.values),
+                                row_array<std::int32_t>(whole.winners),
+                                row_array<const std::int32_t>(partial.winners),
+                                batches.counted_for(pooling)});
+  });
   return whole;
 }
 
-Pooled pool_batches(const Stream& stream, const Tensor& features, const Batches& batches,
-                    Pooling pooling) {
-  Pooled pooled;
-  visit_float(features.dtype(), [&]<class T>() {
-    pooled = pool_batches_as<T>(stream, with_dense_rows(features), batches, pooling);
-  });
-  return pooled;
-}
-
 }  // namespace
-}  // namespace pumice::detail
-
-namespace pumice::sparse {
-
-using detail::CoordinateSet;
 
 Tensor global_pool(const Tensor& features, const Coordinates& coordinates, Pooling pooling,
                    std::optional<std::int64_t> batches) {
   constexpr std::string_view op = "global_pool";
-  const Stream& stream = detail::op_stream(op, features, coordinates.indices());
-  detail::check_features(op, "features", features, coordinates.rows());
-  const detail::Batches sorted = detail::sort_by_batch(
-      stream, coordinates.indices(), CoordinateSet::of(coordinates).batch_count(op, batches));
-  return detail::pool_batches(stream, features, sorted, pooling).values.astype(features.dtype());
+  const Stream& stream = op_stream(op, features, coordinates.indices());
+  check_features(op, "features", features, coordinates.rows());
+  const Batches sorted = sort_by_batch(stream, coordinates.indices(),
+                                       CoordinateSet::of(coordinates).batch_count(op, batches));
+  return pool_batches(stream, features, sorted, pooling).values.astype(features.dtype());
 }
 
 Tensor global_pool_gradient(const Tensor& features, const Tensor& gradient,
                             const Coordinates& coordinates, Pooling pooling) {
   constexpr std::string_view op = "global_pool_gradient";
-  const Stream& stream = detail::op_stream(op, features, gradient, coordinates.indices());
-  detail::check_features(op, "features", features, coordinates.rows());
-  detail::check_features(op, "gradient", gradient, -1);
+  const Stream& stream = op_stream(op, features, gradient, coordinates.indices());
+  check_features(op, "features", features, coordinates.rows());
+  check_features(op, "gradient", gradient, -1);
   const std::int64_t count = CoordinateSet::of(coordinates).batch_count(op, gradient.shape()[0]);
-  detail::check_tensor(op, "gradient", gradient, {count, features.shape()[1]}, features.dtype());
+  check_tensor(op, "gradient", gradient, {count, features.shape()[1]}, features.dtype());
 
-  detail::Batches batches;
-  if (pooling != Pooling::sum)
-    batches = detail::sort_by_batch(stream, coordinates.indices(), count);
+  Batches batches;
+  if (pooling != Pooling::sum) batches = sort_by_batch(stream, coordinates.indices(), count);
   Tensor winners;
   if (pooling == Pooling::max) {
-    winners = detail::pool_batches(stream, features, batches, pooling).winners;
+    winners = pool_batches(stream, features, batches, pooling).winners;
   }
-  const Tensor dense = detail::with_dense_rows(gradient);
+  const Tensor dense = with_dense_rows(gradient);
   Tensor out = empty(features.shape(), features.dtype(), features.device());
-  detail::visit_float(out.dtype(), [&]<class T>() {
-    using detail::row_array;
-    detail::for_each_row(
-        stream, out.shape()[0], out.shape()[1], 2,
-        detail::SpreadBatches<T>{detail::cell_array(coordinates.indices()),
-                                 row_array<const T>(dense), row_array<const std::int32_t>(winners),
-                                 batches.counted_for(pooling), row_array<T>(out)});
+  visit_float(out.dtype(), [&]<class T>() {
+    for_each_row(stream, out.shape()[0], out.shape()[1], 2,
+                 SpreadBatches<T>{cell_array(coordinates.indices()), row_array<const T>(dense),
+                                  row_array<const std::int32_t>(winners),
+                                  batches.counted_for(pooling), row_array<T>(out)});
   });
   return out;
 }
 
 Tensor bias_gradient(const Tensor& gradient) {
-  const Stream& stream = detail::op_stream("bias_gradient", gradient);
-  detail::check_features("bias_gradient", "gradient", gradient, -1);
-  return select(detail::pool_batches(stream, gradient, {}, Pooling::sum).values, 0, 0);
+  const Stream& stream = op_stream("bias_gradient", gradient);
+  check_features("bias_gradient", "gradient", gradient, -1);
+  return select(pool_batches(stream, gradient, {}, Pooling::sum).values, 0, 0);
 }
 
 }  // namespace pumice::sparse

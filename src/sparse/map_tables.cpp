@@ -33,13 +33,6 @@ std::unique_ptr<TapTable> chain_by_input(std::string_view op, const Stream& stre
 
 }  // namespace
 
-template <class Make>
-TapTable& MapTables::derived(std::unique_ptr<TapTable>& slot, const Make& make) {
-  const std::scoped_lock lock(mutex_);
-  if (slot == nullptr) slot = make();
-  return *slot;
-}
-
 TapTable& MapTables::forward(std::string_view op, const Stream& stream,
                              const sparse::KernelMap& map) {
   if (map.inputs().device() != stream.device()) {
@@ -48,7 +41,9 @@ TapTable& MapTables::forward(std::string_view op, const Stream& stream,
   }
   MapTables& tables = *map.tables_;
   if (!map.swapped_) return tables.built_;
-  return tables.derived(tables.swapped_, [&] { return swap_ends(stream, tables.built_); });
+  const std::scoped_lock lock(tables.mutex_);
+  if (tables.swapped_ == nullptr) tables.swapped_ = swap_ends(stream, tables.built_);
+  return *tables.swapped_;
 }
 
 MapTables::Adjoint MapTables::adjoint(std::string_view op, const Stream& stream,
@@ -58,7 +53,9 @@ MapTables::Adjoint MapTables::adjoint(std::string_view op, const Stream& stream,
   if (tables.pairing_ == Pairing::mirrored) return {table, true};
   if (tables.pairing_ == Pairing::one_to_one) return {forward(op, stream, map.inverse()), false};
   auto& slot = map.swapped_ ? tables.swapped_adjoint_ : tables.built_adjoint_;
-  return {tables.derived(slot, [&] { return chain_by_input(op, stream, table); }), false};
+  const std::scoped_lock lock(tables.mutex_);
+  if (slot == nullptr) slot = chain_by_input(op, stream, table);
+  return {*slot, false};
 }
 
 }  // namespace pumice::detail

@@ -14,7 +14,7 @@ class MapTables {
  public:
   enum class Pairing : std::uint8_t {
     one_to_one,     ///< Within a tap, no two outputs read one input.
-    mirrored,       ///< Besides, swapping the ends only reverses the order of the taps.
+    mirrored,       ///< One to one, and swapping the ends only reverses the order of the taps.
     shared_inputs,  ///< Outputs at one coordinate read the same inputs.
   };
 
@@ -41,12 +41,9 @@ class MapTables {
   static Adjoint adjoint(std::string_view op, const Stream& stream, const sparse::KernelMap& map);
 
  private:
-  template <class Make>
-  TapTable& derived(std::unique_ptr<TapTable>& slot, const Make& make);
-
   TapTable built_;
   const Pairing pairing_;
-  std::mutex mutex_;
+  std::mutex mutex_;  ///< Guards the three tables below, which are made on first use.
   std::unique_ptr<TapTable> swapped_;
   std::unique_ptr<TapTable> built_adjoint_;
   std::unique_ptr<TapTable> swapped_adjoint_;

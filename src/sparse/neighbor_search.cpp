@@ -12,8 +12,10 @@
 #include "sparse/coordinate_set.hpp"
 #include "sparse/rows.hpp"
 
-namespace pumice::detail {
+namespace pumice::sparse {
 namespace {
+
+using namespace detail;
 
 constexpr std::string_view op = "fixed_radius_search";
 constexpr int max_kernel_size = 16;
@@ -53,8 +55,8 @@ Tensor checked_splits(const char* name, const Tensor& given, const Tensor& posit
 }
 
 template <class Real>
-sparse::FoundNeighbors search(const Stream& stream, const Tensor& points, const Tensor& queries,
-                              double radius, const sparse::SearchOptions& options) {
+FoundNeighbors search(const Stream& stream, const Tensor& points, const Tensor& queries,
+                      double radius, const SearchOptions& options) {
   const Device device = stream.device();
   const Real reach = checked_length<Real>("radius", radius);
   const Tensor point_splits =
@@ -107,11 +109,10 @@ sparse::FoundNeighbors search(const Stream& stream, const Tensor& points, const 
   submit(stream, PrefixSumJob{visit.counts, count});
 
   const Shape edges{totals[0]};
-  sparse::FoundNeighbors found{
-      {empty(edges, DType::int32, device),
-       empty(options.kernel_size > 0 ? edges : Shape{0}, DType::int32, device),
-       splits.astype(DType::int64)},
-      empty(options.return_distances ? edges : Shape{0}, points.dtype(), device)};
+  FoundNeighbors found{{empty(edges, DType::int32, device),
+                        empty(options.kernel_size > 0 ? edges : Shape{0}, DType::int32, device),
+                        splits.astype(DType::int64)},
+                       empty(options.return_distances ? edges : Shape{0}, points.dtype(), device)};
   visit.index = found.neighbors.index.data<std::int32_t>();
   if (options.return_distances) visit.distances = found.distances.data<Real>();
   if (options.kernel_size > 0) visit.taps = found.neighbors.kernel_index.data<std::int32_t>();
@@ -120,29 +121,23 @@ sparse::FoundNeighbors search(const Stream& stream, const Tensor& points, const 
 }
 
 }  // namespace
-}  // namespace pumice::detail
-
-namespace pumice::sparse {
 
 FoundNeighbors fixed_radius_search(const Tensor& points, const Tensor& queries, double radius,
                                    const SearchOptions& options) {
-  using detail::op;
-  const Stream& stream = detail::op_stream(op, points, queries);
-  detail::check_positions("points", points, points.dtype());
-  detail::check_positions("queries", queries, points.dtype());
+  const Stream& stream = op_stream(op, points, queries);
+  check_positions("points", points, points.dtype());
+  check_positions("queries", queries, points.dtype());
   if (options.points_row_splits.size() != options.queries_row_splits.size()) {
-    detail::fail(ErrorKind::value, op, ": got ", options.points_row_splits.size(),
-                 " row splits for the points and ", options.queries_row_splits.size(),
-                 " for the queries; they must have the same batches");
+    fail(ErrorKind::value, op, ": got ", options.points_row_splits.size(),
+         " row splits for the points and ", options.queries_row_splits.size(),
+         " for the queries; they must have the same batches");
   }
-  if (options.kernel_size < 0 || options.kernel_size > detail::max_kernel_size) {
-    detail::fail(ErrorKind::value, op, ": the kernel size is ", options.kernel_size,
-                 "; expected up to ", detail::max_kernel_size);
+  if (options.kernel_size < 0 || options.kernel_size > max_kernel_size) {
+    fail(ErrorKind::value, op, ": the kernel size is ", options.kernel_size, "; expected up to ",
+         max_kernel_size);
   }
-  const auto run =
-      points.dtype() == DType::float32 ? detail::search<float> : detail::search<double>;
-  return run(stream, detail::with_dense_rows(points), detail::with_dense_rows(queries), radius,
-             options);
+  const auto run = points.dtype() == DType::float32 ? search<float> : search<double>;
+  return run(stream, with_dense_rows(points), with_dense_rows(queries), radius, options);
 }
 
 }  // namespace pumice::sparse

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <list>
-#include <mutex>
+#include <tuple>
 
 #include <pumice/sparse/conv.hpp>
 
@@ -48,24 +47,9 @@ class PackedFilters {
   const int out_channels;
 
  private:
-  struct Form {
-    FilterUse use;
-    FilterLayout layout;
-    DType dtype;
-
-    friend bool operator==(const Form&, const Form&) = default;
-  };
-  struct Entry {
-    explicit Entry(const Form& wanted) : form(wanted) {}
-    Form form;
-    CachedTensor tensor;
-  };
-
-  Entry& entry(const Form& form);
   Tensor view(const FilterUse& use) const;
 
-  std::mutex mutex_;
-  std::list<Entry> entries_;
+  CachedTensors<std::tuple<FilterUse, FilterLayout, DType>> packed_;
 };
 
 }  // namespace pumice::detail

@@ -6,14 +6,13 @@
 
 #include "core/fail.hpp"
 #include "core/jobs/primitives.hpp"
-#include "core/layout.hpp"
 #include "kernels/geometry/job.hpp"
 #include "sparse/cells.hpp"
 
 namespace pumice::detail {
 namespace {
 
-/// Three passes of a radix sort. Any bits left out are those of the most common taps.
+/// Keys of this many bits take three passes of a radix sort. The most common taps are left out.
 constexpr int most_key_bits = 27;
 /// Rows are sorted within blocks, so that the inputs of a block's tiles stay in a GPU's cache.
 constexpr std::int64_t most_block_rows = 96 << 10;
@@ -43,8 +42,8 @@ void sort_into_tiles(const Stream& stream, const GridWindow& window, const MapTa
                      const SortedTiles& tiles) {
   const int taps = window.taps();
   const std::int64_t rows = table.rows;
-  const Tensor scratch =
-      empty({3 + ceil_div(taps, taps_per_mask), rows}, DType::uint32, stream.device());
+  const int words = ceil_div(taps, taps_per_mask);
+  const Tensor scratch = empty({3 + words, rows}, DType::uint32, stream.device());
   auto* keys = scratch.data<std::uint32_t>();
   auto* unsorted = reinterpret_cast<std::int32_t*>(keys + 2 * rows);
   std::uint32_t* masks = keys + 3 * rows;
@@ -61,14 +60,13 @@ void sort_into_tiles(const Stream& stream, const GridWindow& window, const MapTa
   submit(stream,
          SortPairsJob{keys, unsorted, keys + rows, tiles.order, static_cast<std::int32_t>(rows),
                       sizeof(*keys), kept_bits + block_bits});
-  const int words = ceil_div(taps, taps_per_mask);
   for_each_item(stream, tiles.padded_rows / SortedTiles::group_rows,
                 MergeTapMasks{rows, words, masks, tiles});
   for_each_item(stream, tiles.padded_rows, ArrangeTiles{table, words, masks, tiles});
 }
 
-/// Room for as many pairs as there can be, since their count stays on the device; then each tap's
-/// end.
+/// Lists the pairs by tap. The block has room for the most that there can be, since their count
+/// stays on the device, and its last `taps` words say where each tap's pairs end.
 Tensor list_pairs(const Stream& stream, const MapTable& table, int taps) {
   if (taps * table.rows > max_rows) {
     fail(ErrorKind::value, "filter gradient: ", table.rows, " rows times ", taps,
@@ -86,14 +84,6 @@ Tensor list_pairs(const Stream& stream, const MapTable& table, int taps) {
 }
 
 }  // namespace
-
-Tensor blank_table(const Stream& stream, int taps, std::int64_t rows) {
-  Tensor table = empty({taps, rows}, DType::int32, stream.device());
-  if (rows > 0) {
-    backend_of(stream).fill_bytes(stream, table.data(), 0xff, table.size() * sizeof(std::int32_t));
-  }
-  return table;
-}
 
 TapTable::TapTable(const Stream& stream, const Tensor& entries, std::int64_t input_rows,
                    const GridWindow& shape, const Tensor& links, const Tensor& weights)
@@ -128,19 +118,11 @@ SortedTiles TapTable::sorted_tiles(const Stream& stream) {
   }));
 }
 
-TapTable::Deal& TapTable::deal(int count, int chunk) {
-  const std::scoped_lock lock(deals_mutex_);
-  for (Deal& known : deals_) {
-    if (known.count == count && known.chunk == chunk) return known;
-  }
-  return deals_.emplace_back(count, chunk);
-}
-
 PairSplits TapTable::pair_splits(const Stream& stream, int count, int chunk) {
   constexpr std::int64_t words_per_split = sizeof(PairSplit) / sizeof(std::int32_t);
   const Tensor& pairs =
       pairs_.get(stream, [&] { return list_pairs(stream, map_table(entries(stream)), taps); });
-  const Tensor& splits = deal(count, chunk).tensor.get(stream, [&] {
+  const Tensor& splits = splits_[{count, chunk}].get(stream, [&] {
     Tensor block = empty({count * words_per_split + taps + 1}, DType::int32, stream.device());
     for_each_item(stream, taps,
                   DealSplits{pairs.data<std::int32_t>() + pairs.size() - taps, taps, count, chunk,

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <list>
-#include <mutex>
+#include <utility>
 
 #include "core/jobs/filter_gradient.hpp"
+#include "core/layout.hpp"
 #include "kernels/rows/taps.hpp"
 #include "sparse/cached_tensor.hpp"
 
@@ -14,7 +14,9 @@ inline MapTable map_table(const Tensor& table) {
 }
 
 /// int32 [taps, rows], all -1.
-Tensor blank_table(const Stream& stream, int taps, std::int64_t rows);
+inline Tensor blank_table(const Stream& stream, int taps, std::int64_t rows) {
+  return filled_bytes({taps, rows}, DType::int32, stream, 0xff);
+}
 
 /// What a contraction runs on: an entry for each tap and output row, and the forms that kernels
 /// want, derived on demand. Any thread or stream may use it.
@@ -41,22 +43,12 @@ class TapTable {
   const GridWindow window;
 
  private:
-  struct Deal {
-    Deal(int splits, int pairs) : count(splits), chunk(pairs) {}
-    int count;
-    int chunk;
-    CachedTensor tensor;
-  };
-
-  Deal& deal(int count, int chunk);
-
   CachedTensor entries_;
   CachedTensor links_;
   CachedTensor weights_;
   CachedTensor tiles_;
   CachedTensor pairs_;
-  std::mutex deals_mutex_;
-  std::list<Deal> deals_;
+  CachedTensors<std::pair<int, int>> splits_;  ///< By count and chunk.
 };
 
 }  // namespace pumice::detail
