@@ -9,7 +9,7 @@ void devices(const Arguments& arguments) {
   const Device best = best_device();
   Report report;
   std::vector<Json> listed;
-  Json::Members problems;
+  Json problems = Json::object();
   for (const BackendInfo& backend : backends()) {
     for (const DeviceInfo& info : backend.devices) {
       listed.push_back(Json::object({{"name", info.device.name()},
@@ -24,13 +24,13 @@ void devices(const Arguments& arguments) {
                                          (info.device == best ? " (default)" : ""));
     }
     if (backend.problem.empty()) continue;
-    problems.emplace_back(backend.name, backend.problem);
+    problems[backend.name] = backend.problem;
     report.row(backend.name,
                (backend.devices.empty() ? "unavailable: " : "skipped: ") + backend.problem);
   }
   report.member("devices", listed);
   report.member("default", best.name());
-  report.member("problems", Json::object(problems));
+  report.member("problems", problems);
   report.print(arguments.json);
 }
 

@@ -5,8 +5,6 @@
 #include <charconv>
 #include <cstdio>
 
-#include <nlohmann/json.hpp>
-
 #include "files.hpp"
 
 namespace pumice::cli {
@@ -24,25 +22,7 @@ std::string label_of(std::string key) {
   return key;
 }
 
-std::string dump(const nlohmann::json& value) {
-  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
 }  // namespace
-
-Json::Json(double value) : text_(dump(value)) {}
-
-Json::Json(const std::string& value) : text_(dump(value)) {}
-
-Json Json::object(const Members& members) {
-  Json result;
-  result.text_ = "{";
-  for (const auto& [key, value] : members) {
-    result.text_ += (result.text_.size() > 1 ? ", " : "") + dump(key) + ": " + value.text();
-  }
-  result.text_ += "}";
-  return result;
-}
 
 void Report::add(const std::string& key, const std::string& text) {
   member(key, text);
@@ -59,17 +39,13 @@ void Report::warn(const std::string& message) {
   warnings_.push_back(message);
 }
 
-Json Report::json() const {
-  Json::Members members = members_;
-  members.emplace_back("warnings", warnings_);
-  return Json::object(members);
-}
-
 void Report::print(bool as_json, const std::string& output) const {
   std::FILE* stream =
       is_same_file(output, "/dev/stdout") && output != "/dev/null" ? stderr : stdout;
   if (as_json) {
-    std::fprintf(stream, "%s\n", json().text().c_str());
+    Json json = members_;
+    json["warnings"] = warnings_;
+    std::fprintf(stream, "%s\n", json.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
     return;
   }
   int width = 0;

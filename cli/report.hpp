@@ -8,39 +8,16 @@
 #include <utility>
 #include <vector>
 
+#include <nlohmann/json.hpp>
+
 namespace pumice::cli {
 
-/// One JSON value, as text.
-class Json {
- public:
-  using Members = std::vector<std::pair<std::string, Json>>;
-
-  /// Makes JSON's null.
-  Json() = default;
-  Json(bool value) : text_(value ? "true" : "false") {}
-  Json(int value) : text_(std::to_string(value)) {}
-  Json(std::int64_t value) : text_(std::to_string(value)) {}
-  Json(double value);
-  Json(const std::string& value);
-  template <class T>
-  Json(const std::vector<T>& values) : text_("[") {
-    for (const T& value : values) text_ += (text_.size() > 1 ? ", " : "") + Json(value).text();
-    text_ += "]";
-  }
-  static Json object(const Members& members);
-
-  const std::string& text() const { return text_; }
-
- private:
-  std::string text_ = "null";
-};
+using Json = nlohmann::ordered_json;
 
 /// A command's results, both as a table for people and as JSON.
 class Report {
  public:
-  void member(std::string key, Json value) {
-    members_.emplace_back(std::move(key), std::move(value));
-  }
+  void member(const std::string& key, Json value) { members_[key] = std::move(value); }
   void row(std::string label, std::string text) {
     rows_.emplace_back(std::move(label), std::move(text));
   }
@@ -53,12 +30,11 @@ class Report {
     for (const std::string& message : messages) warn(message);
   }
 
-  Json json() const;
   /// If `output` names standard output, the report goes to standard error instead.
   void print(bool as_json, const std::string& output = {}) const;
 
  private:
-  Json::Members members_;
+  Json members_;
   std::vector<std::pair<std::string, std::string>> rows_;
   std::vector<std::string> warnings_;
 };

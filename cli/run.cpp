@@ -53,12 +53,12 @@ void add_class_counts(const Model& model, const std::vector<std::int64_t>& count
 }
 
 void add_stages(const std::vector<StageTime>& stages, Report& report) {
-  Json::Members members;
+  Json members = Json::object();
   for (const auto& [name, seconds] : stages) {
-    members.emplace_back(name, seconds * 1e3);
+    members[name] = seconds * 1e3;
     report.row(name, milliseconds(seconds));
   }
-  report.member("stages_ms", Json::object(members));
+  report.member("stages_ms", members);
 }
 
 void run_on_file(const Arguments& arguments) {

@@ -19,6 +19,9 @@ set(package ${PROJECT_BINARY_DIR}/python/pumice)
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(pumice_python STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN pumice
                     ${bindings})
+# nanobind optimises for size, but a layer's host time is spent in these.
+file(GLOB torch_bindings bindings/torch_*.cpp)
+set_source_files_properties(${torch_bindings} PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(pumice_python PRIVATE pumice::pumice)
 pumice_export_only(pumice_python PyInit__core)
 target_include_directories(pumice_python SYSTEM PRIVATE ${PUMICE_DLPACK_INCLUDE})

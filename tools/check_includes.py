@@ -9,6 +9,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # The first prefix that a path starts with gives its layer.
 LAYERS = {
     "include/pumice/pumice.hpp": "application",
+    "include/pumice/program.hpp": "graph",
     "include/pumice/model": "model",
     "include/pumice/survey": "survey",
     "include/pumice/io": "io",
@@ -51,7 +52,7 @@ BELOW = {
     "ops": {"core", "kernels"},
     "sparse": {"core", "kernels", "ops"},
     "io": {"core", "ops", "sparse"},
-    "graph": {"core", "ops", "sparse", "io", "model"},
+    "graph": {"core", "kernels", "ops", "sparse", "io"},
     "model": {"core", "ops", "sparse", "io", "graph"},
     "survey": {"core", "ops", "sparse", "io", "graph", "model"},
     "application": {"core", "ops", "sparse", "io", "graph", "model", "survey"},

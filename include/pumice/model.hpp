@@ -8,12 +8,17 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <pumice/sparse/coordinates.hpp>
 #include <pumice/tensor.hpp>
 
 namespace pumice {
+
+class Model;
+class PointCloud;
+
 namespace detail {
 struct ModelFile;
 class RunnerState;
@@ -21,9 +26,12 @@ class RunnerState;
 /// The file that `Model::load` reads: `path`, unless that is no file and names a model that comes
 /// with Pumice.
 PUMICE_API std::filesystem::path locate_model(const std::filesystem::path& path);
-}  // namespace detail
 
-class PointCloud;
+using NamedTexts = std::vector<std::pair<std::string, std::string>>;
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+/// Writes a model file in memory, and checks it.
+PUMICE_API Model make_model(const NamedTexts& metadata, const NamedTensors& tensors);
+}  // namespace detail
 
 /// A network with its weights: an immutable, checked model file. Copies share it.
 class PUMICE_API Model {
@@ -64,6 +72,7 @@ class PUMICE_API Model {
 
  private:
   friend class detail::RunnerState;
+  friend Model detail::make_model(const detail::NamedTexts&, const detail::NamedTensors&);
   explicit Model(std::shared_ptr<const detail::ModelFile> file) : file_(std::move(file)) {}
   std::shared_ptr<const detail::ModelFile> file_;
 };

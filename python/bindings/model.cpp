@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -49,6 +50,7 @@ void bind(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("load", &Model::load, ReleaseGil())
       .def_static("from_bytes", model_from_bytes)
+      .def_static("make", detail::make_model, ReleaseGil())
       .def_static("minkunet", &Model::minkunet, ReleaseGil())
       .def("save", &Model::save, ReleaseGil())
       .def("to_bytes", model_to_bytes)

@@ -32,19 +32,14 @@ class Torch {
     return known;
   }
 
-  /// Takes a size, and returns so many uninitialised bytes on `device`.
-  nb::handle new_bytes(Device device) {
-    nb::object& known = new_bytes_[device.is_host() ? -1 : device.index()];
-    if (!known.is_valid()) {
-      known = module_.attr("empty")(0, "dtype"_a = dtype(DType::uint8), "device"_a = device)
-                  .attr("new_empty");
+  /// Uninitialised. Sizes go one by one, since PyTorch raises and clears an error to find that a
+  /// tuple is no integer.
+  nb::object make_empty(const Shape& shape, DType element, Device device) {
+    const std::pair key(device.is_host() ? -1 : device.index(), element);
+    nb::object& like = prototypes_[key];
+    if (!like.is_valid()) {
+      like = module_.attr("empty")(0, "dtype"_a = dtype(element), "device"_a = device);
     }
-    return known;
-  }
-
-  /// Sizes go one by one, since PyTorch raises and clears an error to find that a tuple is no
-  /// integer.
-  nb::object make_empty(nb::handle like, const Shape& shape) const {
     if (shape.empty()) return new_empty(like, shape);
     std::array<nb::object, max_dims> sizes;
     std::array<PyObject*, 1 + max_dims> arguments{like.ptr()};
@@ -115,7 +110,7 @@ class Torch {
   nb::object module_ = nb::module_::import_("torch");
   nb::object raw_stream_;
   std::array<nb::object, dtype_count> dtypes_;
-  std::map<int, nb::object> new_bytes_;
+  std::map<std::pair<int, DType>, nb::object> prototypes_;
   std::map<std::pair<int, void*>, Queue> queues_;
 };
 
@@ -159,9 +154,10 @@ class Described {
                 "got a tensor on " + describe("device") + "; expected CPU or CUDA");
   }
 
-  Tensor view(bool writable = false) const {
+  Tensor view(bool writable = false, bool holds = false) const {
+    const nb::object held = holds && !resolved_.is_valid() ? nb::borrow(tensor_) : resolved_;
     return view_of(given_, dtype(), device(),
-                   resolved_.is_valid() ? keep_alive(given_.data, resolved_) : nullptr, writable);
+                   held.is_valid() ? keep_alive(given_.data, held) : nullptr, writable);
   }
 
  private:
@@ -204,63 +200,66 @@ void TorchCall::enter(Device device) {
   if (!device.is_host()) stream_.emplace(queue.stream);
   if (torch.exchange_api != nullptr) scratch_ = queue.scratch.get();
   if (scratch_ != nullptr) scratch_->begin_call();
-  allocator_.emplace(
-      device, [this](const Stream& /*current*/, std::size_t bytes) { return allocate(bytes); });
+  allocator_.emplace(device, [this](const Stream& /*current*/, std::size_t bytes) {
+    return allocate_bytes(bytes);
+  });
 }
 
-std::shared_ptr<void> TorchCall::allocate(std::size_t bytes) {
+std::shared_ptr<void> TorchCall::allocate_bytes(std::size_t bytes) {
   Torch& torch = Torch::get();
   if (is_scratch_ && scratch_ != nullptr) {
     if (auto block = scratch_->allocate(bytes)) return block;
   }
   const nb::gil_scoped_acquire gil;
-  nb::object block =
-      torch.new_bytes(device_)((bytes + block_multiple - 1) / block_multiple * block_multiple);
+  const std::size_t size = (bytes + block_multiple - 1) / block_multiple * block_multiple;
+  nb::object block = torch.make_empty({static_cast<std::int64_t>(size)}, DType::uint8, device_);
   void* data = PyLong_AsVoidPtr(torch.data_ptr(block).ptr());
   blocks_.emplace_back(data, block);
   return keep_alive(data, std::move(block));
 }
 
-TorchCall::Result TorchCall::make_result(nb::handle like, const Shape& shape, DType dtype) {
-  if (!allocator_) {
-    const Tensor pooled = without_gil([&] { return empty(shape, dtype); });
-    return {give(pooled), pooled};
-  }
-  const nb::object given = Torch::get().make_empty(like, shape);
-  return {given, Described(given).view(true)};
+Tensor TorchCall::allocate(const Shape& shape, DType dtype) {
+  if (!allocator_) return empty(shape, dtype);
+  const nb::gil_scoped_acquire gil;
+  return add_result(Torch::get().make_empty(shape, dtype, device_));
 }
 
-std::vector<TorchCall::Result> TorchCall::make_results(const std::vector<nb::object>& likes) {
+Tensor TorchCall::add_result(nb::object tensor) {
+  Tensor view = Described(tensor).view(true);
+  results_.emplace_back(view.data(), std::move(tensor));
+  return view;
+}
+
+void TorchCall::replace_with_results(detail::OptionalTensors& tensors) {
   // Keeps each part aligned for vectors.
   constexpr int multiple = 8;
-  std::vector<Tensor> views;
+  std::vector<Tensor*> parts;
   nb::list sizes;
   std::int64_t total = 0;
-  bool can_share = allocator_ && likes.size() > 2;
-  for (const nb::object& like : likes) {
-    const Tensor& own = views.emplace_back(view(like));
-    can_share &= own.ndim() == 1 && own.dtype() == views[0].dtype() && own.size() % multiple == 0;
-    sizes.append(own.size());
-    total += own.size();
-  }
-  std::vector<Result> results;
-  if (can_share) {
-    const Result whole = make_result(likes[0], {total}, views[0].dtype());
-    for (const nb::handle part : Torch::get().split(whole.given, sizes)) {
-      results.push_back({nb::borrow(part), Described(part).view(true)});
+  for (std::optional<Tensor>& like : tensors) {
+    if (!like) continue;
+    if (!allocator_) {
+      like = without_gil([&] { return empty(like->shape(), like->dtype()); });
+    } else if (like->ndim() == 1 && like->size() % multiple == 0 &&
+               (parts.empty() || like->dtype() == parts[0]->dtype())) {
+      parts.push_back(&*like);
+      sizes.append(like->size());
+      total += like->size();
+    } else {
+      like = allocate(like->shape(), like->dtype());
     }
   }
-  for (std::size_t i = results.size(); i < likes.size(); ++i) {
-    results.push_back(make_result(likes[i], views[i]));
+  if (parts.size() <= 2) {
+    for (Tensor* part : parts) *part = allocate(part->shape(), part->dtype());
+    return;
   }
-  return results;
+  Torch& torch = Torch::get();
+  const nb::object pieces =
+      torch.split(torch.make_empty({total}, parts[0]->dtype(), device_), sizes);
+  for (std::size_t i = 0; i < parts.size(); ++i) *parts[i] = add_result(pieces[i]);
 }
 
-TorchCall::Result TorchCall::make_bytes(std::int64_t count) {
-  if (!allocator_) return make_result({}, {count}, DType::uint8);
-  const nb::object given = Torch::get().new_bytes(device_)(count);
-  return {given, Described(given).view(true)};
-}
+Tensor TorchCall::hold(nb::handle tensor) { return Described(tensor).view(false, true); }
 
 Tensor TorchCall::view(nb::handle tensor) { return Described(tensor).view(); }
 
@@ -271,16 +270,17 @@ std::optional<Tensor> TorchCall::view_optional(nb::handle tensor_or_none) {
 
 nb::object TorchCall::give(const Tensor& result) {
   Torch& torch = Torch::get();
-  const auto typed = [&](nb::handle bytes) {
-    // Unlike a reshaped view, this is a tensor in its own right to autograd.
-    return torch.resize(torch.view(bytes, torch.dtype(result.dtype())), result.shape());
-  };
-  if (result.size() == 0) return typed(torch.new_bytes(device_)(block_multiple));
+  if (result.size() == 0) return torch.make_empty(result.shape(), result.dtype(), device_);
   if (result.is_writable() && result.is_contiguous()) {
     if (!allocator_) return torch.from_dlpack(torch.to_capsule(Tensor(result), false, false));
+    for (const auto& [data, tensor] : results_) {
+      if (data == result.data()) return tensor;
+    }
     // An address may have been used before, by scratch that is now gone.
     for (const auto& [data, bytes] : blocks_ | std::views::reverse) {
-      if (data == result.data()) return typed(bytes);
+      if (data != result.data()) continue;
+      // Unlike a reshaped view, this is a tensor in its own right to autograd.
+      return torch.resize(torch.view(bytes, torch.dtype(result.dtype())), result.shape());
     }
   }
   return give(without_gil([&] { return result.copy(); }));

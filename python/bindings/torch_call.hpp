@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <pumice/memory.hpp>
+#include <pumice/program.hpp>
 #include <pumice/stream.hpp>
 
 #include "binding.hpp"
@@ -24,7 +25,7 @@ auto without_gil(const Action& action) {
 
 /// The surroundings of one call from PyTorch. While it lives, ops on its device go to PyTorch's
 /// current stream, and on CUDA they take their memory from PyTorch's allocator. It needs the GIL.
-class TorchCall {
+class TorchCall final : public detail::ResultMemory {
  public:
   explicit TorchCall(Device device);
   /// On the device of this tensor, which `first()` then views.
@@ -37,25 +38,18 @@ class TorchCall {
   /// A read-only view that does not keep `tensor` alive.
   static Tensor view(nb::handle tensor);
   static std::optional<Tensor> view_optional(nb::handle tensor_or_none);
+  /// A read-only view that does keep it alive.
+  static Tensor hold(nb::handle tensor);
 
   /// A PyTorch tensor that takes over a result's memory. What is read-only, such as a view of an
   /// argument or of a cache, is copied.
   nb::object give(const Tensor& result);
 
-  /// A tensor for an op to fill, as PyTorch and as we see it. By default there is none.
-  struct Result {
-    nb::object given = nb::none();
-    std::optional<Tensor> view;
-  };
-  /// Contiguous, and quicker than `give`. `like` is a PyTorch tensor of this dtype.
-  Result make_result(nb::handle like, const Shape& shape, DType dtype);
-  Result make_result(nb::handle like, const Tensor& view) {
-    return make_result(like, view.shape(), view.dtype());
-  }
-  /// One for each of these tensors, like it. Those of one axis may share a block, as that is
-  /// quicker.
-  std::vector<Result> make_results(const std::vector<nb::object>& likes);
-  Result make_bytes(std::int64_t count);
+  /// A tensor for an op to fill, which is the quickest kind to give. It needs no GIL.
+  Tensor allocate(const Shape& shape, DType dtype) override;
+  void expect_results(bool expected) override { is_scratch_ = !expected; }
+  /// Allocates one like each of these. Those of one axis may share a block, as that is quicker.
+  void replace_with_results(detail::OptionalTensors& tensors);
 
   /// `without_gil`, for an action whose own tensors will not be given: those are cheaper to make.
   template <class Action>
@@ -73,13 +67,16 @@ class TorchCall {
  private:
   TorchCall() = default;
   void enter(Device device);
-  std::shared_ptr<void> allocate(std::size_t bytes);
+  std::shared_ptr<void> allocate_bytes(std::size_t bytes);
+  /// Views a PyTorch tensor that `give` will return.
+  Tensor add_result(nb::object tensor);
 
   Device device_;
   std::optional<StreamScope> stream_;
   std::optional<AllocatorScope> allocator_;
   /// Each block allocated so far. Its byte tensor is valid only while the block is in use.
   std::vector<std::pair<void*, nb::handle>> blocks_;
+  std::vector<std::pair<void*, nb::object>> results_;
   Tensor first_;
   bool is_scratch_ = false;
   TorchScratch* scratch_ = nullptr;

@@ -11,17 +11,6 @@ namespace {
 
 using Recipe = detail::VoxelRecipe;
 
-nb::tuple voxelize(nb::handle positions, nb::handle features, nb::handle batch, double size,
-                   bool offsets) {
-  TorchCall call(positions);
-  const Tensor values = TorchCall::view(features);
-  const sparse::VoxelizeOptions options{TorchCall::view_optional(batch), offsets};
-  sparse::Voxels voxels =
-      without_gil([&] { return sparse::voxelize(call.first(), values, size, options); });
-  return nb::make_tuple(call.give(voxels.features), std::move(voxels.coordinates),
-                        call.give(voxels.point_rows));
-}
-
 nb::tuple list_points(nb::handle positions, nb::handle features, const std::vector<double>& size,
                       const std::vector<double>& origin, const std::vector<int>& extent,
                       const std::vector<int>& axes, std::int64_t max_voxels,
@@ -36,11 +25,7 @@ nb::tuple list_points(nb::handle positions, nb::handle features, const std::vect
                         call.give(voxels.point_counts), call.give(voxels.point_rows));
 }
 
-void bind(nb::module_& module) {
-  module.def("list_points", list_points)
-      .def("voxelize", voxelize, "positions"_a, "features"_a, "batch"_a.none(), "size"_a,
-           "offsets"_a);
-}
+void bind(nb::module_& module) { module.def("list_points", list_points); }
 
 const Submodule submodule("torch_voxelize", bind);
 

@@ -1,60 +1,73 @@
 #include "graph/geometry.hpp"
 
+#include <pumice/ops/elementwise.hpp>
+#include <pumice/ops/reductions.hpp>
+
 #include "sparse/coordinate_set.hpp"
 
-namespace pumice::detail {
-namespace {
+namespace pumice::detail::graph {
 
-using Kind = MapSpec::Kind;
-
-std::int64_t count_batches(const sparse::Coordinates& coordinates) {
-  if (coordinates.rows() == 0) return 0;
-  return std::int64_t{CoordinateSet::of(coordinates).bounds.high[0]} + 1;
+Geometry::Geometry(const Graph& graph, std::span<const Voxels> inputs,
+                   std::optional<std::int64_t> batches)
+    : graph_(graph), batches_(batches), grids_(graph.grids), maps_(graph.maps.size()) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i]) grids_[i] = {inputs[i], Shape{inputs[i]->rows()}};
+  }
+  build_ready_maps();
 }
 
-}  // namespace
+std::int64_t Geometry::batches() const {
+  if (batches_) return *batches_;
+  return voxels(0) ? CoordinateSet::of(*voxels(0)).batch_count("run", {}) : 0;
+}
 
-Geometry::Geometry(const Graph& graph, const sparse::Coordinates& input,
-                   std::optional<std::int64_t> batches)
-    : graph_(graph),
-      batches_(batches.value_or(count_batches(input))),
-      voxels_(graph.grids.size()),
-      maps_(graph.maps.size()) {
-  set_voxels(0, input);
+std::optional<Shape> Geometry::shape_of(const Type& type) const {
+  std::optional<Shape> shape = grids_[type.grid].shape;
+  if (shape && type.channels > 0) shape->push_back(type.channels);
+  return shape;
 }
 
 void Geometry::set_voxels(int grid, const sparse::Coordinates& coordinates) {
-  voxels_[grid] = coordinates;
+  adopt_outputs(grid, coordinates);
   build_ready_maps();
+}
+
+void Geometry::learn_shape(const Type& type, const Tensor& value) {
+  std::optional<Shape>& shape = grids_[type.grid].shape;
+  if (!shape) shape.emplace(value.shape().begin(), value.shape().end() - (type.channels > 0));
 }
 
 void Geometry::build_ready_maps() {
   // A map to new rows waits for their count, so those go first, while little else is queued.
-  for (std::size_t i = 0; i < maps_.size(); ++i) {
-    const MapSpec& spec = graph_.maps[i];
-    const std::optional<sparse::Coordinates>& inputs = voxels_[spec.input_grid];
-    if (!inputs || voxels_[spec.output_grid]) continue;
-    if (spec.kind == Kind::strided) maps_[i] = sparse::strided_map(*inputs, spec.window, spec.rule);
-    if (spec.kind == Kind::transposed) maps_[i] = sparse::transposed_map(*inputs, spec.window);
-    if (maps_[i]) voxels_[spec.output_grid] = maps_[i]->outputs();
-  }
-  for (std::size_t i = 0; i < maps_.size(); ++i) {
-    if (!maps_[i]) maps_[i] = link(graph_.maps[i]);
-  }
-}
-
-std::optional<sparse::KernelMap> Geometry::link(const MapSpec& spec) const {
-  const std::optional<sparse::Coordinates>& inputs = voxels_[spec.input_grid];
-  const std::optional<sparse::Coordinates>& outputs = voxels_[spec.output_grid];
-  if (!inputs || !outputs) return std::nullopt;
-  switch (spec.kind) {
-    case Kind::submanifold:
-      return sparse::submanifold_map(*inputs, spec.window.size, spec.window.dilation);
-    case Kind::inverse: return map(spec.forward).inverse();
-    case Kind::transposed_onto:
-      return sparse::map_between(*outputs, *inputs, spec.window).inverse();
-    default: return sparse::map_between(*inputs, *outputs, spec.window);
+  for (const bool makes_rows : {true, false}) {
+    for (std::size_t i = 0; i < maps_.size(); ++i) {
+      const GraphMap& map = graph_.maps[i];
+      const Voxels& inputs = voxels(map.input_grid);
+      const Voxels& outputs = voxels(map.output_grid);
+      if (maps_[i] || !inputs) continue;
+      if (makes_rows != (!map.is_onto && map.spec.kind != MapKind::submanifold)) continue;
+      if (!map.is_onto) {
+        maps_[i] = build_map(map.spec, *inputs);
+        adopt_outputs(map.output_grid, maps_[i]->outputs());
+      } else if (outputs) {
+        maps_[i] = map.reverses >= 0 ? maps_[map.reverses]->inverse()
+                                     : build_map(map.spec, *inputs, &*outputs);
+      }
+    }
   }
 }
 
-}  // namespace pumice::detail
+void Geometry::adopt_outputs(int grid, const sparse::Coordinates& made) {
+  const Voxels& given = voxels(grid);
+  if (!given) grids_[grid] = {made, Shape{made.rows()}};
+  if (*given == made) return;
+  // A caller may have rebuilt the voxels that it gives to an inverse convolution.
+  if (given->rows() != made.rows() || given->extent() != made.extent() ||
+      !all(equal(given->indices(), made.indices())).item<bool>()) {
+    fail(ErrorKind::value, "an inverse convolution got ", given->rows(),
+         " voxels that are not the ", made.rows(),
+         " made by the layer that it undoes, in their order");
+  }
+}
+
+}  // namespace pumice::detail::graph

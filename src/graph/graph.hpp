@@ -1,115 +1,123 @@
 #pragma once
 
-// A network as its file states it, checked: what each node computes, with no choice of how.
+// A checked network: what each node computes, with no choice of how. A graph from a model file is
+// stored, and holds its parameters. One from PyTorch is live: they come with each run.
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <pumice/sparse/kernel_map.hpp>
-#include <pumice/tensor.hpp>
-
-#include "core/jobs/channels.hpp"
 #include "graph/json.hpp"
-#include "model/safetensors.hpp"
+#include "graph/op.hpp"
+#include "sparse/map_spec.hpp"
 
-namespace pumice::detail {
+namespace pumice::detail::graph {
 
-inline constexpr std::int64_t max_node_channels = 16384;
+inline constexpr std::int64_t max_stored_channels = 16384;
+inline constexpr float largest_float16 = 65504;
 
-enum class NodeOp : std::uint8_t {
-  input,
-  conv,
-  linear,
-  /// A row norm, a scale and shift, or an activation.
-  channels,
-  add,
-  multiply,
-  concatenate,
-  columns,
-  max_pool,
-  average_pool,
-  global_max_pool,
-  global_average_pool,
-  /// A sum of values on different voxels.
-  merge,
-  prune,
-  to_dense,
-  from_dense,
+/// What a value's rows stand for.
+enum class Rows : std::uint8_t {
+  voxels,
+  batches,
+  dense,   ///< Every cell of a bounded grid. The tensor is [batches, extent..., channels].
+  points,  ///< Anything else that a caller lists, such as points or edges.
 };
 
-/// How to make one kernel map. A grid is the number of a list of rows; the input's is 0.
-struct MapSpec {
-  /// `strided` and `transposed` make their output grid; the rest are given it.
-  enum class Kind : std::uint8_t {
-    submanifold,
-    strided,
-    transposed,
-    strided_onto,
-    transposed_onto,
-    inverse,
-  };
+struct Type {
+  Rows rows = Rows::voxels;
+  /// Values with the same number here have the same rows. Input i has grid i.
+  int grid = 0;
+  /// The size of the last axis, or 0 for a tensor of fewer than two axes.
+  std::int64_t channels = 0;
+  /// Unset for the floats that the graph runs in.
+  std::optional<DType> dtype{};
 
-  Kind kind = Kind::submanifold;
+  Type with_channels(std::int64_t count) const { return {rows, grid, count, dtype}; }
+};
+
+struct Value {
+  std::string name;
+  Type type;
+  /// Its position in `Graph::values`.
+  int id = 0;
+  /// The node that gives it, or -1 for an input.
+  int node = -1;
+};
+
+struct Parameter {
+  Shape shape;
+  /// In a live graph, its position among a run's parameters.
+  int position = -1;
+  /// In a stored graph: finite floats on the host.
+  std::optional<Tensor> stored{};
+};
+
+using Parameters = std::map<std::string, Parameter, std::less<>>;
+
+/// A kernel map between two of the graph's grids.
+struct GraphMap {
+  MapSpec spec;
   int input_grid = 0;
-  int output_grid = 0;
-  sparse::Window window{};
-  sparse::OutputRule rule = sparse::OutputRule::reached;
-  /// The map that an inverse one reverses.
-  int forward = -1;
+  /// -1 asks `NodeReader::add_map` for a new grid.
+  int output_grid = -1;
+  /// Whether the map is given its output voxels, rather than making them.
+  bool is_onto = false;
+  /// The map whose ends this one swaps, or -1.
+  int reverses = -1;
 };
-
-/// What a grid's rows stand for.
-enum class GridKind : std::uint8_t { voxels, batches, dense };
 
 struct Node {
   std::string name;
-  NodeOp op = NodeOp::input;
-  /// Earlier nodes.
+  std::unique_ptr<const Op> op;
+  /// Values. The outputs of one node have successive numbers.
   std::vector<int> inputs;
-  int grid = 0;
-  std::int64_t channels = 0;
-  /// A convolution's or a pool's entry in `Graph::maps`.
+  std::vector<int> outputs;
+  /// The positions of its live parameters.
+  std::vector<int> parameters;
+  /// Its entry in `Graph::maps`, or -1.
   int map = -1;
-  /// The node whose voxels it is given as its outputs, or -1.
+  /// The value whose voxels it is given as its outputs, or -1.
   int onto = -1;
-  int groups = 1;
-  /// Finite floats on the host. A convolution's or linear layer's weight is [taps, in / groups,
-  /// out]; every other tensor is [channels].
-  std::optional<Tensor> weight, bias, mean, variance;
-  RowNorm norm = RowNorm::none;
-  double epsilon = 0;
-  /// For `prune`, this turns the score into the mask.
-  Activation activation;
-  std::int64_t first_column = 0;
 };
 
 struct GraphOutput {
   std::string name;
-  int node = 0;
+  int value = 0;
   /// The layout of a dense output.
   bool channels_first = false;
 };
 
 struct Graph {
+  /// The number of spatial axes, or 0 in a live graph that takes any.
   int dims = 3;
-  /// The first is the input.
+  bool is_stored = true;
+  /// The first so many values are the inputs.
+  int inputs = 1;
+  int grids = 1;
+  std::vector<Value> values;
   std::vector<Node> nodes;
   /// No two alike. Each follows the maps that it depends on.
-  std::vector<MapSpec> maps;
-  std::vector<GridKind> grids{GridKind::voxels};
+  std::vector<GraphMap> maps;
   std::vector<GraphOutput> outputs;
-  /// The channels of all outputs on the input's voxels, and of the first of them.
+  /// The channels of all outputs on the first input's rows, and of the first such output.
   std::int64_t score_channels = 0;
   std::int64_t class_channels = 0;
+  /// The elements of all weights and biases.
   std::int64_t parameter_count = 0;
+
+  const Type& type_of(int value) const { return values[value].type; }
 };
 
-/// Every tensor must belong to a node.
-Graph parse_graph(const Json& json, NamedTensors tensors, int dims, std::int64_t input_channels);
+/// Reads `{"nodes": [...], "outputs": [...]}` into a graph that has only its dims and whether it is
+/// stored. Every parameter must belong to a node.
+Graph read_graph(Graph graph, const std::vector<Value>& inputs, const Json& json,
+                 Parameters parameters);
 
 /// Whether no element of a host tensor is NaN or larger in magnitude than `limit`.
 bool is_within(const Tensor& values, float limit);
 
-}  // namespace pumice::detail
+}  // namespace pumice::detail::graph

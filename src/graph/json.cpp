@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <utility>
+#include <set>
 
 #include <nlohmann/json.hpp>
 
@@ -16,213 +16,169 @@ constexpr std::size_t max_depth = 16;
 constexpr std::int64_t max_values = 1'000'000;
 constexpr std::size_t max_name_bytes = 256;
 
-/// Receives the parser's events.
-class TreeBuilder {
+/// Checks the limits before any tree is built. The parser's own callback could do so too, but it
+/// takes quadratic time on a long list of objects.
+class LimitChecker {
  public:
-  explicit TreeBuilder(std::string_view what) : what_(what) {}
-  Json take() { return std::move(root_); }
+  explicit LimitChecker(std::string_view what) : what_(what) {}
 
-  bool null() { return add(std::monostate()); }
-  bool boolean(bool value) { return add(value); }
-  bool number_integer(std::int64_t value) { return add(value); }
-  bool number_unsigned(std::uint64_t value) {
-    if (std::in_range<std::int64_t>(value)) return add(static_cast<std::int64_t>(value));
-    return add(static_cast<double>(value));
+  bool null() { return count(); }
+  bool boolean(bool /*value*/) { return count(); }
+  bool number_integer(std::int64_t /*value*/) { return count(); }
+  bool number_unsigned(std::uint64_t /*value*/) { return count(); }
+  bool number_float(double /*value*/, const std::string& /*text*/) { return count(); }
+  bool string(std::string& /*value*/) { return count(); }
+  bool binary(Json::binary_t& /*value*/) { return count(); }
+  bool start_array(std::size_t size) { return start_object(size); }
+  bool end_array() { return end_object(); }
+
+  bool start_object(std::size_t /*size*/) {
+    if (keys_.size() == max_depth) refuse(" is nested more than ", max_depth, " deep");
+    keys_.emplace_back();
+    return count();
   }
-  bool number_float(double value, const std::string&) { return add(value); }
-  bool string(std::string& value) { return add(std::move(value)); }
-  bool binary(nlohmann::json::binary_t&) { return false; }
-
-  bool start_array(std::size_t) { return open<Json::Array>(); }
-  bool end_array() { return close(); }
-  bool start_object(std::size_t) { return open<Json::Object>(); }
   bool key(std::string& key) {
-    std::get<Json::Object>(open_.back()->value).emplace_back().key = std::move(key);
+    if (!keys_.back().insert(key).second) refuse(" has the key ", in_quotes(key), " twice");
     return true;
   }
   bool end_object() {
-    std::vector<std::string_view> keys;
-    for (const auto& member : std::get<Json::Object>(open_.back()->value)) {
-      keys.emplace_back(member.key);
-    }
-    std::ranges::sort(keys);
-    if (const auto repeated = std::ranges::adjacent_find(keys); repeated != keys.end()) {
-      fail(ErrorKind::file, what_, " has the key ", in_quotes(*repeated), " twice");
-    }
-    return close();
+    keys_.pop_back();
+    return true;
   }
-
-  bool parse_error(std::size_t position, const std::string&, const std::exception&) {
-    fail(ErrorKind::file, what_, " is not valid JSON at byte ", position);
+  bool parse_error(std::size_t position, const std::string& /*token*/, const std::exception&) {
+    refuse(" is not valid JSON at byte ", position);
   }
 
  private:
-  Json& next_slot() {
-    if (++values_ > max_values) {
-      fail(ErrorKind::file, what_, " has more than ", max_values, " values");
-    }
-    if (open_.empty()) return root_;
-    if (auto* array = std::get_if<Json::Array>(&open_.back()->value)) return array->emplace_back();
-    return std::get<Json::Object>(open_.back()->value).back().json;
+  template <class... Parts>
+  [[noreturn]] void refuse(const Parts&... reason) const {
+    fail(ErrorKind::file, what_, reason...);
   }
-
-  template <class T>
-  bool add(T value) {
-    next_slot().value.emplace<T>(std::move(value));
-    return true;
-  }
-
-  template <class Container>
-  bool open() {
-    if (open_.size() == max_depth) {
-      fail(ErrorKind::file, what_, " is nested more than ", max_depth, " deep");
-    }
-    open_.push_back(&next_slot());
-    open_.back()->value.emplace<Container>();
-    return true;
-  }
-
-  bool close() {
-    open_.pop_back();
+  bool count() {
+    if (++values_ > max_values) refuse(" has more than ", max_values, " values");
     return true;
   }
 
   std::string_view what_;
-  Json root_;
-  /// Only the innermost container grows, so these stay valid.
-  std::vector<Json*> open_;
+  /// The keys so far of each open list or object.
+  std::vector<std::set<std::string>> keys_;
   std::int64_t values_ = 0;
 };
 
-std::string describe(const Json& json) {
-  if (const auto* value = std::get_if<bool>(&json.value)) return *value ? "true" : "false";
-  if (const auto* value = std::get_if<std::int64_t>(&json.value)) return std::to_string(*value);
-  if (const auto* value = std::get_if<double>(&json.value)) {
-    return join_text(std::showpoint, *value);
-  }
-  if (const auto* value = std::get_if<std::string>(&json.value)) return in_quotes(*value);
-  if (std::holds_alternative<Json::Array>(json.value)) return "a list";
-  return std::holds_alternative<Json::Object>(json.value) ? "an object" : "null";
-}
-
 [[noreturn]] void fail_expecting(const Json& json, std::string_view what, std::string_view wanted) {
-  fail(ErrorKind::file, what, " is ", describe(json), "; expected ", wanted);
+  const std::string found = json.is_string()   ? in_quotes(json.get_ref<const std::string&>())
+                            : json.is_array()  ? "a list"
+                            : json.is_object() ? "an object"
+                                               : json.dump();
+  fail(ErrorKind::file, what, " is ", found, "; expected ", wanted);
 }
-
-template <class T>
-const T& expect(const Json& json, std::string_view what, std::string_view wanted) {
-  const T* value = std::get_if<T>(&json.value);
-  if (value == nullptr) fail_expecting(json, what, wanted);
-  return *value;
-}
-
-double number_or_nan(const Json& json) {
-  if (const auto* whole = std::get_if<std::int64_t>(&json.value))
-    return static_cast<double>(*whole);
-  const auto* real = std::get_if<double>(&json.value);
-  return real != nullptr ? *real : std::numeric_limits<double>::quiet_NaN();
-}
-
-bool is_control(unsigned char byte) { return byte < 0x20 || byte == 0x7f; }
 
 }  // namespace
 
-Json::Json() = default;
-Json::Json(Json&&) noexcept = default;
-Json& Json::operator=(Json&&) noexcept = default;
-Json::~Json() = default;
-
-bool Json::boolean(std::string_view what) const {
-  return expect<bool>(*this, what, "true or false");
-}
-
-std::int64_t Json::integer(std::string_view what, std::int64_t low, std::int64_t high) const {
-  const auto* number = std::get_if<std::int64_t>(&value);
-  if (number == nullptr || *number < low || *number > high) {
-    fail_expecting(*this, what, join_text("an integer from ", low, " to ", high));
+Json parse_json(std::string_view text, std::string_view what) {
+  LimitChecker checker(what);
+  // The parser would take a zero byte for the end of the text.
+  if (const auto zero = text.find('\0'); zero != std::string_view::npos) {
+    checker.parse_error(zero + 1, {}, {});
   }
-  return *number;
+  Json::sax_parse(text, &checker);
+  return Json::parse(text);
 }
 
-double Json::positive_number(std::string_view what) const {
-  const double number = number_or_nan(*this);
-  if (!(number > 0)) fail_expecting(*this, what, "a positive number");
-  return number;
+bool as_boolean(const Json& json, std::string_view what) {
+  if (!json.is_boolean()) fail_expecting(json, what, "true or false");
+  return json;
 }
 
-float Json::float_number(std::string_view what) const {
-  const double number = number_or_nan(*this);
-  if (!(std::abs(number) <= std::numeric_limits<float>::max())) {
-    fail_expecting(*this, what, "a number that float32 can hold");
+std::int64_t as_integer(const Json& json, std::string_view what, std::int64_t low,
+                        std::int64_t high) {
+  const bool fits = json.is_number_unsigned()
+                        ? std::in_range<std::int64_t>(json.get<std::uint64_t>())
+                        : json.is_number_integer();
+  if (!fits || json.get<std::int64_t>() < low || json.get<std::int64_t>() > high) {
+    fail_expecting(json, what, join_text("an integer from ", low, " to ", high));
   }
-  return static_cast<float>(number);
+  return json;
 }
 
-const std::string& Json::text(std::string_view what) const {
-  return expect<std::string>(*this, what, "a string");
+double as_positive(const Json& json, std::string_view what) {
+  if (!json.is_number() || json.get<double>() <= 0) fail_expecting(json, what, "a positive number");
+  return json;
 }
 
-const std::string& Json::name(std::string_view what) const {
-  const std::string& name = text(what);
+const std::string& as_text(const Json& json, std::string_view what) {
+  if (!json.is_string()) fail_expecting(json, what, "a string");
+  return json.get_ref<const std::string&>();
+}
+
+const std::string& as_name(const Json& json, std::string_view what) {
+  const std::string& name = as_text(json, what);
+  const auto is_control = [](unsigned char byte) { return byte < 0x20 || byte == 0x7f; };
   if (name.empty() || name.size() > max_name_bytes || std::ranges::any_of(name, is_control)) {
-    fail_expecting(*this, what,
+    fail_expecting(json, what,
                    join_text("1 to ", max_name_bytes, " bytes without control characters"));
   }
   return name;
 }
 
-const Json::Array& Json::array(std::string_view what) const {
-  return expect<Array>(*this, what, "a list");
+const std::vector<Json>& as_list(const Json& json, std::string_view what) {
+  if (!json.is_array()) fail_expecting(json, what, "a list");
+  return json.get_ref<const Json::array_t&>();
 }
 
-const Json::Object& Json::object(std::string_view what) const {
-  return expect<Object>(*this, what, "an object");
+Attributes::Attributes(const Json& object, std::string_view what) : object_(object) {
+  if (!object.is_object()) fail_expecting(object, what, "an object");
 }
 
-Json parse_json(std::string_view text, std::string_view what) {
-  TreeBuilder builder(what);
-  // The parser would take a zero byte for the end of the text.
-  if (const auto zero = text.find('\0'); zero != std::string_view::npos) {
-    builder.parse_error(zero + 1, {}, {});
-  }
-  nlohmann::json::sax_parse(text, &builder);
-  return builder.take();
+const Json* Attributes::find(std::string_view key) {
+  const auto member = object_.find(key);
+  return member != object_.end() ? taken_.emplace_back(&*member) : nullptr;
 }
 
-std::string json_string(std::string_view text) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string quoted = "\"";
-  for (const char character : text) {
-    if (is_control(character)) {
-      quoted += {'\\', 'u', '0', '0', digits[character >> 4], digits[character & 15]};
-    } else {
-      if (character == '"' || character == '\\') quoted += '\\';
-      quoted += character;
-    }
-  }
-  return quoted + '"';
-}
-
-const Json* Members::find(std::string_view key) {
-  for (std::size_t i = 0; i < members_.size(); ++i) {
-    if (members_[i].key == key) {
-      taken_[i] = true;
-      return &members_[i].json;
-    }
-  }
-  return nullptr;
-}
-
-const Json& Members::at(std::string_view key) {
+const Json& Attributes::at(std::string_view key) {
   const Json* member = find(key);
   if (member == nullptr) fail(ErrorKind::file, in_quotes(key), " is missing");
   return *member;
 }
 
-void Members::refuse_unknown(std::string_view prefix) const {
-  for (std::size_t i = 0; i < members_.size(); ++i) {
-    if (!taken_[i] && members_[i].key.starts_with(prefix)) {
-      fail(ErrorKind::file, "unknown attribute ", in_quotes(members_[i].key), may_be_newer);
+std::int64_t Attributes::integer(std::string_view key, std::int64_t low, std::int64_t high,
+                                 std::optional<std::int64_t> otherwise) {
+  if (otherwise && find(key) == nullptr) return *otherwise;
+  return as_integer(at(key), in_quotes(key), low, high);
+}
+
+double Attributes::number(std::string_view key, double otherwise) {
+  const Json* json = find(key);
+  if (json == nullptr) return otherwise;
+  if (!json->is_number() || std::abs(json->get<double>()) > std::numeric_limits<float>::max()) {
+    fail_expecting(*json, in_quotes(key), "a number that float32 can hold");
+  }
+  return *json;
+}
+
+double Attributes::positive(std::string_view key, std::optional<double> otherwise) {
+  return otherwise && find(key) == nullptr ? *otherwise : as_positive(at(key), in_quotes(key));
+}
+
+bool Attributes::flag(std::string_view key) {
+  return find(key) != nullptr && as_boolean(at(key), in_quotes(key));
+}
+
+int Attributes::choice(std::string_view key, std::initializer_list<std::string_view> names) {
+  if (find(key) == nullptr) return 0;
+  const std::string& name = as_text(at(key), in_quotes(key));
+  const auto* found = std::ranges::find(names, name);
+  if (found != names.end()) return static_cast<int>(found - names.begin());
+  std::string list;
+  for (const std::string_view known : names)
+    list += (list.empty() ? "" : " or ") + in_quotes(known);
+  fail(ErrorKind::file, "unknown ", key, " ", in_quotes(name), "; expected ", list);
+}
+
+void Attributes::refuse_unknown(std::string_view prefix) const {
+  for (const auto& [key, value] : object_.get_ref<const Json::object_t&>()) {
+    if (key.starts_with(prefix) && std::ranges::count(taken_, &value) == 0) {
+      fail(ErrorKind::file, "unknown attribute ", in_quotes(key), may_be_newer);
     }
   }
 }

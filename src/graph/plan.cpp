@@ -1,223 +1,143 @@
-// Compiles a graph into a plan.
-
 #include "graph/plan.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
 #include <utility>
 
-#include "io/text.hpp"
-#include "model/features.hpp"
-
-namespace pumice::detail {
+namespace pumice::detail::graph {
 namespace {
 
-/// A step that later nodes may still join, with its scale and bias in full precision.
-struct Draft {
-  Step step;
-  /// The convolution or linear layer that it starts with.
-  const Node* layer = nullptr;
-  std::vector<double> scale;
-  std::vector<double> bias;
-};
-
-/// What the outputs ask of a node.
+/// What the graph's outputs ask of it.
 struct Demand {
-  /// Of its value. An output counts as one.
-  int readers = 0;
-  /// Also true where only its voxels are used.
-  bool is_needed = false;
+  explicit Demand(const Graph& graph)
+      : readers(graph.values.size()), is_needed(graph.nodes.size()) {
+    const auto need = [&](int value) {
+      if (const int node = graph.values[value].node; node >= 0) is_needed[node] = true;
+    };
+    const auto read = [&](int value) {
+      ++readers[value];
+      need(value);
+    };
+    for (const GraphOutput& output : graph.outputs) read(output.value);
+    for (std::size_t index = graph.nodes.size(); index-- > 0;) {
+      if (!is_needed[index]) continue;
+      std::ranges::for_each(graph.nodes[index].inputs, read);
+      if (graph.nodes[index].onto >= 0) need(graph.nodes[index].onto);
+    }
+  }
+
+  /// For each value. An output counts as one.
+  std::vector<int> readers;
+  /// For each node. It is also needed if only its voxels are.
+  std::vector<bool> is_needed;
 };
 
-std::vector<Demand> find_demands(const Graph& graph) {
-  std::vector<Demand> demands(graph.nodes.size());
-  const auto read = [&](int node) { demands[node] = {demands[node].readers + 1, true}; };
-  for (const GraphOutput& output : graph.outputs) read(output.node);
-  for (std::size_t index = demands.size() - 1; index > 0; --index) {
-    if (!demands[index].is_needed) continue;
+/// A step runs where its last node stood, which is after everything that it reads.
+std::vector<Step> fuse(const Graph& graph) {
+  const Demand demand(graph);
+  // By the value that each gives first, and so in order.
+  std::vector<std::optional<Step>> steps(graph.values.size());
+  // Takes over the step that gives one of the node's inputs, if the node can be part of it.
+  const auto extend = [&](const Node& node) -> std::optional<Step> {
+    std::optional<Epilogue> best;
+    int joined = -1;
+    for (int position = 0; position < std::ssize(node.inputs); ++position) {
+      const int input = node.inputs[position];
+      if (!steps[input] || steps[input]->outputs.size() > 1) continue;
+      if (demand.readers[input] > 1 || input < joined) continue;
+      Epilogue epilogue = steps[input]->epilogue;
+      if (!node.op->join(epilogue, position) || !steps[input]->node->op->accepts(epilogue))
+        continue;
+      best = std::move(epilogue);
+      joined = input;
+    }
+    if (!best) return std::nullopt;
+    steps[joined]->epilogue = std::move(*best);
+    return std::exchange(steps[joined], std::nullopt);
+  };
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    if (!demand.is_needed[index]) continue;
     const Node& node = graph.nodes[index];
-    for (const int input : node.inputs) read(input);
-    if (node.onto >= 0) demands[node.onto].is_needed = true;
-  }
-  return demands;
-}
-
-std::vector<double> values_or(const std::optional<Tensor>& tensor, std::int64_t size,
-                              double other) {
-  return tensor ? tensor->to_vector<double>() : std::vector<double>(size, other);
-}
-
-/// Takes in a node's scale and shift, and its running statistics if it has any.
-void fold_affine(Draft& draft, const Node& node) {
-  const std::vector<double> weight = values_or(node.weight, node.channels, 1);
-  const std::vector<double> shift = values_or(node.bias, node.channels, 0);
-  const std::vector<double> mean = values_or(node.mean, node.channels, 0);
-  const std::vector<double> variance = values_or(node.variance, node.channels, 1);
-  const double epsilon = node.variance ? node.epsilon : 0;
-  draft.scale.resize(node.channels, 1);
-  draft.bias.resize(node.channels, 0);
-  for (std::int64_t i = 0; i < node.channels; ++i) {
-    const double factor = weight[i] / std::sqrt(variance[i] + epsilon);
-    draft.scale[i] *= factor;
-    draft.bias[i] = (draft.bias[i] - mean[i]) * factor + shift[i];
-  }
-}
-
-/// One draft for each node that ends a step. A step runs where its last node stood, which is after
-/// everything that it reads.
-class Fuser {
- public:
-  explicit Fuser(const Graph& graph) : demands_(find_demands(graph)), drafts_(graph.nodes.size()) {
-    for (int index = 1; index < std::ssize(graph.nodes); ++index) {
-      const Node& node = graph.nodes[index];
-      if (!is_needed(index) || node.op == NodeOp::concatenate) continue;
-      drafts_[index] = fuse(node);
-      drafts_[index]->step.result = index;
+    std::optional<Step>& step = steps[node.outputs[0]] = extend(node);
+    if (!step) {
+      step.emplace().node = &node;
+      step->epilogue = node.op->own_epilogue();
     }
+    step->outputs = node.outputs;
   }
-
-  bool is_needed(int node) const { return demands_[node].is_needed; }
-  const std::optional<Draft>& draft(int node) const { return drafts_[node]; }
-
- private:
-  Draft fuse(const Node& node) {
-    if (node.op == NodeOp::channels) return fuse_channels(node);
-    if (node.op == NodeOp::add) return fuse_sum(node.inputs[0], node.inputs[1]);
-    Draft draft = continue_from(node.inputs[0], false);
-    if (node.inputs.size() > 1) draft.step.other = node.inputs[1];
-    if (node.op == NodeOp::conv || node.op == NodeOp::linear) {
-      draft.step.kind = Step::Kind::conv;
-      draft.step.map = node.map;
-      draft.layer = &node;
-      if (node.bias) draft.bias = node.bias->to_vector<double>();
-    } else if (node.op == NodeOp::multiply) {
-      draft.step.multiplies = true;
-    } else {
-      draft.step.kind = Step::Kind::node;
-    }
-    return draft;
+  std::vector<Step> ordered;
+  for (std::optional<Step>& step : steps) {
+    if (step) ordered.push_back(std::move(*step));
   }
-
-  Draft fuse_channels(const Node& node) {
-    const int source = node.inputs[0];
-    const bool activates = node.activation.kind != Activation::Kind::none;
-    const bool joins = activates ? takes_activation(source, node.activation) : takes_sums(source);
-    Draft draft = continue_from(source, joins && node.norm == RowNorm::none);
-    if (node.norm != RowNorm::none) {
-      draft.step.norm = node.norm;
-      draft.step.epsilon = static_cast<float>(node.epsilon);
-    }
-    if (node.weight || node.bias || node.mean) fold_affine(draft, node);
-    draft.step.activation = node.activation;
-    return draft;
-  }
-
-  Draft fuse_sum(int first, int second) {
-    const bool joins_first_layer = takes_sums(first) && drafts_[first]->layer != nullptr;
-    if (takes_sums(second) && !joins_first_layer) std::swap(first, second);
-    Draft draft = continue_from(first, takes_sums(first));
-    draft.step.other = second;
-    return draft;
-  }
-
-  /// Whether this node's only reader may join its step, which its activation would end.
-  bool is_open(int node) const {
-    return drafts_[node] && demands_[node].readers == 1 &&
-           drafts_[node]->step.kind != Step::Kind::node &&
-           drafts_[node]->step.activation.kind == Activation::Kind::none;
-  }
-
-  bool takes_activation(int node, const Activation& activation) const {
-    return is_open(node) &&
-           (drafts_[node]->layer == nullptr || activation.kind == Activation::Kind::relu);
-  }
-
-  /// Whether a scale, a shift or a residual may join: they come in that order.
-  bool takes_sums(int node) const { return is_open(node) && drafts_[node]->step.other < 0; }
-
-  Draft continue_from(int node, bool joins) {
-    if (joins) return *std::exchange(drafts_[node], std::nullopt);
-    Draft draft;
-    draft.step.source = node;
-    return draft;
-  }
-
-  std::vector<Demand> demands_;
-  std::vector<std::optional<Draft>> drafts_;
-};
+  return ordered;
+}
 
 std::optional<Tensor> upload(const std::vector<double>& values, Device device) {
   if (values.empty()) return std::nullopt;
   return Tensor::from_vector(values, {std::ssize(values)}).astype(DType::float32).to(device);
 }
 
-Step upload(const Draft& draft, Device device, DType dtype) {
-  Step step = draft.step;
-  step.scale = upload(draft.scale, device);
-  step.bias = upload(draft.bias, device);
-  if (draft.layer == nullptr) return step;
-  const Tensor& weight = *draft.layer->weight;
-  if (dtype == DType::float16 && !is_within(weight, largest_float16)) {
-    fail(ErrorKind::value, "layer ", in_quotes(draft.layer->name),
-         " has a weight that float16 cannot hold; use bfloat16 or float32");
-  }
-  step.filter.emplace(weight.to(device).astype(dtype), draft.layer->groups);
-  return step;
-}
-
-/// Has each operand's step write into the concatenation, where it has one that writes nowhere else.
-void place_operands(const Graph& graph, int concatenation, const std::vector<int>& step_of,
-                    std::vector<Step>& steps) {
-  Placement placement{.concatenation = concatenation};
-  for (const int operand : graph.nodes[concatenation].inputs) {
-    placement.first_column = placement.end_column;
-    placement.end_column += graph.nodes[operand].channels;
-    if (step_of[operand] >= 0 && !steps[step_of[operand]].placement) {
-      steps[step_of[operand]].placement = placement;
-    } else {
-      Step& copy = steps.emplace_back();
-      copy.kind = Step::Kind::copy;
-      copy.source = operand;
-      copy.placement = placement;
+/// Has each input's step write into the concatenation, if it can and writes into no other.
+void place_inputs(Plan& plan, const Step& concatenation) {
+  std::int64_t column = 0;
+  for (const int input : concatenation.node->inputs) {
+    PlannedValue& value = plan.values[input];
+    const Step* step = value.step >= 0 ? &plan.steps[value.step] : nullptr;
+    if (step != nullptr && step->outputs[0] == input && step->placement == Placement::given &&
+        value.concatenation < 0) {
+      value.concatenation = concatenation.outputs[0];
+      value.first_column = column;
     }
+    column += plan.graph.type_of(input).channels;
   }
 }
 
-void mark_last_uses(const Graph& graph, std::vector<Step>& steps) {
-  std::vector<bool> is_read_later(graph.nodes.size());
-  for (const GraphOutput& output : graph.outputs) is_read_later[output.node] = true;
-  for (Step& step : steps | std::views::reverse) {
-    // A result that only a concatenation reads is dropped as soon as it is written.
-    for (const int value : {step.result, step.source, step.other}) {
-      if (value < 0 || is_read_later[value]) continue;
-      is_read_later[value] = true;
-      step.last_uses.push_back(value);
+/// From the last step to the first, marks what each is the last to read in either direction.
+void mark_uses(Plan& plan) {
+  std::vector<bool> is_read_later(plan.values.size());
+  for (int position = static_cast<int>(plan.graph.outputs.size()); position-- > 0;) {
+    const int value = plan.graph.outputs[position].value;
+    plan.values[value].output = position;
+    is_read_later[value] = true;
+  }
+  for (int index = static_cast<int>(plan.steps.size()); index-- > 0;) {
+    Step& step = plan.steps[index];
+    for (const std::vector<int>& values : {step.outputs, step.reads()}) {
+      for (const int value : values) {
+        if (!is_read_later[value]) step.last_uses.push_back(value);
+        is_read_later[value] = true;
+      }
     }
+    for (const int input : step.saved.inputs)
+      plan.values[step.node->inputs[input]].saved_for = index;
+    for (const int output : step.saved.outputs) plan.values[step.outputs[output]].saved_for = index;
+    if (step.epilogue.activates()) plan.values[step.outputs[0]].saved_for = index;
   }
-}
-
-DType dtype_for(Precision precision) {
-  if (precision == Precision::float16) return DType::float16;
-  return precision == Precision::bfloat16 ? DType::bfloat16 : DType::float32;
 }
 
 }  // namespace
 
-Plan::Plan(const Graph& source, Device device, Precision precision)
-    : graph(source), dtype(dtype_for(precision)), allow_tf32(precision == Precision::tf32) {
-  const Fuser fuser(graph);
-  // For each value, the step that could write it into a concatenation.
-  std::vector<int> step_of(graph.nodes.size(), -1);
-  for (int index = 1; index < std::ssize(graph.nodes); ++index) {
-    if (const std::optional<Draft>& draft = fuser.draft(index)) {
-      if (draft->step.kind != Step::Kind::node) step_of[index] = static_cast<int>(steps.size());
-      steps.push_back(upload(*draft, device, dtype));
-    } else if (graph.nodes[index].op == NodeOp::concatenate && fuser.is_needed(index)) {
-      place_operands(graph, index, step_of, steps);
-    }
-  }
-  mark_last_uses(graph, steps);
+std::vector<int> Step::reads() const {
+  std::vector<int> values = node->inputs;
+  if (epilogue.operand >= 0) values.push_back(epilogue.operand);
+  return values;
 }
 
-}  // namespace pumice::detail
+Plan::Plan(const Graph& source, Device device, DType dtype)
+    : graph(source), steps(fuse(source)), values(source.values.size()) {
+  for (int index = 0; index < std::ssize(steps); ++index) {
+    Step& step = steps[index];
+    const Op& op = *step.node->op;
+    for (const int output : step.outputs) values[output].step = index;
+    step.placement = op.placement();
+    step.saved = op.saved();
+    if (!graph.is_stored) continue;
+    step.scale = upload(step.epilogue.scale, device);
+    step.bias = upload(step.epilogue.bias, device);
+    step.prepared = op.prepare(device, dtype);
+    if (step.placement == Placement::concatenation) place_inputs(*this, step);
+  }
+  mark_uses(*this);
+}
+
+}  // namespace pumice::detail::graph

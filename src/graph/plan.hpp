@@ -1,66 +1,56 @@
 #pragma once
 
-// A graph compiled for one device and precision: fused steps, and where each one's result lives.
+// How a graph runs: its fused steps, where their results live, and what training keeps of them.
 
+#include <any>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
-#include <pumice/model.hpp>
-#include <pumice/sparse/conv.hpp>
-
 #include "graph/graph.hpp"
 
-namespace pumice::detail {
+namespace pumice::detail::graph {
 
-/// Columns of a concatenation's result.
-struct Placement {
-  int concatenation = 0;
-  std::int64_t first_column = 0;
-  std::int64_t end_column = 0;
-};
-
-/// Computes `activation(f(source) * scale + bias + other)`, where each part is optional. Values are
-/// numbered as the graph's nodes are.
+/// A node, with the later ones that have become its epilogue.
 struct Step {
-  enum class Kind : std::uint8_t {
-    conv,      ///< f is a convolution or a linear layer, and the activation ReLU at most.
-    channels,  ///< f is a row norm or nothing. `other` may be a factor instead.
-    copy,      ///< Puts `source` in its placement, and has no result.
-    node,      ///< Runs the node `result` as it stands.
-  };
-
-  Kind kind = Kind::channels;
-  int source = 0;
-  std::optional<sparse::Filter> filter;
-  /// -1 for a linear layer.
-  int map = -1;
-  RowNorm norm = RowNorm::none;
-  float epsilon = 0;
-  /// float32 [channels].
+  const Node* node = nullptr;
+  /// The node's, except that the first is the result of the epilogue.
+  std::vector<int> outputs;
+  Epilogue epilogue;
+  /// The epilogue's, as float32 on the device.
   std::optional<Tensor> scale;
   std::optional<Tensor> bias;
-  int other = -1;
-  bool multiplies = false;
-  Activation activation;
-
-  int result = -1;
-  /// If set, the result is written here, and its value is a view of these columns.
-  std::optional<Placement> placement;
+  std::any prepared;
+  Placement placement = Placement::own;
+  Saved saved;
   /// Values that no later step reads.
   std::vector<int> last_uses;
+
+  /// The node's inputs and the epilogue's operand.
+  std::vector<int> reads() const;
 };
 
-/// A concatenation has no step of its own: its operands are written into it, or else copied there.
+struct PlannedValue {
+  /// The step that gives it, or -1 for an input and for a value inside a step.
+  int step = -1;
+  /// The concatenation in whose columns it is written, or -1.
+  int concatenation = -1;
+  std::int64_t first_column = 0;
+  /// Its first position among the graph's outputs, or -1.
+  int output = -1;
+  /// The earliest step whose backward pass reads it, or -1.
+  int saved_for = -1;
+};
+
 struct Plan {
-  /// Copies the weights to `device`, on its current stream. The graph must outlive the plan.
-  Plan(const Graph& source, Device device, Precision precision);
+  /// The graph must outlive the plan. Stored parameters go to `device`, on its current stream, and
+  /// weights into `dtype`. A live graph needs neither.
+  explicit Plan(const Graph& source, Device device = {}, DType dtype = DType::float32);
 
   const Graph& graph;
-  /// The type of the weights and activations.
-  DType dtype;
-  bool allow_tf32;
   std::vector<Step> steps;
+  /// Numbered as the graph's.
+  std::vector<PlannedValue> values;
 };
 
-}  // namespace pumice::detail
+}  // namespace pumice::detail::graph

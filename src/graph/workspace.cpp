@@ -8,83 +8,81 @@
 
 #include "core/integer_math.hpp"
 
-namespace pumice::detail {
+namespace pumice::detail::graph {
 namespace {
 
 constexpr std::int64_t alignment = 64;
 /// Placing takes quadratic time, so the pool serves the smaller values of a vast graph.
-constexpr std::size_t most_tenants = 512;
+constexpr std::size_t most_buffers = 512;
 
-struct Tenant {
-  int node = 0;
-  std::int64_t rows = 0;
+struct Buffer {
+  int value = 0;
+  Shape shape{};
   std::int64_t size = 0;  ///< In elements, as the offset is.
   std::int64_t offset = 0;
   int first_step = -1;
   int last_step = -1;
 };
 
-/// The values that steps write in full, on grids that are known before the run.
-std::vector<Tenant> list_tenants(const Plan& plan, const Geometry& geometry) {
-  const std::vector<Node>& nodes = plan.graph.nodes;
-  std::vector<Tenant> tenants(nodes.size());
-  // The node whose memory each value is a view of.
-  std::vector<int> owner(nodes.size());
+/// The values that steps write in full, on voxels that are known before the run.
+std::vector<Buffer> list_buffers(const Plan& plan, const Geometry& geometry) {
+  std::vector<Buffer> buffers(plan.values.size());
+  // The value whose memory each one is a view of.
+  std::vector<int> owner(plan.values.size());
   std::iota(owner.begin(), owner.end(), 0);
   const auto steps = static_cast<int>(plan.steps.size());
   for (int index = 0; index < steps; ++index) {
     const Step& step = plan.steps[index];
-    for (const int read : {step.source, step.other}) {
-      if (read >= 0) tenants[owner[read]].last_step = index;
-    }
-    if (step.kind == Step::Kind::node) {
-      if (nodes[step.result].op == NodeOp::columns) owner[step.result] = owner[step.source];
-      continue;
-    }
-    const int written = step.placement ? step.placement->concatenation : step.result;
-    if (step.result >= 0) owner[step.result] = written;
-    Tenant& tenant = tenants[written];
-    tenant.last_step = index;
-    const std::optional<sparse::Coordinates>& voxels = geometry.voxels(nodes[written].grid);
-    if (tenant.first_step >= 0 || !voxels) continue;
-    tenant = {written, voxels->rows(), voxels->rows() * nodes[written].channels, 0, index, index};
+    const int result = step.outputs[0];
+    for (const int read : step.reads()) buffers[owner[read]].last_step = index;
+    if (step.placement == Placement::view) owner[result] = owner[step.node->inputs[0]];
+    if (step.placement == Placement::view || step.placement == Placement::own) continue;
+    if (plan.values[result].concatenation >= 0) owner[result] = plan.values[result].concatenation;
+    Buffer& buffer = buffers[owner[result]];
+    buffer.last_step = index;
+    const Type& type = plan.graph.type_of(owner[result]);
+    if (buffer.first_step >= 0 || !geometry.voxels(type.grid) || type.dtype) continue;
+    const Shape shape = *geometry.shape_of(type);
+    buffer = {owner[result], shape, shape[0] * type.channels, 0, index, index};
   }
-  for (const GraphOutput& output : plan.graph.outputs)
-    tenants[owner[output.node]].last_step = steps;
-  std::erase_if(tenants, [](const Tenant& tenant) { return tenant.size == 0; });
-  return tenants;
+  for (const GraphOutput& output : plan.graph.outputs) {
+    buffers[owner[output.value]].last_step = steps;
+  }
+  std::erase_if(buffers, [](const Buffer& buffer) { return buffer.size == 0; });
+  return buffers;
 }
 
 /// Largest first, each at the lowest offset that is free for its whole life. Returns the end.
-std::int64_t assign_offsets(std::vector<Tenant>& tenants) {
-  std::ranges::stable_sort(tenants, std::greater(), &Tenant::size);
-  tenants.resize(std::min(tenants.size(), most_tenants));
-  std::vector<const Tenant*> by_offset;
+std::int64_t assign_offsets(std::vector<Buffer>& buffers) {
+  std::ranges::stable_sort(buffers, std::greater(), &Buffer::size);
+  buffers.resize(std::min(buffers.size(), most_buffers));
+  std::vector<const Buffer*> by_offset;
   std::int64_t end = 0;
-  for (Tenant& tenant : tenants) {
-    for (const Tenant* other : by_offset) {
-      if (other->last_step < tenant.first_step || other->first_step > tenant.last_step) continue;
-      if (tenant.offset + tenant.size <= other->offset) break;
-      tenant.offset = std::max(tenant.offset, round_up(other->offset + other->size, alignment));
+  for (Buffer& buffer : buffers) {
+    for (const Buffer* other : by_offset) {
+      if (other->last_step < buffer.first_step || other->first_step > buffer.last_step) continue;
+      if (buffer.offset + buffer.size <= other->offset) break;
+      buffer.offset = std::max(buffer.offset, round_up(other->offset + other->size, alignment));
     }
-    by_offset.insert(std::ranges::upper_bound(by_offset, tenant.offset, {}, &Tenant::offset),
-                     &tenant);
-    end = std::max(end, tenant.offset + tenant.size);
+    by_offset.insert(std::ranges::upper_bound(by_offset, buffer.offset, {}, &Buffer::offset),
+                     &buffer);
+    end = std::max(end, buffer.offset + buffer.size);
   }
   return end;
 }
 
 }  // namespace
 
-Workspace::Workspace(const Plan& plan, const Geometry& geometry, Device device)
-    : places_(plan.graph.nodes.size()) {
-  if (!device.is_host()) return;
-  std::vector<Tenant> tenants = list_tenants(plan, geometry);
-  const Tensor block = empty({assign_offsets(tenants)}, plan.dtype, device);
-  for (const Tenant& tenant : tenants) {
-    places_[tenant.node] = reshape(slice(block, 0, tenant.offset, tenant.offset + tenant.size),
-                                   {tenant.rows, tenant.size / tenant.rows});
+std::vector<std::optional<Tensor>> make_workspace(const Plan& plan, const Geometry& geometry,
+                                                  DType dtype) {
+  std::vector<Buffer> buffers = list_buffers(plan, geometry);
+  const Tensor block = empty({assign_offsets(buffers)}, dtype);
+  std::vector<std::optional<Tensor>> rooms(plan.values.size());
+  for (const Buffer& buffer : buffers) {
+    rooms[buffer.value] =
+        reshape(slice(block, 0, buffer.offset, buffer.offset + buffer.size), buffer.shape);
   }
+  return rooms;
 }
 
-}  // namespace pumice::detail
+}  // namespace pumice::detail::graph

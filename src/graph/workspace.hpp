@@ -1,28 +1,17 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <vector>
-
-#include <pumice/tensor.hpp>
 
 #include "graph/geometry.hpp"
 #include "graph/plan.hpp"
 
-namespace pumice::detail {
+namespace pumice::detail::graph {
 
-/// One block for a run's values, in which those that are never alive together overlap. On the
-/// host, the pool would keep resident a block of each size that the run passes through.
-class Workspace {
- public:
-  /// Holds nothing on another device.
-  Workspace(const Plan& plan, const Geometry& geometry, Device device);
+/// Room for a run's values, by their numbers, in one block in which those that are never alive
+/// together overlap. It is for the host, whose pool would keep resident a block of each size that
+/// the run passes through. Some values get none.
+std::vector<std::optional<Tensor>> make_workspace(const Plan& plan, const Geometry& geometry,
+                                                  DType dtype);
 
-  /// Room for a node's value, if it has a place here.
-  std::optional<Tensor> place_of(int node) const { return places_[node]; }
-
- private:
-  std::vector<std::optional<Tensor>> places_;
-};
-
-}  // namespace pumice::detail
+}  // namespace pumice::detail::graph

@@ -4,8 +4,10 @@
 #include <limits>
 #include <set>
 
+#include <nlohmann/json.hpp>
 #include <pumice/views.hpp>
 
+#include "graph/graph.hpp"
 #include "io/fields.hpp"
 #include "io/text.hpp"
 #include "model/model_file.hpp"
@@ -23,8 +25,8 @@ void add_field(InputFeatures& features, const std::string& field, bool is_normal
 }
 
 void add_feature(InputFeatures& features, const Json& json) {
-  Members members(json, "it");
-  const std::string& kind = members.at("kind").text("'kind'");
+  Attributes members(json, "it");
+  const std::string& kind = as_text(members.at("kind"), "'kind'");
   if (kind == "offset") {
     features.first_offset = std::ssize(features.names);
     for (const char* name : {"offset_x", "offset_y", "offset_z"}) features.names.emplace_back(name);
@@ -38,7 +40,7 @@ void add_feature(InputFeatures& features, const Json& json) {
     features.names.emplace_back("constant");
     features.point_channels.emplace_back();
   } else if (kind == "field") {
-    add_field(features, members.at("name").name("'name'"), false);
+    add_field(features, as_name(members.at("name"), "'name'"), false);
   } else {
     fail(ErrorKind::file, "unknown kind ", in_quotes(kind), may_be_newer);
   }
@@ -79,7 +81,7 @@ void skip_unusable_points(PointInputs& inputs, const InputFeatures& features, DT
     }
     if (dtype != DType::float16) continue;
     for (std::int64_t i = 0; i < channels; ++i) {
-      if (std::abs(values[i]) > largest_float16) {
+      if (std::abs(values[i]) > graph::largest_float16) {
         fail(ErrorKind::value, "point ", first_point + point, " has ", values[i], " in ",
              in_quotes(features.point_channels[i].field),
              ", which float16 cannot hold; use bfloat16 or float32");
@@ -91,7 +93,7 @@ void skip_unusable_points(PointInputs& inputs, const InputFeatures& features, DT
 }  // namespace
 
 InputFeatures parse_features(const Json& json) {
-  const Json::Array& list = json.array("the list of features");
+  const std::vector<Json>& list = as_list(json, "the list of features");
   if (list.empty() || list.size() > max_features) {
     fail(ErrorKind::file, "there are ", list.size(), " features; expected 1 to ", max_features);
   }

@@ -55,6 +55,4 @@ PointCloud name_columns(const InputFeatures& features, const Tensor& points);
 /// How a model that takes points makes its voxels from `PointInputs`.
 VoxelRecipe voxel_recipe(const ModelFile& file);
 
-inline constexpr float largest_float16 = 65504;
-
 }  // namespace pumice::detail

@@ -4,15 +4,13 @@
 #include <array>
 #include <cmath>
 
+#include <nlohmann/json.hpp>
 #include <pumice/model.hpp>
-
-#include "model/model_file.hpp"
 
 namespace pumice {
 namespace {
 
-using detail::FloatArray;
-using detail::json_string;
+using Json = nlohmann::ordered_json;
 
 constexpr std::int64_t input_width = 4;
 constexpr std::int64_t class_count = 19;
@@ -64,12 +62,12 @@ class Builder {
 
   Value down(const std::string& name, const Value& x) {
     add_filter(name, {2, 2, 2, x.channels, x.channels}, std::vector<float>(8, strided_share));
-    return batch_norm(node(name, "strided_conv", {x}, x.channels, R"(,"stride":2)"));
+    return batch_norm(node(name, "strided_conv", {x}, x.channels, {{"stride", 2}}));
   }
 
   Value up(const std::string& name, const Value& x, std::int64_t width, const std::string& of) {
     add_filter(name, {2, 2, 2, x.channels, width}, std::vector<float>(8, 1));
-    return batch_norm(node(name, "inverse_conv", {x}, width, R"(,"of":)" + json_string(of)));
+    return batch_norm(node(name, "inverse_conv", {x}, width, {{"of", of}}));
   }
 
   Value block(const std::string& name, const Value& x, std::int64_t width) {
@@ -92,7 +90,7 @@ class Builder {
   Value head(const std::string& name, const Value& x) {
     add_filter(name, {x.channels, class_count}, {1});
     // Every input is positive, so a class whose weights had a positive sum would nearly always win.
-    std::vector<float>& weights = arrays_.back().values;
+    auto* weights = tensors_.back().second.data<float>();
     for (std::int64_t out = 0; out < class_count; ++out) {
       float sum = 0;
       for (std::int64_t in = 0; in < x.channels; ++in) sum += weights[in * class_count + out];
@@ -104,31 +102,25 @@ class Builder {
     return node(name, "linear", {x}, class_count);
   }
 
-  detail::FileBytes finish(const Value& output) const {
-    std::string classes = "[";
-    for (int i = 0; i < class_count; ++i) {
-      classes += json_string("class_" + std::to_string(i)) + ',';
-    }
-    classes.back() = ']';
-    return detail::write_safetensors(
-        {{"pumice.version", "1"},
-         {"pumice.trained", "false"},
-         {"pumice.voxel_size", "0.05"},
-         {"pumice.features", R"([{"kind":"offset"},{"kind":"intensity"}])"},
-         {"pumice.classes", classes},
-         {"pumice.graph",
-          R"({"nodes":[)" + nodes_ + R"(],"outputs":[)" + json_string(output.name) + "]}"}},
-        arrays_);
+  Model finish(const Value& output) const {
+    Json classes;
+    for (int i = 0; i < class_count; ++i) classes.push_back("class_" + std::to_string(i));
+    const Json graph{{"nodes", nodes_}, {"outputs", Json::array({output.name})}};
+    return detail::make_model({{"pumice.version", "1"},
+                               {"pumice.trained", "false"},
+                               {"pumice.voxel_size", "0.05"},
+                               {"pumice.features", R"([{"kind":"offset"},{"kind":"intensity"}])"},
+                               {"pumice.classes", classes.dump()},
+                               {"pumice.graph", graph.dump()}},
+                              tensors_);
   }
 
  private:
   Value node(const std::string& name, std::string_view op, const std::vector<Value>& inputs,
-             std::int64_t channels, std::string_view attributes = "") {
-    if (!nodes_.empty()) nodes_ += ',';
-    nodes_ += R"({"name":)" + json_string(name) + R"(,"op":)" + json_string(op) + R"(,"inputs":[)";
-    for (const Value& input : inputs) nodes_ += json_string(input.name) + ',';
-    nodes_.back() = ']';
-    nodes_.append(attributes) += '}';
+             std::int64_t channels, const Json& attributes = Json::object()) {
+    Json& node = nodes_.emplace_back(Json{{"name", name}, {"op", op}});
+    for (const Value& input : inputs) node["inputs"].push_back(input.name);
+    node.update(attributes);
     return {name, channels};
   }
 
@@ -151,21 +143,23 @@ class Builder {
       const float radius = std::sqrt(6 * share / static_cast<float>(in));
       for (std::int64_t i = 0; i < tap_size; ++i) values.push_back(random_.uniform(0, radius));
     }
-    arrays_.push_back({name + ".weight", shape, std::move(values)});
+    tensors_.emplace_back(name + ".weight", Tensor::from_vector(values, shape));
   }
 
   void add_vector(const std::string& name, std::int64_t size, float centre, float radius) {
     std::vector<float> values(size);
     for (float& value : values) value = random_.uniform(centre, radius);
-    arrays_.push_back({name, {size}, std::move(values)});
+    tensors_.emplace_back(name, Tensor::from_vector(values, {size}));
   }
 
   Random random_;
-  std::string nodes_;
-  std::vector<FloatArray> arrays_;
+  Json nodes_;
+  detail::NamedTensors tensors_;
 };
 
-detail::FileBytes write_minkunet(std::uint64_t seed) {
+}  // namespace
+
+Model Model::minkunet(std::uint64_t seed) {
   Builder net(seed);
   Value x{"input", input_width};
   x = net.relu(net.submanifold("stem1", x, widths[0], 3));
@@ -188,12 +182,6 @@ detail::FileBytes write_minkunet(std::uint64_t seed) {
     x = net.block(stage + ".block2", x, width);
   }
   return net.finish(net.head("head", x));
-}
-
-}  // namespace
-
-Model Model::minkunet(std::uint64_t seed) {
-  return Model(std::make_shared<const detail::ModelFile>(write_minkunet(seed)));
 }
 
 }  // namespace pumice

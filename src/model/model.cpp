@@ -3,30 +3,31 @@
 #include <algorithm>
 #include <limits>
 
+#include <nlohmann/json.hpp>
 #include <pumice/io/output_file.hpp>
 
 #include "core/installation.hpp"
 #include "io/text.hpp"
 #include "model/model_file.hpp"
+#include "model/safetensors.hpp"
 
 namespace pumice {
 namespace detail {
 namespace {
 
 /// The container's metadata holds only strings, so each of ours is JSON text.
-Json parse_entry(Members& metadata, std::string_view key) {
+Json parse_entry(Attributes& metadata, std::string_view key) {
   const std::string what = in_quotes(key);
-  return parse_json(metadata.at(key).text(what), what);
+  return parse_json(as_text(metadata.at(key), what), what);
 }
 
-int read_version(Members& metadata) {
+int read_version(Attributes& metadata) {
   if (metadata.find("pumice.version") == nullptr) {
     fail(ErrorKind::file,
          "not a model: this safetensors file has no 'pumice.version' and no graph in its metadata");
   }
-  const std::int64_t version =
-      parse_entry(metadata, "pumice.version")
-          .integer("the format version", 1, std::numeric_limits<int>::max());
+  const std::int64_t version = as_integer(parse_entry(metadata, "pumice.version"),
+                                          "the format version", 1, std::numeric_limits<int>::max());
   if (version > model_format_version) {
     fail(ErrorKind::file, "the model has format version ", version,
          ", but this release reads only ", "up to ", model_format_version, "; upgrade Pumice");
@@ -34,13 +35,13 @@ int read_version(Members& metadata) {
   return static_cast<int>(version);
 }
 
-std::optional<Json> parse_optional_entry(Members& metadata, std::string_view key) {
+std::optional<Json> parse_optional_entry(Attributes& metadata, std::string_view key) {
   if (metadata.find(key) == nullptr) return std::nullopt;
   return parse_entry(metadata, key);
 }
 
 std::array<int, 3> parse_axes(const Json& json) {
-  const std::string& order = json.text("'pumice.axes'");
+  const std::string& order = as_text(json, "'pumice.axes'");
   if (!std::ranges::is_permutation(order, std::string_view("xyz"))) {
     fail(ErrorKind::file, "the axes are ", in_quotes(order), "; expected x, y and z in any order");
   }
@@ -48,18 +49,18 @@ std::array<int, 3> parse_axes(const Json& json) {
 }
 
 /// Returns the number of spatial axes.
-int read_input(Members& metadata, ModelFile& file) {
+int read_input(Attributes& metadata, ModelFile& file) {
   if (const auto json = parse_optional_entry(metadata, "pumice.voxel_input")) {
-    Members input(*json, "'pumice.voxel_input'");
-    const std::int64_t dims = input.at("dims").integer("'dims'", 1, 4);
-    const std::int64_t channels = input.at("channels").integer("'channels'", 1, max_node_channels);
+    Attributes input(*json, "'pumice.voxel_input'");
+    const std::int64_t dims = input.integer("dims", 1, 4);
+    const std::int64_t channels = input.integer("channels", 1, graph::max_stored_channels);
     input.refuse_unknown();
     for (std::int64_t i = 0; i < channels; ++i) {
       file.features.names.push_back(join_text("channel_", i));
     }
     return static_cast<int>(dims);
   }
-  file.voxel_size = parse_entry(metadata, "pumice.voxel_size").positive_number("the voxel size");
+  file.voxel_size = as_positive(parse_entry(metadata, "pumice.voxel_size"), "the voxel size");
   file.features = parse_features(parse_entry(metadata, "pumice.features"));
   if (const auto json = parse_optional_entry(metadata, "pumice.axes"))
     file.axes = parse_axes(*json);
@@ -71,21 +72,22 @@ int read_input(Members& metadata, ModelFile& file) {
 ModelFile::ModelFile(FileBytes contents, std::filesystem::path path)
     : bytes(std::move(contents)), source(std::move(path)) {
   const SafetensorsReader reader(bytes);
-  Members metadata(reader.metadata(), "the metadata");
+  Attributes metadata(reader.metadata(), "the metadata");
   version = read_version(metadata);
   if (const auto json = parse_optional_entry(metadata, "pumice.trained")) {
-    is_trained = json->boolean("'pumice.trained'");
+    is_trained = as_boolean(*json, "'pumice.trained'");
   }
-  const int dims = read_input(metadata, *this);
+  graph.dims = read_input(metadata, *this);
   if (const auto names = parse_optional_entry(metadata, "pumice.classes")) {
-    for (const Json& name : names->array("'pumice.classes'")) {
-      class_names.push_back(name.name("a class name"));
+    for (const Json& name : as_list(*names, "'pumice.classes'")) {
+      class_names.push_back(as_name(name, "a class name"));
     }
   }
   const Json graph_json = parse_entry(metadata, "pumice.graph");
   metadata.refuse_unknown("pumice.");
-  graph = parse_graph(graph_json, reader.tensors(), dims, std::ssize(features.names));
-  for (const GraphOutput& output : graph.outputs) output_names.push_back(output.name);
+  const graph::Value input{"input", {.channels = std::ssize(features.names)}};
+  graph = read_graph(std::move(graph), {input}, graph_json, reader.tensors());
+  for (const graph::GraphOutput& output : graph.outputs) output_names.push_back(output.name);
 
   if (!class_names.empty() && std::ssize(class_names) != graph.class_channels) {
     fail(ErrorKind::file, "there are ", class_names.size(), " class names, but the output has ",
@@ -122,6 +124,10 @@ Model Model::from_bytes(std::span<const std::byte> bytes) {
     if (error.kind() == ErrorKind::out_of_memory) throw;
     detail::fail(ErrorKind::file, "cannot read the model: ", error.what());
   }
+}
+
+Model detail::make_model(const NamedTexts& metadata, const NamedTensors& tensors) {
+  return Model(std::make_shared<const ModelFile>(write_safetensors(metadata, tensors)));
 }
 
 void Model::save(const std::filesystem::path& path) const {

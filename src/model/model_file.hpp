@@ -35,7 +35,7 @@ struct ModelFile {
   std::array<int, 3> axes{0, 1, 2};
   bool is_trained = true;
   InputFeatures features;
-  Graph graph;
+  graph::Graph graph;
   std::vector<std::string> class_names;
   std::vector<std::string> output_names;
 };

@@ -7,7 +7,7 @@
 #include <pumice/sparse/voxelize.hpp>
 #include <pumice/views.hpp>
 
-#include "graph/execute.hpp"
+#include "graph/run.hpp"
 #include "io/text.hpp"
 #include "model/model_file.hpp"
 
@@ -22,7 +22,10 @@ class RunnerState {
         device(device),
         precision(precision),
         voxelizes_on_host(!device_info(device).has_float64),
-        plan(file.graph, device, precision) {
+        dtype(precision == Precision::float16    ? DType::float16
+              : precision == Precision::bfloat16 ? DType::bfloat16
+                                                 : DType::float32),
+        plan(std::make_shared<const graph::Plan>(file.graph, device, dtype)) {
     // Other threads and streams may then use the weights with no event to wait for.
     synchronize(device);
   }
@@ -35,7 +38,9 @@ class RunnerState {
   const Precision precision;
   /// A cell is computed in float64, so a device without it cannot voxelize.
   const bool voxelizes_on_host;
-  const Plan plan;
+  /// That of the weights and activations.
+  const DType dtype;
+  const std::shared_ptr<const graph::Plan> plan;
 };
 
 const ModelFile& file_of(const Model& model) { return RunnerState::file_of(model); }
@@ -58,6 +63,7 @@ void check_takes_points(const ModelFile& file) {
 namespace {
 
 using detail::fail;
+using detail::graph::Graph;
 
 constexpr std::array<std::string_view, 4> precision_names{"float32", "tf32", "float16", "bfloat16"};
 constexpr std::array<std::string_view, 4> short_precision_names{"fp32", "tf32", "fp16", "bf16"};
@@ -93,26 +99,59 @@ class StageClock {
   std::vector<StageTime> stages_;
 };
 
-Prediction score_voxels(const detail::Plan& plan, const sparse::Coordinates& coordinates,
-                        const Tensor& features, std::optional<std::int64_t> batches,
-                        StageClock& clock) {
-  detail::Geometry geometry(plan.graph, coordinates, batches);
-  clock.end("maps");
-  Prediction prediction = execute(plan, geometry, features);
-  clock.end("layers");
-  return prediction;
+/// A float32 copy, in the layout that the output asks for.
+Tensor copy_out(Tensor values, bool channels_first) {
+  if (channels_first) {
+    Shape axes{0, values.ndim() - 1};
+    for (int axis = 1; axis < values.ndim() - 1; ++axis) axes.push_back(axis);
+    values = transpose(values, axes);
+  }
+  Tensor copy = empty(values.shape(), DType::float32, values.device());
+  copy.assign(values);
+  return copy;
 }
 
-/// Puts `scores` in the place of a prediction's, in its outputs too.
-void replace_scores(Prediction& prediction, const detail::Graph& graph, const Tensor& scores) {
+/// Sets a prediction's scores, and makes its outputs on the input's voxels views of them.
+void set_scores(Prediction& prediction, const Graph& graph, const Tensor& scores) {
   prediction.scores = scores;
   std::int64_t column = 0;
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
-    const detail::Node& node = graph.nodes[graph.outputs[i].node];
-    if (node.grid != 0) continue;
-    prediction.outputs[i].values = slice(scores, 1, column, column + node.channels);
-    column += node.channels;
+    const detail::graph::Type& type = graph.type_of(graph.outputs[i].value);
+    if (type.grid != 0) continue;
+    prediction.outputs[i].values = slice(scores, 1, column, column + type.channels);
+    column += type.channels;
   }
+}
+
+Prediction score_voxels(const detail::RunnerState& state, const sparse::Coordinates& coordinates,
+                        const Tensor& features, std::optional<std::int64_t> batches,
+                        StageClock& clock) {
+  const Graph& graph = state.file.graph;
+  detail::graph::Run run{.plan = state.plan,
+                         .geometry = {graph, std::array{std::optional(coordinates)}, batches},
+                         .device = state.device,
+                         .dtype = state.dtype,
+                         .allow_tf32 = state.precision == Precision::tf32};
+  clock.end("maps");
+  const auto values = run_forward(run, std::array{std::optional(features.astype(state.dtype))});
+  Prediction prediction;
+  prediction.voxels = coordinates.rows();
+  prediction.class_channels = graph.class_channels;
+  prediction.outputs.resize(values.size());
+  set_scores(prediction, graph,
+             empty({coordinates.rows(), graph.score_channels}, DType::float32, state.device));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const detail::graph::GraphOutput& output = graph.outputs[i];
+    ModelOutput& result = prediction.outputs[i];
+    if (const int grid = graph.type_of(output.value).grid; grid != 0) {
+      result = {{}, copy_out(values[i], output.channels_first), run.geometry.voxels(grid)};
+    } else {
+      result.values.assign(values[i]);
+    }
+    result.name = output.name;
+  }
+  clock.end("layers");
+  return prediction;
 }
 
 void check_voxels(const detail::RunnerState& state, const sparse::Coordinates& coordinates,
@@ -185,7 +224,7 @@ Prediction Runner::run(const PointCloud& cloud, const RunOptions& options) const
   const Device device = state_->device;
   StageClock clock(device, options);
 
-  const detail::PointInputs points = read_points(wanted, cloud, state_->plan.dtype);
+  const detail::PointInputs points = read_points(wanted, cloud, state_->dtype);
   const Device voxelizer = state_->voxelizes_on_host ? Device() : device;
   const auto voxels = detail::Voxelizer(voxel_recipe(state_->file))
                           .finish(points.positions.to(voxelizer), points.features.to(voxelizer));
@@ -193,9 +232,9 @@ Prediction Runner::run(const PointCloud& cloud, const RunOptions& options) const
   const Tensor features = voxels.features.to(device);
   clock.end("voxelize");
 
-  Prediction prediction = score_voxels(state_->plan, coordinates, features, 1, clock);
+  Prediction prediction = score_voxels(*state_, coordinates, features, 1, clock);
   const Tensor scores = sparse::devoxelize(prediction.scores.to(voxelizer), voxels.point_rows);
-  replace_scores(prediction, state_->file.graph, scores.to(Device()));
+  set_scores(prediction, state_->file.graph, scores.to(Device()));
   clock.end("devoxelize");
   prediction.skipped_points = points.skipped;
   prediction.stages = clock.take();
@@ -211,7 +250,7 @@ Prediction Runner::run(const sparse::Coordinates& coordinates, const Tensor& fea
                        const RunOptions& options) const {
   check_voxels(*state_, coordinates, features);
   StageClock clock(state_->device, options);
-  Prediction prediction = score_voxels(state_->plan, coordinates, features, options.batches, clock);
+  Prediction prediction = score_voxels(*state_, coordinates, features, options.batches, clock);
   prediction.stages = clock.take();
   return prediction;
 }

@@ -1,6 +1,7 @@
 #include "model/safetensors.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <limits>
@@ -8,6 +9,7 @@
 #include <pumice/views.hpp>
 
 #include "core/integer_math.hpp"
+#include "core/layout.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {
@@ -28,27 +30,36 @@ struct Entry {
   std::int64_t end = 0;
 };
 
-DType parse_element_type(const std::string& name) {
-  if (name == "F32") return DType::float32;
-  if (name == "F16") return DType::float16;
-  if (name == "BF16") return DType::bfloat16;
-  fail(ErrorKind::file, "the dtype is ", in_quotes(name), "; expected F32, F16 or BF16");
+struct ElementType {
+  std::string_view name;
+  DType dtype;
+};
+
+constexpr auto element_types = std::to_array<ElementType>(
+    {{"F32", DType::float32}, {"F16", DType::float16}, {"BF16", DType::bfloat16}});
+
+template <class Key>
+const ElementType& element_type(const Key& key, Key ElementType::* member) {
+  const auto* found = std::ranges::find(element_types, key, member);
+  if (found != element_types.end()) return *found;
+  fail(ErrorKind::file, "the dtype is ", in_quotes(join_text(key)), "; expected F32, F16 or BF16");
 }
 
 Entry parse_entry(std::string_view name, const Json& json) {
-  Members members(json, "its entry");
+  Attributes members(json, "its entry");
   Entry entry;
   entry.name = name;
-  entry.dtype = parse_element_type(members.at("dtype").text("'dtype'"));
-  const Json::Array& offsets = members.at("data_offsets").array("'data_offsets'");
+  const std::string_view type = as_text(members.at("dtype"), "'dtype'");
+  entry.dtype = element_type(type, &ElementType::name).dtype;
+  const std::vector<Json>& offsets = as_list(members.at("data_offsets"), "'data_offsets'");
   if (offsets.size() != 2) fail(ErrorKind::file, "'data_offsets' must be a start and an end");
-  entry.begin = offsets[0].integer("the start", 0, max_int64);
-  entry.end = offsets[1].integer("the end", entry.begin, max_int64);
+  entry.begin = as_integer(offsets[0], "the start", 0, max_int64);
+  entry.end = as_integer(offsets[1], "the end", entry.begin, max_int64);
 
   std::int64_t bytes = itemsize(entry.dtype);
   bool overflows = false;
-  for (const Json& size : members.at("shape").array("'shape'")) {
-    entry.shape.push_back(size.integer("a size", 1, max_int64));
+  for (const Json& size : as_list(members.at("shape"), "'shape'")) {
+    entry.shape.push_back(as_integer(size, "a size", 1, max_int64));
     overflows |= __builtin_mul_overflow(bytes, entry.shape.back(), &bytes);
   }
   if (overflows || bytes != entry.end - entry.begin) {
@@ -109,21 +120,21 @@ SafetensorsReader::SafetensorsReader(FileBytes file) : file_(std::move(file)) {
 }
 
 const Json& SafetensorsReader::metadata() const {
-  static const Json none = parse_json("{}", "the metadata");
-  const Json* metadata = Members(header_, "the header").find(metadata_key);
+  static const Json none = Json::object();
+  const Json* metadata = Attributes(header_, "the header").find(metadata_key);
   return metadata != nullptr ? *metadata : none;
 }
 
-NamedTensors SafetensorsReader::tensors() const {
+graph::Parameters SafetensorsReader::tensors() const {
   std::vector<Entry> entries;
-  for (const auto& member : header_.object("the header")) {
-    if (member.key == metadata_key) continue;
-    entries.push_back(within("tensor " + in_quotes(member.key),
-                             [&] { return parse_entry(member.key, member.json); }));
+  for (const auto& member : header_.items()) {
+    if (member.key() == metadata_key) continue;
+    entries.push_back(within("tensor " + in_quotes(member.key()),
+                             [&] { return parse_entry(member.key(), member.value()); }));
   }
   check_coverage(entries, static_cast<std::int64_t>(file_.size - data_start_));
 
-  NamedTensors tensors;
+  graph::Parameters tensors;
   for (const Entry& entry : entries) {
     const std::size_t start = data_start_ + entry.begin;
     const int element_bytes = itemsize(entry.dtype);
@@ -133,46 +144,40 @@ NamedTensors SafetensorsReader::tensors() const {
     const Tensor values = start % element_bytes == 0
                               ? Tensor::wrap(data, flat, {1}, entry.dtype, {}, file_.data, false)
                               : Tensor::from_host(data, flat, entry.dtype);
-    tensors.emplace(entry.name, reshape(values, entry.shape));
+    tensors.emplace(entry.name,
+                    graph::Parameter{.shape = entry.shape, .stored = reshape(values, entry.shape)});
   }
   return tensors;
 }
 
-FileBytes write_safetensors(const std::vector<std::pair<std::string, std::string>>& metadata,
-                            const std::vector<FloatArray>& arrays) {
-  std::string header = '{' + json_string(metadata_key) + ":{";
-  for (const auto& [key, value] : metadata) {
-    if (header.back() != '{') header += ',';
-    header += json_string(key) + ':' + json_string(value);
+FileBytes write_safetensors(const NamedTexts& metadata, NamedTensors tensors) {
+  using OrderedJson = nlohmann::ordered_json;
+  // The widest elements go first, so that every tensor is aligned.
+  std::ranges::stable_sort(tensors, std::greater(),
+                           [](const auto& named) { return itemsize(named.second.dtype()); });
+  // Appending skips the search that adding by key would make.
+  OrderedJson::object_t entries;
+  entries.emplace_back(metadata_key, OrderedJson::object_t(metadata.begin(), metadata.end()));
+  std::int64_t end = 0;
+  for (const auto& [name, tensor] : tensors) {
+    const std::int64_t start = std::exchange(end, end + tensor.size() * itemsize(tensor.dtype()));
+    entries.emplace_back(
+        name, OrderedJson{{"dtype", element_type(tensor.dtype(), &ElementType::dtype).name},
+                          {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+                          {"data_offsets", {start, end}}});
   }
-  header += '}';
-  std::size_t data_bytes = 0;
-  for (const FloatArray& array : arrays) {
-    header += ',' + json_string(array.name) + R"(:{"dtype":"F32","shape":[)";
-    for (const std::int64_t size : array.shape) {
-      if (header.back() != '[') header += ',';
-      header += std::to_string(size);
-    }
-    header += R"(],"data_offsets":[)" + std::to_string(data_bytes) + ',';
-    data_bytes += array.values.size() * sizeof(float);
-    header += std::to_string(data_bytes) + "]}";
-  }
-  header += '}';
+  std::string header = OrderedJson(std::move(entries)).dump();
   header.resize(round_up(header.size(), length_bytes), ' ');
 
-  FileBytes file;
-  file.size = length_bytes + header.size() + data_bytes;
-  file.data.reset(new char[file.size]);
-  char* cursor = file.data.get();
-  const auto append = [&](const void* bytes, std::size_t count) {
-    std::memcpy(cursor, bytes, count);
-    cursor += count;
-  };
   const std::uint64_t header_bytes = header.size();
-  append(&header_bytes, length_bytes);
-  append(header.data(), header.size());
-  for (const FloatArray& array : arrays) {
-    append(array.values.data(), array.values.size() * sizeof(float));
+  const std::size_t size = length_bytes + header_bytes + end;
+  FileBytes file{std::shared_ptr<char[]>(new char[size]), size};
+  std::memcpy(file.data.get(), &header_bytes, length_bytes);
+  char* cursor = std::ranges::copy(header, file.data.get() + length_bytes).out;
+  for (const auto& [name, tensor] : tensors) {
+    Tensor::wrap(cursor, tensor.shape(), row_major_strides(tensor.shape()), tensor.dtype())
+        .assign(tensor);
+    cursor += tensor.size() * itemsize(tensor.dtype());
   }
   return file;
 }

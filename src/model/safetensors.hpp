@@ -2,20 +2,13 @@
 
 // The container of a model file: a header's length, a JSON header, then the tensors' bytes.
 
-#include <functional>
-#include <map>
-#include <string>
-#include <utility>
-#include <vector>
+#include <nlohmann/json.hpp>
+#include <pumice/model.hpp>
 
-#include <pumice/tensor.hpp>
-
-#include "graph/json.hpp"
+#include "graph/graph.hpp"
 #include "io/file.hpp"
 
 namespace pumice::detail {
-
-using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 
 /// Checks a file in two steps, so that its metadata can be judged before its tensors are.
 class SafetensorsReader {
@@ -25,7 +18,7 @@ class SafetensorsReader {
   /// An object, which is empty if the file has no metadata.
   const Json& metadata() const;
   /// Read-only views of the file. They must be floats, and cover its data exactly.
-  NamedTensors tensors() const;
+  graph::Parameters tensors() const;
 
  private:
   FileBytes file_;
@@ -33,13 +26,7 @@ class SafetensorsReader {
   Json header_;
 };
 
-struct FloatArray {
-  std::string name;
-  Shape shape;
-  std::vector<float> values;
-};
-
-FileBytes write_safetensors(const std::vector<std::pair<std::string, std::string>>& metadata,
-                            const std::vector<FloatArray>& arrays);
+/// The tensors are float32, float16 or bfloat16, in any layout and on any device.
+FileBytes write_safetensors(const NamedTexts& metadata, NamedTensors tensors);
 
 }  // namespace pumice::detail

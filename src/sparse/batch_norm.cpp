@@ -66,7 +66,7 @@ void batch_norm(const Tensor& features, const Optional& residual, const BatchNor
   const Stream& stream =
       op_stream(op, features, residual, norm.weight, norm.bias, norm.running_mean,
                 norm.running_variance, norm.batches_seen, out);
-  check_has_elements(features, norm.measures ? 2 : 1);
+  check_has_elements(features, norm.training ? 2 : 1);
   if (norm.batches_seen) check_tensor(op, "the batch count", *norm.batches_seen, {}, DType::int64);
   const std::int64_t rows = features.shape()[0];
   const std::int64_t channels = features.shape()[1];
@@ -81,7 +81,7 @@ void batch_norm(const Tensor& features, const Optional& residual, const BatchNor
         parameter<Sum>("the running variance", norm.running_variance, channels),
         static_cast<Sum>(norm.epsilon),
         {static_cast<Sum*>(state), row_stride(channels)}};
-    if (norm.measures) {
+    if (norm.training) {
       void* seen = norm.batches_seen ? norm.batches_seen->data() : nullptr;
       sum_over_rows(
           stream, x, make_scratch(x),
@@ -116,7 +116,7 @@ Tensor repeat_batch_norm(const Tensor& features, const void* state, bool relu) {
 }
 
 void batch_norm_gradients(const Tensor& gradient, const Tensor& features, const Optional& rectified,
-                          const void* state, bool measured, const BatchNormGradients& gradients) {
+                          const void* state, bool training, const BatchNormGradients& gradients) {
   const Stream& stream = op_stream(op, gradient, features, rectified, gradients.features,
                                    gradients.residual, gradients.weight, gradients.bias);
   check_has_elements(features, 1);
@@ -131,7 +131,7 @@ void batch_norm_gradients(const Tensor& gradient, const Tensor& features, const 
     const NormGradientRows<T> read{row_array<const T>(given), row_array<const T>(x),
                                    row_array<const T>(y)};
     const RowArray<const Sum> norm{static_cast<const Sum*>(state), row_stride(channels)};
-    if (gradients.weight || gradients.bias || (measured && gradients.features)) {
+    if (gradients.weight || gradients.bias || (training && gradients.features)) {
       sum_over_rows(
           stream, x, slopes,
           SumNormGradients<T>{read, rows, norm,
@@ -145,7 +145,7 @@ void batch_norm_gradients(const Tensor& gradient, const Tensor& features, const 
     };
     for_each_row(stream, rows, channels, 3,
                  ApplyNormGradient<T>{
-                     read, norm, measured ? row_array<const Sum>(slopes) : RowArray<const Sum>{},
+                     read, norm, training ? row_array<const Sum>(slopes) : RowArray<const Sum>{},
                      target(gradients.features), target(gradients.residual)});
   });
 }

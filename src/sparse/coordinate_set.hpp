@@ -10,12 +10,11 @@
 #include "kernels/geometry/maps.hpp"
 #include "sparse/cached_tensor.hpp"
 #include "sparse/cells.hpp"
+#include "sparse/map_spec.hpp"
 
 namespace pumice::detail {
 
 class MapTables;
-
-enum class MapKind { submanifold, strided_reached, strided_cells, transposed };
 
 /// Holds no reference to its inputs, which own it.
 struct CachedMap {

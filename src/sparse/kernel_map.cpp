@@ -13,6 +13,7 @@ namespace {
 
 using sparse::Coordinates;
 using sparse::OutputRule;
+using Pairing = MapTables::Pairing;
 using Rule = ProposeOutputs::Rule;
 
 Tensor look_up_neighbours(const Stream& stream, CoordinateSet& set, const GridWindow& window,
@@ -87,96 +88,103 @@ CachedMap map_to_new_rows(std::string_view op, CoordinateSet& inputs, const Grid
                   LinkProposals{groups.group_of_row.data<std::int32_t>(), propose.taps,
                                 propose.slots, map_table(table)});
   }
-  return {outputs, std::make_shared<MapTables>(stream, window, table, inputs.rows,
-                                               MapTables::Pairing::one_to_one)};
+  return {outputs,
+          std::make_shared<MapTables>(stream, window, table, inputs.rows, Pairing::one_to_one)};
 }
 
-template <class Build>
-sparse::KernelMap cached(const Coordinates& inputs, MapKind kind, const GridWindow& window,
-                         const Build& build) {
-  CoordinateSet& set = CoordinateSet::of(inputs);
-  CachedMap map = set.cached_map(kind, window, [&] { return build(set); });
-  return MapTables::make(inputs, map.new_outputs.value_or(inputs), std::move(map.tables));
+CachedMap map_to_same_rows(std::string_view op, CoordinateSet& set, GridWindow window) {
+  for (GridWindow::Axis& axis : window.axis) axis.padding = (axis.size - 1) / 2 * axis.dilation;
+  fine_bounds(op, window, set.bounds);
+  const Stream& stream = current_stream(set.device);
+  const Pairing pairing = set.may_repeat           ? Pairing::shared_inputs
+                          : window.taps() % 2 == 1 ? Pairing::mirrored
+                                                   : Pairing::one_to_one;
+  const Tensor table = look_up_neighbours(stream, set, window, pairing == Pairing::mirrored);
+  return {std::nullopt, std::make_shared<MapTables>(stream, window, table, set.rows, pairing)};
+}
+
+CachedMap make_map(std::string_view op, CoordinateSet& set, MapKind kind,
+                   const GridWindow& window) {
+  const auto to_coarse_rows = [&](Rule proposals, OutputRule rule) {
+    return map_to_new_rows(op, set, window, proposals, coarse_bounds(op, window, set.bounds, rule),
+                           coarse_extent(op, window, set.extent, rule));
+  };
+  switch (kind) {
+    case MapKind::submanifold: return map_to_same_rows(op, set, window);
+    case MapKind::strided: return to_coarse_rows(Rule::coarse_reached, OutputRule::reached);
+    case MapKind::strided_cells: return to_coarse_rows(Rule::coarse_cell, OutputRule::cells);
+    case MapKind::transposed: break;
+  }
+  return map_to_new_rows(op, set, window, Rule::fine_reached, fine_bounds(op, window, set.bounds),
+                         fine_extent(op, window, set.extent));
+}
+
+sparse::KernelMap map_onto(const Coordinates& fine, const Coordinates& coarse,
+                           const sparse::Window& window) {
+  constexpr std::string_view op = "map_between";
+  const Stream& stream = op_stream(op, fine.indices(), coarse.indices());
+  if (fine.dims() != coarse.dims()) {
+    fail(ErrorKind::value, op, ": got coordinates with ", fine.dims(), " and with ", coarse.dims(),
+         " dims; they must match");
+  }
+  const GridWindow checked = checked_window(op, window, fine.dims());
+  CoordinateSet& outputs = CoordinateSet::of(coarse);
+  const Tensor table = look_up_taps(op, stream, CoordinateSet::of(fine), outputs, checked);
+  const Pairing pairing = outputs.may_repeat ? Pairing::shared_inputs : Pairing::one_to_one;
+  return MapTables::make(fine, coarse,
+                         std::make_shared<MapTables>(stream, checked, table, fine.rows(), pairing));
 }
 
 }  // namespace
+
+sparse::KernelMap build_map(const MapSpec& spec, const Coordinates& inputs,
+                            const Coordinates* onto) {
+  if (onto != nullptr) {
+    return spec.kind == MapKind::transposed ? map_onto(*onto, inputs, spec.window).inverse()
+                                            : map_onto(inputs, *onto, spec.window);
+  }
+  const std::string_view op = spec.kind == MapKind::submanifold  ? "submanifold_map"
+                              : spec.kind == MapKind::transposed ? "transposed_map"
+                                                                 : "strided_map";
+  const GridWindow window = checked_window(op, spec.window, inputs.dims());
+  CoordinateSet& set = CoordinateSet::of(inputs);
+  CachedMap map =
+      set.cached_map(spec.kind, window, [&] { return make_map(op, set, spec.kind, window); });
+  return MapTables::make(inputs, map.new_outputs.value_or(inputs), std::move(map.tables));
+}
+
 }  // namespace pumice::detail
 
 namespace pumice::sparse {
 
-using detail::CachedMap;
-using detail::CoordinateSet;
-using detail::GridWindow;
+using detail::build_map;
 using detail::MapKind;
-using detail::MapTables;
-using Pairing = MapTables::Pairing;
 
 int KernelMap::taps() const { return tables_->taps(); }
 
 Tensor KernelMap::table() const {
   const Stream& stream = current_stream(inputs_.device());
-  return MapTables::forward("table", stream, *this).entries(stream);
+  return detail::MapTables::forward("table", stream, *this).entries(stream);
 }
 
 KernelMap KernelMap::inverse() const { return {outputs_, inputs_, tables_, !swapped_}; }
 
 KernelMap submanifold_map(const Coordinates& coordinates, const std::vector<int>& size,
                           const std::vector<int>& dilation) {
-  constexpr std::string_view op = "submanifold_map";
-  GridWindow window =
-      detail::checked_window(op, {.size = size, .dilation = dilation}, coordinates.dims());
-  for (GridWindow::Axis& axis : window.axis) axis.padding = (axis.size - 1) / 2 * axis.dilation;
-  return detail::cached(coordinates, MapKind::submanifold, window, [&](CoordinateSet& set) {
-    detail::fine_bounds(op, window, set.bounds);
-    const Stream& stream = current_stream(set.device);
-    const Pairing pairing = set.may_repeat           ? Pairing::shared_inputs
-                            : window.taps() % 2 == 1 ? Pairing::mirrored
-                                                     : Pairing::one_to_one;
-    const Tensor table =
-        detail::look_up_neighbours(stream, set, window, pairing == Pairing::mirrored);
-    return CachedMap{std::nullopt,
-                     std::make_shared<MapTables>(stream, window, table, set.rows, pairing)};
-  });
+  return build_map({MapKind::submanifold, {.size = size, .dilation = dilation}}, coordinates);
 }
 
 KernelMap strided_map(const Coordinates& inputs, const Window& window, OutputRule rule) {
-  constexpr std::string_view op = "strided_map";
-  const GridWindow checked = detail::checked_window(op, window, inputs.dims());
-  const bool by_cells = rule == OutputRule::cells;
-  const MapKind kind = by_cells ? MapKind::strided_cells : MapKind::strided_reached;
-  return detail::cached(inputs, kind, checked, [&](CoordinateSet& set) {
-    return detail::map_to_new_rows(op, set, checked,
-                                   by_cells ? detail::ProposeOutputs::Rule::coarse_cell
-                                            : detail::ProposeOutputs::Rule::coarse_reached,
-                                   detail::coarse_bounds(op, checked, set.bounds, rule),
-                                   detail::coarse_extent(op, checked, set.extent, rule));
-  });
+  return build_map({rule == OutputRule::cells ? MapKind::strided_cells : MapKind::strided, window},
+                   inputs);
 }
 
 KernelMap transposed_map(const Coordinates& inputs, const Window& window) {
-  constexpr std::string_view op = "transposed_map";
-  const GridWindow checked = detail::checked_window(op, window, inputs.dims());
-  return detail::cached(inputs, MapKind::transposed, checked, [&](CoordinateSet& set) {
-    return detail::map_to_new_rows(op, set, checked, detail::ProposeOutputs::Rule::fine_reached,
-                                   detail::fine_bounds(op, checked, set.bounds),
-                                   detail::fine_extent(op, checked, set.extent));
-  });
+  return build_map({MapKind::transposed, window}, inputs);
 }
 
 KernelMap map_between(const Coordinates& fine, const Coordinates& coarse, const Window& window) {
-  constexpr std::string_view op = "map_between";
-  const Stream& stream = detail::op_stream(op, fine.indices(), coarse.indices());
-  if (fine.dims() != coarse.dims()) {
-    detail::fail(ErrorKind::value, op, ": got coordinates with ", fine.dims(), " and with ",
-                 coarse.dims(), " dims; they must match");
-  }
-  const GridWindow checked = detail::checked_window(op, window, fine.dims());
-  const Tensor table =
-      detail::look_up_taps(op, stream, CoordinateSet::of(fine), CoordinateSet::of(coarse), checked);
-  const Pairing pairing =
-      CoordinateSet::of(coarse).may_repeat ? Pairing::shared_inputs : Pairing::one_to_one;
-  return MapTables::make(fine, coarse,
-                         std::make_shared<MapTables>(stream, checked, table, fine.rows(), pairing));
+  return build_map({MapKind::strided, window}, fine, &coarse);
 }
 
 }  // namespace pumice::sparse

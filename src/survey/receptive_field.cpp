@@ -1,6 +1,7 @@
 #include "survey/receptive_field.hpp"
 
 #include <numeric>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "core/integer_math.hpp"
@@ -9,7 +10,8 @@
 namespace pumice::detail {
 namespace {
 
-using Kind = MapSpec::Kind;
+using graph::Graph;
+using graph::Node;
 
 constexpr std::int64_t largest_stride = 1 << 24;
 /// Beyond any voxel, yet far from overflow.
@@ -22,32 +24,37 @@ constexpr std::int64_t farthest = std::int64_t{1} << 40;
 
 /// A layer's window on one axis. It links `coarse * stride + offset` on the fine grid to `coarse`,
 /// for the offsets from `first` to `last`.
-struct Reach {
+struct AxisWindow {
   bool is_input_fine = true;
   std::int64_t stride = 1;
   std::int64_t first = 0;
   std::int64_t last = 0;
 };
 
-Reach reach_of(const Graph& graph, int map, int axis) {
-  bool is_inverted = false;
-  for (; graph.maps[map].kind == Kind::inverse; map = graph.maps[map].forward) {
-    is_inverted = !is_inverted;
+/// That of the node's kernel map, or of a single tap. Throws if the node can look arbitrarily far.
+AxisWindow window_of(const Graph& graph, const Node& node, int axis) {
+  switch (node.op->reach()) {
+    case graph::Reach::row: return {};
+    case graph::Reach::window: break;
+    case graph::Reach::cloud: fail_not_local(node, "is global: it depends on the whole cloud");
   }
-  const MapSpec& spec = graph.maps[map];
+  const MapSpec& spec = graph.maps[node.map].spec;
+  bool is_input_fine = spec.kind != MapKind::transposed;
+  for (int map = node.map; graph.maps[map].reverses >= 0; map = graph.maps[map].reverses) {
+    is_input_fine = !is_input_fine;
+  }
   const auto at = [&](const std::vector<int>& values) -> std::int64_t {
     return values[values.size() == 1 ? 0 : axis];
   };
-  const sparse::Window& window = spec.window;
-  const std::int64_t padding = spec.kind == Kind::submanifold
-                                   ? (at(window.size) - 1) / 2 * at(window.dilation)
-                                   : at(window.padding);
-  const bool is_transposed = spec.kind == Kind::transposed || spec.kind == Kind::transposed_onto;
-  Reach reach{is_transposed == is_inverted, at(window.stride), -padding,
-              (at(window.size) - 1) * at(window.dilation) - padding};
+  const std::int64_t size = at(spec.window.size);
+  const std::int64_t dilation = at(spec.window.dilation);
+  const std::int64_t padding =
+      spec.kind == MapKind::submanifold ? (size - 1) / 2 * dilation : at(spec.window.padding);
+  AxisWindow window{is_input_fine, at(spec.window.stride), -padding,
+                    (size - 1) * dilation - padding};
   // Under this rule the whole cell decides whether an output exists.
-  if (spec.rule == sparse::OutputRule::cells) reach.last = std::max(reach.last, reach.stride - 1);
-  return reach;
+  if (spec.kind == MapKind::strided_cells) window.last = std::max(window.last, window.stride - 1);
+  return window;
 }
 
 /// The size of a grid's cell in the input's voxels, as a fraction in its lowest terms.
@@ -55,9 +62,9 @@ struct Scale {
   std::int64_t numerator = 1;
   std::int64_t denominator = 1;
 
-  Scale after(const Reach& reach) const {
+  Scale after(const AxisWindow& window) const {
     Scale next = *this;
-    (reach.is_input_fine ? next.numerator : next.denominator) *= reach.stride;
+    (window.is_input_fine ? next.numerator : next.denominator) *= window.stride;
     const std::int64_t common = std::gcd(next.numerator, next.denominator);
     return {next.numerator / common, next.denominator / common};
   }
@@ -65,20 +72,18 @@ struct Scale {
 };
 
 std::int64_t coarsest_stride(const Graph& graph, int axis) {
-  std::vector<std::optional<Scale>> scales(graph.grids.size());
+  std::vector<std::optional<Scale>> scales(graph.grids);
   scales[0] = Scale();
   std::int64_t stride = 1;
   for (const Node& node : graph.nodes) {
-    if (graph.grids[node.grid] != GridKind::voxels) {
-      fail_not_local(node, "is global: it depends on the whole cloud");
-    }
+    const AxisWindow window = window_of(graph, node, axis);
     for (const int input : node.inputs) {
-      Scale scale = *scales[graph.nodes[input].grid];
-      if (node.map >= 0) scale = scale.after(reach_of(graph, node.map, axis));
-      if (scales[node.grid].value_or(scale) != scale) {
-        fail_not_local(node, "joins grids of different strides, so it looks arbitrarily far");
+      const Scale scale = scales[graph.type_of(input).grid]->after(window);
+      for (const int output : node.outputs) {
+        if (std::exchange(scales[graph.type_of(output).grid], scale).value_or(scale) != scale) {
+          fail_not_local(node, "joins grids of different strides, so it looks arbitrarily far");
+        }
       }
-      scales[node.grid] = scale;
       stride = std::lcm(stride, scale.numerator);
       if (std::max(stride, scale.denominator) > largest_stride) {
         fail_not_local(node, "is in effect global, by its stride");
@@ -98,31 +103,31 @@ struct Interval {
     low = std::max(-farthest, std::min(low, other.low));
     high = std::min(farthest, std::max(high, other.high));
   }
-  Interval inputs(const Reach& reach) const {
-    if (reach.is_input_fine) {
-      return {low * reach.stride + reach.first, high * reach.stride + reach.last};
+  Interval inputs(const AxisWindow& window) const {
+    if (window.is_input_fine) {
+      return {low * window.stride + window.first, high * window.stride + window.last};
     }
-    return {-floor_div(reach.last - low, reach.stride),
-            floor_div(high - reach.first, reach.stride)};
+    return {-floor_div(window.last - low, window.stride),
+            floor_div(high - window.first, window.stride)};
   }
 };
 
 /// Walks back from the scores in one block to the input. To need a node's values somewhere is also
 /// to need to know which of its voxels exist there.
 Interval needed_inputs(const Graph& graph, int axis, const Interval& block) {
-  std::vector<Interval> needs(graph.nodes.size());
+  std::vector<Interval> needs(graph.values.size());
   needs[0] = block;
-  for (const GraphOutput& output : graph.outputs) {
-    if (graph.nodes[output.node].grid == 0) needs[output.node] = block;
+  for (const graph::GraphOutput& output : graph.outputs) {
+    if (graph.type_of(output.value).grid == 0) needs[output.value] = block;
   }
-  for (std::size_t number = graph.nodes.size(); number-- > 1;) {
+  for (std::size_t number = graph.nodes.size(); number-- > 0;) {
     const Node& node = graph.nodes[number];
-    const Interval need = needs[number];
+    Interval need;
+    for (const int output : node.outputs) need.include(needs[output]);
     if (need.is_empty()) continue;
     if (node.onto >= 0) needs[node.onto].include(need);
-    for (const int input : node.inputs) {
-      needs[input].include(node.map >= 0 ? need.inputs(reach_of(graph, node.map, axis)) : need);
-    }
+    for (const int input : node.inputs)
+      needs[input].include(need.inputs(window_of(graph, node, axis)));
   }
   return needs[0];
 }

@@ -45,7 +45,7 @@ struct Box {
 /// How far a network looks, in the input's voxels.
 struct ReceptiveField {
   /// Throws, with the reason, if a score can depend on voxels at any distance.
-  explicit ReceptiveField(const Graph& graph);
+  explicit ReceptiveField(const graph::Graph& graph);
 
   /// The least box of whole blocks that holds `box`.
   Box aligned(const Box& box) const;

@@ -23,8 +23,9 @@ add_executable(pumice_fuzz fuzzer.cpp parsers.cpp ${sources})
 target_include_directories(pumice_fuzz PRIVATE ${root}/include ${root}/src ${PUMICE_UTFCPP_INCLUDE})
 target_compile_definitions(pumice_fuzz PRIVATE _GLIBCXX_ASSERTIONS)
 target_compile_options(pumice_fuzz PRIVATE -O1 -gline-tables-only -w ${sanitizers})
+# Models are read but never run, so what the ops need for running may stay unresolved.
 target_link_options(pumice_fuzz PRIVATE ${sanitizers} LINKER:--wrap=crc32_z
-                    LINKER:--allow-shlib-undefined)
+                    LINKER:--unresolved-symbols=ignore-all)
 target_link_libraries(
   pumice_fuzz PRIVATE ${PUMICE_LIBRARY} ${PUMICE_LASZIP} ${PUMICE_LZF} FastFloat::fast_float
                       nlohmann_json::nlohmann_json ZLIB::ZLIB)

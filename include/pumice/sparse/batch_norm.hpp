@@ -1,6 +1,6 @@
 #pragma once
 
-// Private, for pumice.torch: `out = relu(norm(features) + residual)` and its gradients.
+// Private, for the graph: `out = relu(norm(features) + residual)` and its gradients.
 
 #include <optional>
 
@@ -12,15 +12,15 @@ namespace pumice::detail {
 struct BatchNorm {
   std::optional<Tensor> weight{};
   std::optional<Tensor> bias{};
-  /// Used unless `measures`, and then updated in place.
+  /// Used unless `training`, and then updated in place.
   std::optional<Tensor> running_mean{};
   std::optional<Tensor> running_variance{};
-  /// One int64, to which measuring adds 1.
+  /// One int64, to which training adds 1.
   std::optional<Tensor> batches_seen{};
   double momentum = 0.1;
   double epsilon = 1e-5;
   /// Whether to use the statistics of these rows, of which there must be two or more.
-  bool measures = true;
+  bool training = true;
   bool relu = false;
 };
 
@@ -45,6 +45,6 @@ struct BatchNormGradients {
 /// `rectified` is the pass's output, if it had a ReLU.
 PUMICE_API void batch_norm_gradients(const Tensor& gradient, const Tensor& features,
                                      const std::optional<Tensor>& rectified, const void* state,
-                                     bool measured, const BatchNormGradients& gradients);
+                                     bool training, const BatchNormGradients& gradients);
 
 }  // namespace pumice::detail

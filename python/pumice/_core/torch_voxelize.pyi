@@ -1,10 +1,5 @@
 from torch import Tensor
 
-from pumice._core.torch_layers import Coordinates
-
-def voxelize(
-    positions: Tensor, features: Tensor, batch: Tensor | None, size: float, offsets: bool
-) -> tuple[Tensor, Coordinates, Tensor]: ...
 def list_points(
     positions: Tensor,
     features: Tensor,

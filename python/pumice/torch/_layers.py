@@ -6,10 +6,23 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from pumice.torch import _ops
-from pumice.torch._dispatch import uncompiled, weight_and_bias
-from pumice.torch._sites import Link, PerAxis, Sites, Window, per_axis
+from pumice._engine import layers
+from pumice._engine.dispatch import uncompiled, weight_and_bias
+from pumice._engine.graph import Layer
+from pumice._engine.sites import PerAxis, Sites, Window, per_axis
 from pumice.torch._tensor import SparseTensor, assemble
+
+__all__ = [
+    "AveragePool",
+    "GlobalAveragePool",
+    "GlobalMaxPool",
+    "InverseConv",
+    "MaxPool",
+    "Module",
+    "StridedConv",
+    "SubmanifoldConv",
+    "TransposedConv",
+]
 
 type Rule = Literal["reached", "cells"]
 
@@ -68,6 +81,7 @@ class _Conv(Module):
 
     # Set this on a layer to let a GPU round the factors of its float32 products to 10 bits.
     allow_tf32 = False
+    _is_pointwise = False
 
     def __init__(
         self, in_channels: int, out_channels: int, window: Window, groups: int, bias: bool
@@ -101,18 +115,27 @@ class _Conv(Module):
         text += f", groups={self.groups}" if self.groups > 1 else ""
         return text + (", bias=False" if self.bias is None else "")
 
-    def _link(self, sites: Sites) -> Link | None:
-        return sites.link(self._window)
+    def _describe(self, window: Window, reference: str | None = None) -> tuple[Layer, Any]:
+        """The layer, and its parameters."""
+        weight, bias = weight_and_bias(self)
+        layer = layers.conv_layer(
+            None if self._is_pointwise else window,
+            weight.numel(),
+            self.out_channels,
+            self.groups,
+            bias is not None,
+            self.allow_tf32,
+            False,
+            reference,
+        )
+        return layer, (weight,) if bias is None else (weight, bias)
 
     def _convolve(self, x: SparseTensor, onto: SparseTensor | None = None) -> SparseTensor:
-        sites = _sites_of(self, x)
-        link = (
-            self._link(sites) if onto is None else sites.link(self._window, _sites_of(self, onto))
-        )
-        settings = _ops.make_settings(self.out_channels, self.groups, False, self.allow_tf32)
-        weight, bias = weight_and_bias(self)
-        features = _ops.convolve(x._features, link, weight, bias, settings)
-        return assemble(features, sites if link is None else link.outputs, x._batches)
+        sites = x._sites if type(x) is SparseTensor else _sites_of(self, x)
+        named = None if onto is None else _sites_of(self, onto)
+        layer, parameters = self._describe(self._window, "onto" if named else None)
+        features, sites = layers.convolve(x._features, layer, parameters, sites, named)
+        return assemble(features, sites, x._batches)
 
 
 class SubmanifoldConv(_Conv):
@@ -136,9 +159,6 @@ class SubmanifoldConv(_Conv):
     @uncompiled
     def forward(self, x: SparseTensor) -> SparseTensor:
         return self._convolve(x)
-
-    def _link(self, sites: Sites) -> Link | None:
-        return None if self._is_pointwise else sites.link(self._window)
 
 
 class StridedConv(_Conv):
@@ -214,19 +234,20 @@ class InverseConv(_Conv):
 
     @uncompiled
     def forward(self, x: SparseTensor) -> SparseTensor:
-        return self._convolve(x)
-
-    def _link(self, sites: Sites) -> Link:
+        sites = _sites_of(self, x)
         if sites.origin is None:
             raise ValueError(
                 "InverseConv: no convolution or pool made these voxels, so there is nothing to "
                 "undo; use TransposedConv with `onto`"
             )
-        return sites.link_back(sites.origin, self._window.size)
+        layers.check_inverse(sites.origin, self._window.size)
+        layer, parameters = self._describe(sites.origin.window, "from")
+        result = layers.convolve(x._features, layer, parameters, sites, sites.origin.inputs)
+        return assemble(*result, x._batches)
 
 
 class _Pool(Module):
-    _is_max: bool
+    _op: str
 
     def __init__(
         self,
@@ -247,38 +268,38 @@ class _Pool(Module):
 
     @uncompiled
     def forward(self, x: SparseTensor) -> SparseTensor:
-        link = _sites_of(self, x).link(self._window)
-        return assemble(_ops.pool(x._features, link, self._is_max), link.outputs, x._batches)
+        sites, layer = _sites_of(self, x), layers.pool_layer(self._op, self._window)
+        return assemble(*layers.apply(layer, x._features, sites), x._batches)
 
 
 class MaxPool(_Pool):
     """The greatest of the voxels in a window, with StridedConv's geometry."""
 
-    _is_max = True
+    _op = "max_pool"
 
 
 class AveragePool(_Pool):
     """The mean of the voxels in a window, with StridedConv's geometry. Empty cells do not count."""
 
-    _is_max = False
+    _op = "average_pool"
 
 
 class _GlobalPool(Module):
-    _is_max: bool
+    _layer: Layer
 
     @uncompiled
     def forward(self, x: SparseTensor) -> Tensor:
         sites = _sites_of(self, x)
-        return _ops.global_pool(x._features, sites, self._is_max, x.batch_size)
+        return layers.apply(self._layer, x._features, sites, x.batch_size)[0]
 
 
 class GlobalMaxPool(_GlobalPool):
     """A plain tensor [batch_size, channels]. A batch without voxels gives 0."""
 
-    _is_max = True
+    _layer = layers.GLOBAL_MAX_POOL
 
 
 class GlobalAveragePool(_GlobalPool):
     """A plain tensor [batch_size, channels]. A batch without voxels gives 0."""
 
-    _is_max = False
+    _layer = layers.GLOBAL_AVERAGE_POOL

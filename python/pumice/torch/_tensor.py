@@ -1,50 +1,18 @@
 """The sparse tensor, and the functions that make or combine one."""
 
+import math
 import operator
-from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree
 
-from pumice.torch import _autograd, _ops
-from pumice.torch._dispatch import uncompiled
-from pumice.torch._sites import Sites, make_sites
-
-
-def _take_apart(tensor: "SparseBase") -> tuple[list[Any], Any]:
-    rest = dict(vars(tensor))
-    return [rest.pop("_features")], (type(tensor), rest)
-
-
-def _put_together(leaves: Iterable[Any], context: Any) -> Any:
-    kind, rest = context
-    tensor = object.__new__(kind)
-    vars(tensor).update(rest)
-    (tensor._features,) = leaves
-    return tensor
-
-
-class SparseBase:
-    """What `export` needs of a sparse tensor, ours or the one for spconv."""
-
-    _features: Tensor
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        # Unless it finds the features in a model's result, DistributedDataParallel with
-        # `static_graph` never averages the gradients.
-        super().__init_subclass__(**options)
-        _pytree.register_pytree_node(cls, _take_apart, _put_together)
-
-    def _find_sites(self) -> Sites:
-        raise NotImplementedError
-
-    def _count_batches(self) -> int:
-        raise NotImplementedError
-
-    def _with_features(self, features: Tensor) -> Self:
-        raise NotImplementedError
+from pumice._engine import layers
+from pumice._engine.autograd import run_layer
+from pumice._engine.dispatch import uncompiled
+from pumice._engine.sites import Sites, make_sites
+from pumice._engine.tensor import SparseBase
 
 
 class SparseTensor(SparseBase):
@@ -54,6 +22,8 @@ class SparseTensor(SparseBase):
     holds the cells from 0 up to it; without, it is unbounded. `batch_size` is by default one more
     than the highest batch.
     """
+
+    _usual_axes = "xyz"
 
     @uncompiled
     def __init__(
@@ -102,13 +72,13 @@ class SparseTensor(SparseBase):
     @uncompiled
     def dense(self, channels_first: bool = True) -> Tensor:
         """[batch, channels, *extent], or with the channels last. The grid must be bounded."""
-        return _ops.to_dense(self._features, self._sites, self.batch_size, channels_first)
+        return layers.to_dense(self._features, self._sites, self.batch_size, channels_first)
 
     @staticmethod
     @uncompiled
     def from_dense(dense: Tensor, channels_first: bool = True) -> "SparseTensor":
         """The cells with a channel that is not zero."""
-        return assemble(*_ops.from_dense(dense, channels_first), dense.shape[0])
+        return assemble(*layers.from_dense(dense, channels_first), dense.shape[0])
 
     @uncompiled
     def __add__(self, other: "SparseTensor") -> "SparseTensor":
@@ -117,7 +87,7 @@ class SparseTensor(SparseBase):
             return NotImplemented
         if self._sites.has_same_rows(other._sites):
             return self.with_features(self._features + other._features)
-        total, union = _ops.merge(self._features, self._sites, other._features, other._sites)
+        total, union = layers.merge(self._features, self._sites, other._features, other._sites)
         same_batches = self._batches == other._batches
         batches = self._batches if same_batches else max(self.batch_size, other.batch_size)
         return assemble(total, union, batches)
@@ -174,7 +144,7 @@ def cat(tensors: Sequence[SparseTensor]) -> SparseTensor:
 @uncompiled
 def prune(x: SparseTensor, keep: Tensor) -> SparseTensor:
     """The rows where `keep` (bool [rows]) is true, in order."""
-    return assemble(*_ops.prune(x.features, x._sites, keep), x._batches)
+    return assemble(*layers.prune(x.features, x._sites, keep), x._batches)
 
 
 @uncompiled
@@ -195,8 +165,13 @@ def voxelize(
     for name, given in (("positions", positions), ("features", features)):
         if not isinstance(given, Tensor):
             raise TypeError(f"voxelize: `{name}` is a {type(given).__name__}; expected a tensor")
-    means, coordinates, rows = _autograd.apply(
-        _autograd.Voxelize, features, positions.detach(), batch, voxel_size, offsets
-    )
-    sites = Sites(coordinates)
+    if not 0 < voxel_size < math.inf:
+        raise ValueError(f"voxelize: the voxel size is {voxel_size}; expected a positive number")
+    options = {
+        "voxel_size": float(voxel_size),
+        "offsets": bool(offsets),
+        "batched": batch is not None,
+    }
+    layer = layers.points_layer("voxelize", 3, True, **options)
+    (means, rows), sites = run_layer(features, layer, (None,) * 3, (positions.detach(), batch))
     return assemble(means, sites, 1 if batch is None else sites), rows

@@ -1,16 +1,17 @@
 """`pumice.ops` on PyTorch's tensors, with gradients for the filters and the features."""
 
-from typing import Any, cast
+import operator
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import Function, once_differentiable
 
 from pumice import ops
-from pumice._core.torch_layers import call_with_views
-from pumice.torch._autograd import Gradients, apply
-from pumice.torch._dispatch import traceable, uncompiled
-from pumice.torch._ops import autocast_dtype
+from pumice._core.torch_engine import call_with_views
+from pumice._engine.autograd import run_layer
+from pumice._engine.dispatch import uncompiled
+from pumice._engine.layers import autocast_dtype, points_layer
 
 __all__ = ["fixed_radius_search", "invert_neighbors_list", "sparse_conv", "sparse_conv_transpose"]
 
@@ -31,7 +32,9 @@ def sparse_conv(
     method: ops.Method = "fused",
 ) -> Tensor:
     """As `pumice.ops.sparse_conv`. The importances get no gradient."""
-    return _neighbor_conv(inp_features, "sparse_conv", locals())
+    edges = neighbors_index, neighbors_kernel_index, neighbors_row_splits, neighbors_importance
+    options = normalize, max_temp_mem_MB, allow_tf32, method
+    return _convolve("neighbor_conv", inp_features, filters, (*edges, inp_importance), *options)
 
 
 @uncompiled
@@ -53,7 +56,10 @@ def sparse_conv_transpose(
     method: ops.Method = "fused",
 ) -> Tensor:
     """As `pumice.ops.sparse_conv_transpose`. The importances get no gradient."""
-    return _neighbor_conv(inp_features, "sparse_conv_transpose", locals())
+    edges = neighbors_index, neighbors_kernel_index, neighbors_row_splits, neighbors_importance
+    lists = *edges, out_importance, inp_neighbors_importance_sum, inp_neighbors_row_splits
+    options = normalize, max_temp_mem_MB, allow_tf32, method
+    return _convolve("neighbor_conv_transpose", inp_features, filters, lists, *options)
 
 
 @uncompiled
@@ -85,44 +91,29 @@ def fixed_radius_search(
     return ops._Found(*call_with_views(ops.fixed_radius_search, points, arguments))
 
 
-@traceable
-def _neighbor_conv(features: Tensor, name: str, arguments: dict[str, Any]) -> Tensor:
-    filters = arguments["filters"]
+def _convolve(
+    op: str,
+    features: Tensor,
+    filters: Tensor,
+    lists: tuple[Any, ...],
+    normalize: bool,
+    megabytes: int,
+    allow_tf32: bool,
+    method: ops.Method,
+) -> Tensor:
+    filters, rest = _as_tensor(filters), [None if x is None else _as_tensor(x) for x in lists]
     if (dtype := autocast_dtype(features)) is not None:
         features, filters = features.to(dtype), filters.to(autocast_dtype(filters) or filters.dtype)
-    rest = {
-        key: value for key, value in arguments.items() if key not in ("filters", "inp_features")
-    }
-    return cast(Tensor, apply(_NeighborConv, filters, features, name, rest))
+    flags = {"normalize": bool(normalize), "allow_tf32": bool(allow_tf32)}
+    count = 2 + len(rest)
+    layer = points_layer(
+        op, count, method=method, max_temp_mem_MB=operator.index(megabytes), **flags
+    )
+    return run_layer(features, layer, (None,) * count, (filters, *rest))[0][0]
 
 
-class _NeighborConv(Function):
-    @staticmethod
-    def forward(
-        ctx: Any, filters: Tensor, features: Tensor, name: str, rest: dict[str, Any]
-    ) -> Any:
-        arguments = {"filters": filters, "inp_features": features, **rest}
-        kept = {key: value for key, value in arguments.items() if key != "inp_neighbors_index"}
-        ctx.name = name
-        ctx.settings = {key: value for key, value in kept.items() if not torch.is_tensor(value)}
-        ctx.keys = [key for key in kept if key not in ctx.settings]
-        ctx.save_for_backward(*(kept[key] for key in ctx.keys))
-        return call_with_views(getattr(ops, name), features, arguments)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> Gradients:
-        arguments = dict(zip(ctx.keys, ctx.saved_tensors, strict=True))
-        arguments |= ctx.settings | {"out_features_gradient": gradient}
-        results = [
-            call_with_views(getattr(ops, f"{ctx.name}_backprop_{role}"), gradient, arguments)
-            if is_wanted
-            else None
-            for role, is_wanted in zip(
-                ["filter", "features"], ctx.needs_input_grad[:2], strict=True
-            )
-        ]
-        return *results, None, None
+def _as_tensor(array: Any) -> Tensor:
+    return array if torch.is_tensor(array) else torch.from_numpy(np.array(array))
 
 
 def __dir__() -> list[str]:

@@ -85,6 +85,8 @@ def test_bad_metadata(key, value, message):
     ("node", "change", "message"),
     [
         (2, {"op": "attention"}, "node 'relu2': unknown op 'attention'"),
+        (2, {"op": "voxelize", "inputs": ["input"] * 3}, "unknown op 'voxelize'"),
+        (3, {"allow_tf32": True}, "unknown attribute 'allow_tf32'"),
         (2, {"inputs": ["relu2"]}, "not an earlier node"),
         (2, {"inputs": []}, "has 0 inputs"),
         (2, {"name": "input"}, "already taken"),
@@ -140,6 +142,22 @@ def test_bad_tensor(name, values, message):
 def test_bad_container(change, message):
     header, data = unpack(UNET)
     header["linear10.bias"] |= change
+    with pytest.raises(OSError, match=message):
+        pumice.load(pack(header, data))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"nodes": [], "nodes": []}', "has the key 'nodes' twice"),
+        ("[" + "{}," * 1_000_000 + "{}]", "more than 1000000 values"),
+        ('{"nodes": []}\0', "not valid JSON at byte 14"),
+    ],
+    ids=["repeated key", "too many values", "zero byte"],
+)
+def test_limits_on_json(text, message):
+    header, data = unpack(UNET)
+    header["__metadata__"]["pumice.graph"] = text
     with pytest.raises(OSError, match=message):
         pumice.load(pack(header, data))
 

@@ -2,7 +2,7 @@ import pytest
 import reference
 import torch
 
-from pumice._core import torch_layers
+from pumice._core import torch_engine
 
 
 @pytest.fixture(autouse=True)
@@ -15,11 +15,11 @@ def each_allocator(request, torch_device):
     """The CPU can also allocate as CUDA does, which tests that path on any machine."""
     if request.param == "pool" and torch_device.type == "cuda":
         pytest.skip("CUDA always uses PyTorch's allocator")
-    torch_layers.configure(
+    torch_engine.configure(
         request.param != "pool", uses_exchange_api=request.param != "older_torch"
     )
     yield
-    torch_layers.configure(allocates_on_cpu=False, uses_exchange_api=True)
+    torch_engine.configure(allocates_on_cpu=False, uses_exchange_api=True)
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def random_norm(channels, **options):
 
 
 def is_fused(features):
-    return type(features.grad_fn).__name__ == "_ChainBackward"
+    return type(features.grad_fn).__name__ == "RunBackward"
 
 
 def fused(x, norm, relu=False):

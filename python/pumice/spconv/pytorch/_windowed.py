@@ -1,14 +1,17 @@
 """What convolutions and pools share."""
 
+import functools
 from typing import Any
 
 import torch
 
+from pumice._engine.sites import Window, per_axis
 from pumice.spconv.core import ConvAlgo
 from pumice.spconv.pytorch.modules import SparseModule
-from pumice.torch._sites import Window, per_axis
 
 _VOXEL_COUNT = "max_num_voxels_during_training"
+# Quicker than making the tuple anew.
+_make_window = functools.cache(Window)
 
 
 class WindowedModule(SparseModule):
@@ -48,8 +51,8 @@ class WindowedModule(SparseModule):
     def _window(self, kind: Any) -> Window:
         size, dilation = tuple(self.kernel_size), tuple(self.dilation)
         if kind == "submanifold":
-            return Window(kind, size, (1,) * self.ndim, (0,) * self.ndim, dilation)
-        return Window(kind, size, tuple(self.stride), tuple(self.padding), dilation)
+            return _make_window(kind, size, (1,) * self.ndim, (0,) * self.ndim, dilation)
+        return _make_window(kind, size, tuple(self.stride), tuple(self.padding), dilation)
 
     def _record_rows(self, rows: int) -> None:
         if (most := self.get_max_num_voxels()) is not None:

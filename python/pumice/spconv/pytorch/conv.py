@@ -6,13 +6,16 @@ from typing import Any
 import torch
 from torch import nn
 
+from pumice._engine import layers
+from pumice._engine.dispatch import uncompiled, weight_and_bias
+from pumice._engine.fusion import Stretch
+from pumice._engine.graph import Layer
+from pumice._engine.sites import PerAxis, Sites
 from pumice.spconv import constants
 from pumice.spconv.core import ConvAlgo
 from pumice.spconv.pytorch._windowed import WindowedModule
 from pumice.spconv.pytorch.core import SparseConvTensor, expand_nd
-from pumice.torch import _ops
-from pumice.torch._dispatch import uncompiled, weight_and_bias
-from pumice.torch._sites import Link, PerAxis
+from pumice.spconv.pytorch.modules import _FUSION
 
 
 class SparseConvolution(WindowedModule):
@@ -81,33 +84,51 @@ class SparseConvolution(WindowedModule):
             raise TypeError(
                 f"{type(self).__name__}: got a {type(input).__name__}; expected a SparseConvTensor"
             )
-        link = None if self.conv1x1 else self._link(input)
-        settings = _ops.make_settings(
-            self.out_channels, self.groups, not self.conv1x1, constants.SPCONV_ALLOW_TF32
-        )
-        weight, bias = weight_and_bias(self)
-        features = _ops.convolve(input._features, link, weight, bias, settings)
+        layer, parameters, named = self._describe(input)
+        sites = None if self.conv1x1 else input._find_sites()
+        features, sites = layers.convolve(input._features, layer, parameters, sites, named)
         if add_input is not None:
             features = features + add_input.features
-        if link is None:
-            return input.replace_feature(features)
-        if self.record_voxel_count:
-            self._record_rows(link.outputs.rows)
-        if self.inverse:
-            return input._moved(features, link.outputs)
-        return input._after(link, features, self.indice_key)
+        return self._wrap(input, layer, features, sites)
 
-    def _link(self, x: SparseConvTensor) -> Link:
-        if not self.inverse:
+    def _describe(self, x: SparseConvTensor) -> tuple[Layer, Any, Sites | None]:
+        """The layer, its parameters, and for an inverse one the voxels that it leads back to."""
+        named = window = None
+        if self.inverse and not self.conv1x1:
+            data = x.find_indice_pair(self.indice_key)
+            if data is None or data.is_subm:
+                raise ValueError(
+                    f"{type(self).__name__}: no earlier strided convolution or pool has the "
+                    f"indice_key {self.indice_key!r}"
+                )
+            layers.check_inverse(data._origin, tuple(self.kernel_size))
+            named, window = data._origin
+        elif not self.conv1x1:
             kind = "submanifold" if self.subm else "transposed" if self.transposed else "strided"
-            return x._find_sites().link(self._window(kind))
-        data = x.find_indice_pair(self.indice_key)
-        if data is None or data.is_subm:
-            raise ValueError(
-                f"{type(self).__name__}: no earlier strided convolution or pool has the "
-                f"indice_key {self.indice_key!r}"
-            )
-        return x._find_sites().link_back(data._origin, tuple(self.kernel_size))
+            window = self._window(kind)
+        weight, bias = weight_and_bias(self)
+        layer = layers.conv_layer(
+            window,
+            weight.numel(),
+            self.out_channels,
+            self.groups,
+            bias is not None,
+            constants.SPCONV_ALLOW_TF32,
+            not self.conv1x1,
+            "from" if named else None,
+        )
+        return layer, (weight,) if bias is None else (weight, bias), named
+
+    def _wrap(
+        self, x: SparseConvTensor, layer: Layer, features: torch.Tensor, sites: Sites
+    ) -> SparseConvTensor:
+        if layer.window is None:
+            return x.replace_feature(features)
+        if self.record_voxel_count:
+            self._record_rows(sites.rows)
+        if self.inverse:
+            return x._moved(features, sites)
+        return x._after(layer.window, features, sites, self.indice_key)
 
     def _check_arguments(self) -> None:
         problem = None
@@ -295,3 +316,19 @@ class SparseInverseConv3d(_InverseConv):
 
 class SparseInverseConv4d(_InverseConv):
     _dims = 4
+
+
+def _add_conv(stretch: Stretch, conv: SparseConvolution, value: int) -> int | None:
+    # An inverse layer's key may come from a layer that has not run yet. Counts are kept one by one.
+    if conv.record_voxel_count or (conv.inverse and stretch.steps):
+        return None
+    layer, parameters, named = conv._describe(stretch.x)
+    stretch.named = named or stretch.named
+    value = stretch.add(layer, (value,), parameters, -1 if named else None)
+    stretch.notes += ((conv, layer, value),)
+    return value
+
+
+for _kind in list(globals().values()):
+    if isinstance(_kind, type) and issubclass(_kind, SparseConvolution):
+        _FUSION.rules[_kind] = _add_conv

@@ -7,11 +7,11 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from pumice._engine import layers
+from pumice._engine.dispatch import uncompiled
+from pumice._engine.sites import Origin, Sites, Window, make_sites, per_axis
+from pumice._engine.tensor import SparseBase
 from pumice.spconv.core import ConvAlgo
-from pumice.torch import _ops
-from pumice.torch._dispatch import uncompiled
-from pumice.torch._sites import Link, Origin, Sites, make_sites, per_axis
-from pumice.torch._tensor import SparseBase
 
 
 def expand_nd(ndim: int, val: Any) -> list[int]:
@@ -57,11 +57,10 @@ class _Indices:
 class IndiceData:
     """What a layer leaves under its `indice_key`."""
 
-    def __init__(self, link: Link, inputs: _Indices, outputs: _Indices) -> None:
-        self._origin = Origin(link.inputs, link.window)
-        self._inputs, self._outputs = inputs, outputs
+    def __init__(self, link: Origin, inputs: _Indices, outputs: _Indices) -> None:
+        self._origin, self._inputs, self._outputs = link, inputs, outputs
         self.spatial_shape = list(link.inputs.extent)
-        self.out_spatial_shape = list(link.outputs.extent)
+        self.out_spatial_shape = list((outputs._sites or link.inputs).extent)
         self.is_subm = link.window.kind == "submanifold"
         self.ksize, self.stride, self.padding, self.dilation = map(list, link.window[1:5])
 
@@ -76,6 +75,8 @@ class IndiceData:
 
 class SparseConvTensor(SparseBase):
     """Features [N, C] at indices [N, 1 + D], batch first, which must lie inside `spatial_shape`."""
+
+    _indices: _Indices
 
     def __init__(
         self,
@@ -160,10 +161,10 @@ class SparseConvTensor(SparseBase):
     def dense(self, channels_first: bool = True) -> Tensor:
         sites, batches = self._find_sites(), self._count_batches()
         if self._features.is_floating_point():
-            return _ops.to_dense(self._features, sites, batches, channels_first)
+            return layers.to_dense(self._features, sites, batches, channels_first)
         # Labels and the like are fetched by their row's number, which float64 holds exactly.
         numbers = torch.arange(sites.rows, dtype=torch.float64, device=self._features.device) + 1
-        rows = _ops.to_dense(numbers[:, None], sites, batches, False)[..., 0].long()
+        rows = layers.to_dense(numbers[:, None], sites, batches, False)[..., 0].long()
         dense = torch.nn.functional.pad(self._features, (0, 0, 1, 0))[rows]
         return dense.movedim(-1, 1).contiguous() if channels_first else dense
 
@@ -171,7 +172,7 @@ class SparseConvTensor(SparseBase):
     @uncompiled
     def from_dense(cls, x: Tensor) -> Self:
         """`x` has its channels last."""
-        features, sites = _ops.from_dense(x, False)
+        features, sites = layers.from_dense(x, False)
         tensor = cls(features, sites.copy_indices(), sites.extent, x.shape[0])
         return tensor._moved(features, sites)
 
@@ -199,10 +200,10 @@ class SparseConvTensor(SparseBase):
         moved._indices, moved.spatial_shape = _Indices(sites=sites), list(sites.extent)
         return moved
 
-    def _after(self, link: Link, features: Tensor, key: str | None) -> Self:
+    def _after(self, window: Window, features: Tensor, sites: Sites, key: str | None) -> Self:
         """The output of a layer, with that layer under `key`."""
-        is_subm = link.outputs is link.inputs
-        out = self.replace_feature(features) if is_subm else self._moved(features, link.outputs)
+        is_subm = window.kind == "submanifold"
+        out = self.replace_feature(features) if is_subm else self._moved(features, sites)
         out.indice_dict = dict(self.indice_dict)
         if key is None or (is_subm and key in self.indice_dict):
             return out
@@ -210,5 +211,7 @@ class SparseConvTensor(SparseBase):
             raise ValueError(
                 f"the indice_key {key!r} is already in use; only submanifold layers may share one"
             )
-        out.indice_dict[key] = IndiceData(link, self._indices, out._indices)
+        out.indice_dict[key] = IndiceData(
+            Origin(self._find_sites(), window), self._indices, out._indices
+        )
         return out

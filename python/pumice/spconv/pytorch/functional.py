@@ -1,8 +1,8 @@
 """Adding tensors with different indices."""
 
+from pumice._engine import layers
+from pumice._engine.dispatch import uncompiled
 from pumice.spconv.pytorch.core import SparseConvTensor
-from pumice.torch import _ops
-from pumice.torch._dispatch import uncompiled
 
 __all__ = ["sparse_add", "sparse_add_hash_based"]
 
@@ -13,7 +13,7 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     has that operand's `indice_dict`."""
     features, sites = tens[0].features, tens[0]._find_sites()
     for tensor in tens[1:]:
-        features, sites = _ops.merge(features, sites, tensor.features, tensor._find_sites())
+        features, sites = layers.merge(features, sites, tensor.features, tensor._find_sites())
     largest = max(tens, key=lambda tensor: tensor._find_sites().rows)
     total = largest._moved(features, sites)
     total.batch_size = max(tensor.batch_size for tensor in tens)

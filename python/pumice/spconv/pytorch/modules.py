@@ -4,10 +4,11 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
+from pumice._engine import fusion
+from pumice._engine.autograd import Grids
 from pumice.spconv.pytorch.core import SparseConvTensor
-from pumice.torch import _chain
 
 
 class SparseModule(nn.Module):
@@ -45,18 +46,15 @@ class SparseSequential(SparseModule):
         return list(self)[index]
 
     def forward(self, input: Any) -> Any:
-        modules = list(self)
-        while modules:
-            module = modules.pop(0)
-            if is_spconv_module(module) or not isinstance(input, SparseConvTensor):
-                input = module(input)
-            elif _chain.may_chain(input.features) and _chain.is_plain_norm(module):
-                relu = bool(modules) and _chain.is_plain_relu(modules[0])
-                del modules[:relu]
-                input = input.replace_feature(_chain.run_norm(module, input.features, relu))
-            elif input.features.shape[0] > 0 or _has_linear_layer(module):
-                input = input.replace_feature(module(input.features))
-        return input
+        return _FUSION.run_all(list(self), input, _call)
+
+
+def _call(module: nn.Module, x: Any) -> Any:
+    if is_spconv_module(module) or not isinstance(x, SparseConvTensor):
+        return module(x)
+    if x.features.shape[0] > 0 or _has_linear_layer(module):
+        return x.replace_feature(module(x.features))
+    return x
 
 
 def _has_linear_layer(module: nn.Module) -> bool:
@@ -114,3 +112,19 @@ def assign_name_for_sparse_modules(module: nn.Module) -> None:
     for name, child in module.named_modules():
         if isinstance(child, SparseModule):
             child._sparse_unique_name = name
+
+
+def _wrap(stretch: fusion.Stretch, features: Tensor, grids: Grids, grid_of: dict[int, int]) -> Any:
+    """Leaves in the result what each convolution would have."""
+    x = stretch.x
+    for conv, layer, value in stretch.notes:
+        # Most submanifold layers find their key there already.
+        if x is stretch.x or not conv.subm or conv.indice_key not in x.indice_dict:
+            x = conv._wrap(x, layer, features, grids[grid_of[value]])
+    return x.replace_feature(features) if x is stretch.x else x
+
+
+_FUSION = fusion.Fusion(SparseConvTensor, SparseModule, _wrap)
+_FUSION.rules[SparseBatchNorm] = fusion.add_batch_norm
+_FUSION.relus.add(SparseReLU)
+_FUSION.containers[SparseSequential.forward] = fusion.add_sequence

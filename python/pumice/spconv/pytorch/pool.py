@@ -2,17 +2,18 @@
 
 from torch import Tensor
 
+from pumice._engine import layers
+from pumice._engine.dispatch import uncompiled
+from pumice._engine.graph import Layer
+from pumice._engine.sites import PerAxis
 from pumice.spconv.core import ConvAlgo
 from pumice.spconv.pytorch._windowed import WindowedModule
 from pumice.spconv.pytorch.core import SparseConvTensor
 from pumice.spconv.pytorch.modules import SparseModule
-from pumice.torch import _ops
-from pumice.torch._dispatch import uncompiled
-from pumice.torch._sites import PerAxis
 
 
 class _Pool(WindowedModule):
-    _is_max: bool
+    _op: str
 
     def __init__(
         self,
@@ -36,17 +37,19 @@ class _Pool(WindowedModule):
 
     @uncompiled
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
-        link = input._find_sites().link(self._window("submanifold" if self.subm else "strided"))
-        self._record_rows(link.outputs.rows)
-        return input._after(link, _ops.pool(input.features, link, self._is_max), self.indice_key)
+        window = self._window("submanifold" if self.subm else "strided")
+        layer = layers.pool_layer(self._op, window)
+        features, sites = layers.apply(layer, input.features, input._find_sites())
+        self._record_rows(sites.rows)
+        return input._after(window, features, sites, self.indice_key)
 
 
 class SparseMaxPool(_Pool):
-    _is_max = True
+    _op = "max_pool"
 
 
 class SparseAvgPool(_Pool):
-    _is_max = False
+    _op = "average_pool"
 
 
 class _PoolWithDims(_Pool):
@@ -98,17 +101,17 @@ class SparseAvgPool3d(_PoolWithDims, SparseAvgPool):
 class _GlobalPool(SparseModule):
     """Gives a plain tensor [batch_size, channels]."""
 
-    _is_max: bool
+    _layer: Layer
 
     @uncompiled
     def forward(self, input: SparseConvTensor) -> Tensor:
         sites, batches = input._find_sites(), input._count_batches()
-        return _ops.global_pool(input.features, sites, self._is_max, batches)
+        return layers.apply(self._layer, input.features, sites, batches)[0]
 
 
 class SparseGlobalMaxPool(_GlobalPool):
-    _is_max = True
+    _layer = layers.GLOBAL_MAX_POOL
 
 
 class SparseGlobalAvgPool(_GlobalPool):
-    _is_max = False
+    _layer = layers.GLOBAL_AVERAGE_POOL

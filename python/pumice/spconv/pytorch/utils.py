@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pumice._core import torch_voxelize
-from pumice.torch._dispatch import uncompiled
+from pumice._engine.dispatch import uncompiled
 
 
 class PointToVoxel:

@@ -14,13 +14,15 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from pumice._core.model import Model as ModelFile
+from pumice._dlpack import from_dlpack
+from pumice._engine.autograd import run_layer
+from pumice._engine.export import layer_rules, torch_rules
+from pumice._engine.export.recorder import ExportError, Recorder, Unsupported, Value
+from pumice._engine.tensor import SparseBase
 from pumice._model import Model, Output
-from pumice.torch import _export_layers, _export_torch
-from pumice.torch._recorder import ExportError, Recorder, Unsupported, Value
-from pumice.torch._tensor import SparseBase, SparseTensor
 
 _FEATURE_KINDS = {"offset", "position", "intensity", "color", "constant"}
-_STORED_DTYPES = {torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16"}
+_STORED_DTYPES = {torch.float32, torch.float16, torch.bfloat16}
 # In relative norm. float32's allows for PyTorch's use of tf32.
 _TOLERANCES = {torch.float64: 1e-3, torch.float32: 3e-3, torch.float16: 2e-2, torch.bfloat16: 1e-1}
 _STALE = "was changed in place through a view; use the op that returns a new tensor, and `cat`"
@@ -61,19 +63,20 @@ def export(
         )
     if example._find_sites().rows == 0:
         raise ValueError("export: the example has no voxels, so it could check nothing")
-    metadata = _describe_input(example, voxel_size, features, axes)
+    metadata = {"version": 1, **_describe_input(example, voxel_size, features, axes)}
     if classes is not None:
         metadata["classes"] = list(classes)
     graph, results = _record(model, example)
     nodes = _needed_nodes(graph.nodes, [result.value.node for result in results])
     metadata["graph"] = {"nodes": nodes, "outputs": [result.entry() for result in results]}
-    tensors = {
-        f"{node['name']}.{role}": tensor.to(dtype if tensor.ndim > 1 else torch.float32)
+    texts = [(f"pumice.{key}", json.dumps(value)) for key, value in metadata.items()]
+    tensors = [
+        (f"{node['name']}.{role}", from_dlpack(x.to(dtype if x.ndim > 1 else torch.float32)))
         for node in nodes
-        for role, tensor in graph.tensors[node["name"]].items()
-    }
+        for role, x in graph.tensors[node["name"]].items()
+    ]
     try:
-        file = ModelFile.from_bytes(_serialize(metadata, tensors))
+        file = ModelFile.make(texts, tensors)
         outputs = _run_example(Model(file, "cpu", "float32"), example)
     except (OSError, ValueError) as error:
         raise ExportError(f"export: the recorded model is not valid: {error}") from None
@@ -94,7 +97,8 @@ def _describe_input(
         raise ValueError(
             "export: to run on points, a model needs `voxel_size`, a list of `features` and 3 axes"
         )
-    if axes is None and not isinstance(example, SparseTensor):
+    axes = example._usual_axes if axes is None else axes or "xyz"
+    if axes is None:
         raise ValueError(
             "export: give `axes`, the order of the indices' columns; spconv's voxelizers use 'zyx'"
         )
@@ -108,7 +112,7 @@ def _describe_input(
     entries = [
         {"kind": f} if f in _FEATURE_KINDS else {"kind": "field", "name": f} for f in features
     ]
-    return {"voxel_size": sizes[0], "features": entries, "axes": axes or "xyz"}
+    return {"voxel_size": sizes[0], "features": entries, "axes": axes}
 
 
 def _check_features(values: Tensor, features: Sequence[str]) -> None:
@@ -165,11 +169,12 @@ class _Tracer(TorchFunctionMode):
         result = func(*args, **kwargs)
         is_property = func.__name__ == "__get__"
         name = (func.__self__ if is_property else func).__name__.strip("_")  # type: ignore[attr-defined]
-        if not followed or name in _export_torch.QUERIES:
+        name = args[1].op if func is run_layer else name
+        if not followed or name in torch_rules.QUERIES:
             return result
         self._graph.scope, module = self._modules[-1]
         try:
-            rule = _export_layers.RULES.get(func) or _export_torch.RULES.get(name)
+            rule = layer_rules.RULES.get(func) or torch_rules.RULES.get(name)
             if rule is None:
                 raise Unsupported("a model file has no such op")
             if is_stale:
@@ -184,7 +189,7 @@ class _Tracer(TorchFunctionMode):
             raise ExportError(
                 f"export: cannot export '{name}' in {place} ({type(module).__name__}): {reason}"
             ) from None
-        self._graph.bind(result[0] if isinstance(result, tuple) else result, value)
+        self._graph.bind(result[0][0] if func is run_layer else result, value)
         return result
 
 
@@ -252,24 +257,6 @@ def _needed_nodes(nodes: list[dict[str, Any]], outputs: list[str]) -> list[dict[
         if node["name"] in needed:
             needed.update(node["inputs"], (node[key] for key in ("of", "onto") if key in node))
     return [node for node in nodes if node["name"] in needed]
-
-
-def _serialize(metadata: dict[str, Any], tensors: dict[str, Tensor]) -> bytes:
-    entries = {"version": 1, **metadata}
-    header: dict[str, Any] = {
-        "__metadata__": {f"pumice.{key}": json.dumps(value) for key, value in entries.items()}
-    }
-    chunks, size = [], 0
-    # The widest elements go first, so that every tensor is aligned.
-    for name, tensor in sorted(tensors.items(), key=lambda item: -item[1].element_size()):
-        flat = tensor.flatten().clone(memory_format=torch.contiguous_format)
-        chunks.append(flat.view(torch.uint8).numpy().tobytes())
-        offsets = [size, size := size + len(chunks[-1])]
-        dtype = _STORED_DTYPES[tensor.dtype]
-        header[name] = {"dtype": dtype, "shape": list(tensor.shape), "data_offsets": offsets}
-    text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    return b"".join([len(text).to_bytes(8, "little"), text, *chunks])
 
 
 def _run_example(model: Model, example: SparseBase) -> dict[str, Output]:

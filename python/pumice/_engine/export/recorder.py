@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from pumice.torch._sites import Link, Sites
+from pumice._engine.sites import Sites, Window
 
 
 class ExportError(RuntimeError):
@@ -45,7 +45,8 @@ class Recorder:
         self._versions: Any = WeakIdKeyDictionary()
         self._name_counts = Counter(["input"])
         self._voxel_nodes = [("input", sites)]
-        self._forward_links: list[tuple[str, Link]] = []
+        # Each node with a window, and its input voxels.
+        self._windows: list[tuple[str, Window, Sites]] = []
         self.bind(features, Value("input", features.shape[1], sites))
 
     def bind(self, tensor: Tensor, value: Value) -> None:
@@ -105,17 +106,14 @@ class Recorder:
             self._voxel_nodes.append((name, value.sites))
         return value
 
-    def remember_link(self, value: Value, link: Link) -> None:
-        self._forward_links.append((value.node, link))
+    def remember_window(self, value: Value, window: Window, inputs: Sites) -> None:
+        self._windows.append((value.node, window, inputs))
 
     def node_on(self, sites: Sites) -> str:
         return _find(sites, self._voxel_nodes)
 
-    def node_undone_by(self, inverse: Link) -> str:
-        alike = [
-            (node, link) for node, link in self._forward_links if link.window == inverse.window
-        ]
-        return _find(inverse.outputs, [(node, link.inputs) for node, link in alike])
+    def node_with_window(self, window: Window | None, inputs: Sites) -> str:
+        return _find(inputs, [(node, sites) for node, own, sites in self._windows if own == window])
 
 
 def _find(sites: Sites, candidates: list[tuple[str, Sites]]) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pumice.torch._recorder import Recorder, Unsupported, Value
+from pumice._engine.export.recorder import Recorder, Unsupported, Value
 
 type Rule = Callable[..., Value]
 

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+import pumice.spconv.pytorch as spconv
 import pumice.torch as pt
 
 
@@ -43,13 +44,13 @@ def one_by_one(model):
     return model
 
 
-def count_chains(tensor):
+def count_programs(tensor):
     seen, pending = set(), [tensor.grad_fn]
     while pending:
         if (node := pending.pop()) is not None and node not in seen:
             seen.add(node)
             pending += [earlier for earlier, _ in node.next_functions]
-    return sum(type(node).__name__ == "_ChainBackward" for node in seen)
+    return sum(type(node).__name__ == "RunBackward" for node in seen)
 
 
 def outcome(model, x, run=None):
@@ -106,7 +107,7 @@ def test_a_u_net_is_one_op(torch_device, each_allocator):
     model, x = u_net().double().to(torch_device), voxels(torch_device)
     plain = one_by_one(model)
     actual, expected = outcome(model, x), outcome(plain, x)
-    assert (count_chains(actual[0]), count_chains(expected[0])) == (1, 0)
+    assert (count_programs(actual[0]), count_programs(expected[0])) == (1, 7)
     torch.testing.assert_close(actual, expected)
     assert torch.equal(model(x).indices, x.indices)
 
@@ -126,12 +127,33 @@ def test_large_outputs_are_made_again_rather_than_kept(torch_device):
     torch.testing.assert_close(outcome(model, x), outcome(plain, x))
 
 
+def test_large_blocks_are_freed_as_the_backward_pass_goes(torch_device):
+    rows, width = 70_000, 16
+    indices = nn.functional.pad(torch.arange(rows)[:, None], (1, 2))
+    x = pt.SparseTensor(torch.randn(rows, width).double().to(torch_device), indices)
+    model = pt.Sequential(*unit(pt.SubmanifoldConv(width, width, 1)) * 3).double().to(torch_device)
+    freed = []
+
+    def note(tensor):
+        if tensor.dtype != torch.uint8:
+            return tensor.detach()
+        weakref.finalize(tensor, freed.append, len(numbers))
+        numbers.append(len(numbers))
+        return tensor
+
+    numbers = []
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        out = model(x).features
+    out.sum().backward()
+    assert freed == [2, 1, 0]
+
+
 def test_a_long_run_is_split(torch_device):
     model = pt.Sequential(u_net(4), pt.Sequential(u_net(4), u_net(4), u_net(4)))
     model, x = model.double().to(torch_device), voxels(torch_device)
     plain = one_by_one(model)
     actual = outcome(model, x)
-    assert count_chains(actual[0]) == 3
+    assert count_programs(actual[0]) == 3
     torch.testing.assert_close(actual, outcome(plain, x))
 
 
@@ -146,7 +168,7 @@ def test_autocast(torch_device, dtype, width):
     plain = one_by_one(model)
     with torch.autocast(torch_device.type, dtype):
         actual, expected = outcome(model, x), outcome(plain, x)
-    assert count_chains(actual[0]) > 0
+    assert count_programs(actual[0]) > 0
     assert [value.dtype for value in actual] == [value.dtype for value in expected]
     tolerance = 10 * torch.finfo(dtype).eps
     for ours, theirs in zip(actual, expected, strict=True):
@@ -200,7 +222,7 @@ def test_backward_frees_what_was_saved(torch_device):
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         out = u_net().double().to(torch_device)(voxels(torch_device)).features
-    assert len(blocks) == 7 and all(block() is not None for block in blocks)
+    assert len(blocks) == 1 and blocks[0]() is not None
     out.sum().backward()
     assert all(block() is None for block in blocks)
     with pytest.raises(RuntimeError, match="a second time"):
@@ -241,3 +263,70 @@ def test_export_sees_each_layer(torch_device, tmp_path):
     model, x = u_net().to(torch_device), voxels(torch_device, dtype=torch.float32)
     pt.export(model, x, tmp_path / "net.safetensors")
     assert (tmp_path / "net.safetensors").read_bytes().count(b"running_mean") == 7
+
+
+def test_a_norm_after_a_layer_without_outputs(torch_device, each_allocator):
+    # No window of this stride holds a voxel with odd coordinates.
+    indices = torch.tensor([[0, 1, 1, 1], [0, 3, 1, 5], [0, 5, 5, 3]])
+    x = pt.SparseTensor(torch.randn(3, 4, device=torch_device, requires_grad=True), indices)
+    model = pt.Sequential(*unit(pt.StridedConv(4, 8, 1, 2))).to(torch_device)
+    out, *gradients = outcome(model, x)[:6]
+    assert out.shape == (0, 8) and not any(gradient.any() for gradient in gradients)
+    assert model[1].running_var.tolist() == [1] * 8
+
+
+def spconv_modules(chance, level=0):
+    """They keep four channels, and their voxels."""
+    modules = []
+    for _ in range(chance.randint(1, 3)):
+        kind = chance.choice(["same", "same", "point", "other"] + ["down", "nested"] * (level < 2))
+        if kind == "same":
+            key = chance.choice([None, f"same {level} {chance.randint(0, 1)}"])
+            modules.append(spconv.SubMConv3d(4, 4, 3, bias=chance.random() < 0.5, indice_key=key))
+        elif kind == "point":
+            modules.append(spconv.SparseConv3d(4, 4, 1))
+        elif kind == "other":
+            modules.append(nn.Tanh())
+        elif kind == "nested":
+            modules.append(spconv.SparseSequential(*spconv_modules(chance, level + 1)))
+        else:
+            key = f"down {chance.random()}"
+            modules.append(spconv.SparseConv3d(4, 4, 3, 2, 1, indice_key=key))
+            modules += spconv_modules(chance, level + 1)
+            modules.append(spconv.SparseInverseConv3d(4, 4, 3, key))
+        modules += [chance.choice([nn.BatchNorm1d, spconv.SparseBatchNorm])(4)] * chance.randint(
+            0, 1
+        )
+        modules += [chance.choice([nn.ReLU, spconv.SparseReLU])()] * chance.randint(0, 1)
+    return modules
+
+
+def spconv_voxels(device):
+    x = voxels(device)
+    return spconv.SparseConvTensor(x.features, x.indices, [6] * 3, 1)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_spconv_networks(torch_device, seed):
+    model = spconv.SparseSequential(*spconv_modules(random.Random(seed)))
+    model, x = model.double().to(torch_device), spconv_voxels(torch_device)
+    plain = one_by_one(model)
+    torch.testing.assert_close(outcome(model, x), outcome(plain, x), rtol=1e-8, atol=1e-8)
+    actual, expected = model(x), plain(x)
+    assert torch.equal(actual.indices, expected.indices) and not x.indice_dict
+    assert list(actual.indice_dict) == list(expected.indice_dict)
+    for key, data in actual.indice_dict.items():
+        other = expected.indice_dict[key]
+        assert torch.equal(data.indices, other.indices)
+        assert torch.equal(data.out_indices, other.out_indices)
+        assert (data.spatial_shape, data.out_spatial_shape, data.ksize) == (
+            (other.spatial_shape, other.out_spatial_shape, other.ksize)
+        )
+
+
+def test_an_spconv_encoder_is_one_op(torch_device):
+    convs = spconv.SubMConv3d(4, 8, 3), spconv.SparseConv3d(8, 8, 2, 2), spconv.SubMConv3d(8, 8, 1)
+    model = spconv.SparseSequential(*(spconv.SparseSequential(*unit(conv)) for conv in convs))
+    assert (
+        count_programs(model.double().to(torch_device)(spconv_voxels(torch_device)).features) == 1
+    )

@@ -1,4 +1,4 @@
-"""How the layers meet PyTorch's compiler, its function modes and its modules."""
+"""How the layers meet PyTorch's compiler and its modules."""
 
 import functools
 from collections.abc import Callable
@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import torch
 from torch.compiler import is_dynamo_compiling
-from torch.overrides import handle_torch_function, has_torch_function_unary
 
 
 def uncompiled[F: Callable[..., Any]](function: F) -> F:
@@ -31,15 +30,3 @@ def weight_and_bias(module: torch.nn.Module) -> tuple[Any, Any]:
     if "bias" not in registered:
         return registered["weight"], module.bias
     return registered["weight"], registered["bias"]
-
-
-def traceable[F: Callable[..., Any]](function: F) -> F:
-    """Shows a function of positional arguments, the first a tensor, to `export` as one op."""
-
-    @functools.wraps(function)
-    def call(*args: Any) -> Any:
-        if has_torch_function_unary(args[0]):
-            return handle_torch_function(call, args[:1], *args)
-        return function(*args)
-
-    return cast(F, call)

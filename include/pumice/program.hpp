@@ -1,0 +1,91 @@
+#pragma once
+
+// Private, for the PyTorch front ends: graphs whose parameters come with each run, and gradients.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include <pumice/sparse/coordinates.hpp>
+#include <pumice/tensor.hpp>
+
+namespace pumice::detail {
+
+namespace graph {
+struct Run;
+}
+
+using OptionalTensors = std::vector<std::optional<Tensor>>;
+
+/// Where a run gets the tensors that its caller will keep.
+class ResultMemory {
+ public:
+  /// Contiguous, on the run's device.
+  virtual Tensor allocate(const Shape& shape, DType dtype) = 0;
+  /// Says whether tensors that ops make for themselves, from now on, may become results too.
+  virtual void expect_results(bool expected) = 0;
+
+ protected:
+  ~ResultMemory() = default;
+};
+
+/// What a forward pass leaves for the backward one, apart from tensors. The caller keeps those, as
+/// a list of "saved" ones: the run's arguments, then its outputs, then its blocks.
+class PUMICE_API Tape {
+ public:
+  explicit Tape(std::shared_ptr<graph::Run> run) : run_(std::move(run)) {}
+
+  /// Whether the backward pass reads the saved tensor at this position. If not, it may be absent.
+  bool reads(int position) const;
+  int input_count() const;
+
+  /// Fills those of `parameter_gradients` that are there, and returns the wanted gradients of the
+  /// inputs, where they have any. Each saved tensor is dropped once it has served.
+  OptionalTensors backward(const OptionalTensors& output_gradients, OptionalTensors saved,
+                           const std::vector<bool>& wanted,
+                           const OptionalTensors& parameter_gradients, ResultMemory& memory) const;
+
+ private:
+  std::shared_ptr<graph::Run> run_;
+};
+
+/// A live graph. It is checked and planned once for each set of input channels. Any thread may run
+/// it.
+class PUMICE_API Program {
+ public:
+  /// Takes JSON with the keys "graph" (as in a model file), "dims" (0 for any), "inputs" (a
+  /// `[name, rows]` for each, where rows are "voxels", "batches", "dense" or "points") and
+  /// "parameters" (a `[name, shape]` for each).
+  explicit Program(std::string_view description);
+
+  struct Arguments {
+    /// The inputs, then the parameters. An input may be absent if only its voxels are used, or if
+    /// its op takes an empty tensor for none.
+    OptionalTensors tensors;
+    /// One for each input, which is set if that is on voxels.
+    std::vector<std::optional<sparse::Coordinates>> voxels;
+    std::optional<std::int64_t> batches;
+    /// Whether weights narrower than float64 take the features' dtype, as under autocast.
+    bool casts_weights = false;
+    bool needs_tape = false;
+  };
+
+  struct Results {
+    std::vector<Tensor> outputs;
+    /// For each node that makes new voxels, in order, those voxels.
+    std::vector<sparse::Coordinates> voxels;
+    std::optional<Tape> tape;
+    /// Bytes that hold the values which the tape reads.
+    std::vector<Tensor> blocks;
+  };
+
+  Results forward(const Arguments& arguments, ResultMemory& memory) const;
+
+ private:
+  class Variants;
+  std::shared_ptr<Variants> variants_;
+};
+
+}  // namespace pumice::detail

@@ -1,0 +1,135 @@
+// pumice._core.torch_engine: runs any graph, and its gradients, on PyTorch's tensors.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "torch_call.hpp"
+
+namespace pumice::python {
+namespace {
+
+using detail::OptionalTensors;
+using detail::Program;
+using detail::Tape;
+using sparse::Coordinates;
+
+/// Returns the outputs, the new voxels, and if asked for the tape and the tensors to save for it.
+/// `grids` has each input's Sites, or None.
+/// The buffers are the program's last parameters; they have no gradient and are not saved.
+nb::tuple forward(const Program& program, const nb::tuple& tensors, const nb::tuple& buffers,
+                  const nb::list& grids, nb::handle batches, bool casts_weights, bool needs_tape) {
+  TorchCall call(tensors[0]);
+  Program::Arguments arguments{
+      {}, {}, nb::cast<std::optional<std::int64_t>>(batches), casts_weights, needs_tape};
+  arguments.tensors.reserve(tensors.size() + buffers.size());
+  arguments.tensors.emplace_back(call.first());
+  for (std::size_t i = 1; i < tensors.size(); ++i) {
+    arguments.tensors.push_back(TorchCall::view_optional(tensors[i]));
+  }
+  for (const nb::handle buffer : buffers) arguments.tensors.emplace_back(TorchCall::view(buffer));
+  static PyObject* const coordinates = PyUnicode_InternFromString("coordinates");
+  for (const nb::handle sites : grids) {
+    auto& voxels = arguments.voxels.emplace_back();
+    if (!sites.is_none()) voxels = nb::cast<const Coordinates&>(sites.attr(coordinates));
+  }
+  Program::Results results = call.run([&] { return program.forward(arguments, call); });
+
+  nb::list outputs;
+  for (const Tensor& output : results.outputs) outputs.append(call.give(output));
+  if (!needs_tape) return nb::make_tuple(outputs, std::move(results.voxels));
+  nb::list saved;
+  const auto save_if_read = [&](nb::handle tensor) {
+    saved.append(results.tape->reads(static_cast<int>(saved.size())) ? tensor
+                                                                     : nb::handle(Py_None));
+  };
+  for (const nb::handle tensor : tensors) save_if_read(tensor);
+  for (std::size_t i = 0; i < buffers.size(); ++i) saved.append(nb::none());
+  for (const nb::handle output : outputs) save_if_read(output);
+  for (const Tensor& block : results.blocks) saved.append(call.give(block));
+  return nb::make_tuple(outputs, std::move(results.voxels), std::move(*results.tape), saved);
+}
+
+/// Returns a gradient or None for each of the forward pass's `tensors`, for which `wanted` asks. It
+/// takes the outputs and blocks out of `saved`, so that each is freed once it has served.
+nb::list backward(const Tape& tape, const nb::tuple& gradients, nb::list saved,
+                  const std::vector<bool>& wanted) {
+  TorchCall call(gradients[0]);
+  OptionalTensors given{call.first()};
+  for (std::size_t i = 1; i < gradients.size(); ++i) {
+    given.push_back(TorchCall::view_optional(gradients[i]));
+  }
+  const auto inputs = static_cast<std::size_t>(tape.input_count());
+  OptionalTensors kept;
+  OptionalTensors parameters;
+  kept.reserve(saved.size());
+  for (const nb::handle tensor : saved) {
+    const std::size_t position = kept.size();
+    const bool is_argument = position < wanted.size();
+    kept.push_back(is_argument || tensor.is_none() ? TorchCall::view_optional(tensor)
+                                                   : TorchCall::hold(tensor));
+    if (is_argument && position >= inputs) {
+      parameters.push_back(wanted[position] ? kept.back() : std::nullopt);
+    }
+  }
+  while (saved.size() > wanted.size()) nb::del(saved[saved.size() - 1]);
+  call.replace_with_results(parameters);
+  OptionalTensors found =
+      call.run([&] { return tape.backward(given, std::move(kept), wanted, parameters, call); });
+
+  nb::list results;
+  for (const OptionalTensors* part : {&found, &parameters}) {
+    for (const std::optional<Tensor>& one : *part)
+      results.append(one ? call.give(*one) : nb::none());
+  }
+  return results;
+}
+
+/// Calls one of the package's own functions with views of the PyTorch tensors among `arguments`, on
+/// the device of `first`. It must return a tuple of tensors, and keep none of the views.
+nb::list call_with_views(nb::handle function, nb::handle first, const nb::dict& arguments) {
+  TorchCall call(first);
+  const nb::object tensor_type = nb::module_::import_("torch").attr("Tensor");
+  nb::dict views;
+  for (const auto& [name, value] : arguments) {
+    views[name] =
+        nb::isinstance(value, tensor_type) ? nb::cast(TorchCall::view(value)) : nb::borrow(value);
+  }
+  nb::list results;
+  for (const nb::handle part : function(**views)) {
+    results.append(call.give(nb::cast<const Tensor&>(part)));
+  }
+  return results;
+}
+
+void bind(nb::module_& module) {
+  nb::class_<Coordinates>(module, "Coordinates")
+      .def_static("make",
+                  [](nb::handle indices, const std::vector<int>& extent) {
+                    TorchCall call(indices);
+                    return call.run([&] { return Coordinates(call.first(), extent); });
+                  })
+      .def("copy_indices",
+           [](const Coordinates& self) {
+             TorchCall call(self.device());
+             return call.give(without_gil([&] { return self.indices().copy(); }));
+           })
+      .def("is_same",
+           [](const Coordinates& self, const Coordinates& other) { return self == other; })
+      .def_prop_ro("rows", &Coordinates::rows)
+      .def_prop_ro("dims", &Coordinates::dims)
+      .def_prop_ro("device", &Coordinates::device)
+      .def_prop_ro("extent", &Coordinates::extent);
+  nb::class_<Program>(module, "Program")
+      .def(nb::init<std::string_view>())
+      .def("forward", forward, "tensors"_a, "buffers"_a, "grids"_a, "batches"_a.none(),
+           "casts_weights"_a, "needs_tape"_a);
+  nb::class_<Tape>(module, "Tape").def("backward", backward);
+  module.def("call_with_views", call_with_views)
+      .def("configure", TorchCall::configure, "allocates_on_cpu"_a, "uses_exchange_api"_a);
+}
+
+const Submodule submodule("torch_engine", bind);
+
+}  // namespace
+}  // namespace pumice::python

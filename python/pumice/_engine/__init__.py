@@ -1,0 +1,1 @@
+"""What every PyTorch front end shares: voxels, layers, autograd, fusion and export."""

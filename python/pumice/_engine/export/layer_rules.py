@@ -1,0 +1,77 @@
+"""How Pumice's own layers become nodes. Each rule takes the recorder, then the op's result and its
+arguments."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
+
+from pumice._engine import layers
+from pumice._engine.autograd import run_layer
+from pumice._engine.export.recorder import Recorder, Unsupported, Value
+from pumice._engine.graph import Layer
+
+
+def _layer(
+    graph: Recorder,
+    result: Any,
+    first: Tensor,
+    layer: Layer,
+    sites: Any,
+    others: Any = (),
+    *_settings: Any,
+) -> Value:
+    """Writes a layer's own op, attributes and parameters."""
+    if not layer.is_in_files:
+        raise Unsupported("a model file has no such op")
+    (output, *_), output_sites = result
+    tensors, attributes = (first, *others), dict(layer.attributes)
+    if layer is layers.PRUNE:
+        if (
+            not graph.follows(others[0])
+            or (mask := graph.value_or_mask(others[0])).threshold is None
+        ):
+            raise Unsupported("the mask must be `score > number`, with a score from the model")
+        inputs = [graph.value(first, sites[0]), replace(mask, threshold=None)]
+        attributes["threshold"] = mask.threshold
+    else:
+        given = zip(tensors, sites, layer.inputs, strict=False)
+        inputs = [graph.value(x, on if rows == "voxels" else None) for x, on, rows in given]
+    if inputs[0].channels_first or (layer.inputs[0] == "dense" and not inputs[0].is_dense):
+        raise Unsupported("its input must come from `dense()`, with the same layout")
+    if layer.reference == "onto":
+        attributes["onto"] = graph.node_on(output_sites)
+    elif layer.reference == "from":
+        attributes["of"] = graph.node_with_window(layer.window, output_sites)
+    by_role = zip(layer.parameters, tensors[len(sites) :], strict=True)
+    parameters = {role: _stored(layer, role, graph.constant(x)) for role, x in by_role}
+    rows: dict[str, Any] = {}
+    if layer.inputs[0] != "points":
+        is_dense = layer.output == "dense"
+        rows = {"sites": output_sites if layer.output == "voxels" else None, "is_dense": is_dense}
+    value = graph.add(layer.op, inputs, parameters, attributes, channels=output.shape[-1], **rows)
+    if layer.window is not None and layer.reference is None:
+        graph.remember_window(value, layer.window, sites[0])
+    return value
+
+
+def _stored(layer: Layer, role: str, values: Any) -> Any:
+    shape = layer.parameters[role]
+    if role == "weight" and layer.options.get("out_first"):
+        values = values.reshape(shape[-1], math.prod(shape[:-1])).T
+    return values.reshape(shape)
+
+
+def _move_channels(graph: Recorder, _result: Tensor, dense: Tensor, to_front: bool) -> Value:
+    x = graph.value(dense)
+    if not x.is_dense or x.channels_first == to_front:
+        raise Unsupported("its input must come from `dense()`, with the same layout")
+    return replace(x, channels_first=to_front)
+
+
+RULES: dict[Callable[..., Any], Callable[..., Value]] = {
+    run_layer: _layer,
+    layers.move_channels: _move_channels,
+}

@@ -1,0 +1,80 @@
+"""Lists of voxels, and the windows that lead from one to another."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import torch
+
+from pumice._core import torch_engine as core
+
+type PerAxis = int | Sequence[int]
+
+
+def per_axis(name: str, value: Any, dims: int) -> tuple[int, ...]:
+    is_list = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
+    values = tuple(map(operator.index, value)) if is_list else (operator.index(value),) * dims
+    if len(values) != dims:
+        raise ValueError(f"{name} has {len(values)} values; expected one number or {dims}")
+    return values
+
+
+class Window(NamedTuple):
+    kind: Literal["submanifold", "strided", "transposed"]
+    size: tuple[int, ...]
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+    dilation: tuple[int, ...]
+    by_cells: bool = False
+
+
+class Origin(NamedTuple):
+    """The layer that made a list of voxels."""
+
+    inputs: "Sites"
+    window: Window
+
+
+class Sites:
+    """An immutable list of voxels, whose coordinates cache its kernel maps. It refers only to
+    earlier lists, so that no cycle keeps device memory until the next garbage collection."""
+
+    __slots__ = ("coordinates", "extent", "origin", "rows")
+
+    def __init__(self, coordinates: core.Coordinates, origin: Origin | None = None) -> None:
+        self.coordinates = coordinates
+        self.origin = origin
+        self.rows = coordinates.rows
+        self.extent = coordinates.extent
+
+    def is_same(self, other: "Sites") -> bool:
+        return self.coordinates.is_same(other.coordinates)
+
+    def has_same_rows(self, other: "Sites") -> bool:
+        """Waits for the device, unless both are one list."""
+        if self.is_same(other):
+            return True
+        alike = self.rows == other.rows and self.extent == other.extent
+        return alike and torch.equal(self.copy_indices(), other.copy_indices())
+
+    def copy_indices(self) -> torch.Tensor:
+        return self.coordinates.copy_indices()
+
+    def count_batches(self) -> int:
+        return int(self.copy_indices()[:, 0].max()) + 1 if self.rows else 0
+
+    def to(self, device: torch.device) -> "Sites":
+        if device == torch.device(self.coordinates.device):
+            return self
+        origin = self.origin and Origin(self.origin.inputs.to(device), self.origin.window)
+        return make_sites(self.copy_indices().to(device), self.extent, origin)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return make_sites, (self.copy_indices(), self.extent, self.origin)
+
+    def __deepcopy__(self, memo: object) -> "Sites":
+        return self
+
+
+def make_sites(indices: torch.Tensor, extent: Sequence[int], origin: Origin | None = None) -> Sites:
+    return Sites(core.Coordinates.make(indices, extent), origin)

@@ -1,0 +1,71 @@
+#include <pumice/views.hpp>
+
+#include "graph/call.hpp"
+#include "graph/workspace.hpp"
+
+namespace pumice::detail::graph {
+
+ForwardCall::ForwardCall(Run& run, std::span<const std::optional<Tensor>> arguments,
+                         ResultMemory* memory)
+    : Call(run, arguments.subspan(run.plan->graph.inputs)), memory_(memory) {
+  for (int i = 0; i < plan_.graph.inputs; ++i) values_[i] = arguments[i].value_or(Tensor());
+  if (memory == nullptr && run.device.is_host()) {
+    workspace_ = make_workspace(plan_, run.geometry, run.dtype);
+  }
+}
+
+std::vector<Tensor> ForwardCall::run_steps() {
+  for (const Step& step : plan_.steps) {
+    step_ = &step;
+    if (memory_ != nullptr) memory_->expect_results(step.placement == Placement::own);
+    step.node->op->forward(*this);
+    for (const int output : step.outputs) {
+      const bool is_missing = run_.saved && plan_.values[output].saved_for >= 0 &&
+                              !run_.saved->has_place(output) && !run_.saved->is_recomputed(output);
+      if (is_missing) run_.saved->room_for(run_, output, *memory_).assign(value(output));
+    }
+    for (const int used : step.last_uses) values_[used].reset();
+    values_[values_.size() - 1 - step_index()].reset();
+  }
+  std::vector<Tensor> outputs;
+  for (const GraphOutput& output : plan_.graph.outputs) outputs.push_back(value(output.value));
+  return outputs;
+}
+
+Tensor ForwardCall::fetch(int number) {
+  const bool is_state = number >= std::ssize(plan_.values);
+  const bool is_result = !is_state && plan_.values[number].output >= 0 && memory_ != nullptr;
+  if (run_.saved && !is_result && run_.saved->has_place(number)) {
+    return run_.saved->room_for(run_, number, *memory_);
+  }
+  if (is_state) return empty({step_->saved.state_bytes}, DType::uint8, run_.device);
+  if (const PlannedValue& planned = plan_.values[number]; planned.concatenation >= 0) {
+    return slice(value(planned.concatenation), -1, planned.first_column,
+                 planned.first_column + plan_.graph.type_of(number).channels);
+  }
+  if (!workspace_.empty() && workspace_[number]) return *workspace_[number];
+  const Shape shape = run_.shape_of(number).value();
+  return is_result ? memory_->allocate(shape, run_.dtype_of(number))
+                   : empty(shape, run_.dtype_of(number), run_.device);
+}
+
+void ForwardCall::set_output(Tensor tensor, const Geometry::Voxels& voxels, int position) {
+  const int output = step_->outputs[position];
+  const Type& type = plan_.graph.type_of(output);
+  if (voxels) run_.geometry.set_voxels(type.grid, *voxels);
+  run_.geometry.learn_shape(type, tensor);
+  values_[output] = std::move(tensor);
+}
+
+void ForwardCall::set_note(std::any note) {
+  if (!run_.saved) return;
+  run_.notes.resize(plan_.steps.size());
+  run_.notes[step_index()] = std::move(note);
+}
+
+std::vector<Tensor> run_forward(Run& run, std::span<const std::optional<Tensor>> arguments,
+                                ResultMemory* memory) {
+  return ForwardCall(run, arguments, memory).run_steps();
+}
+
+}  // namespace pumice::detail::graph

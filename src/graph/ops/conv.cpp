@@ -1,0 +1,185 @@
+// Convolutions over kernel maps, and linear layers.
+
+#include <pumice/sparse/conv.hpp>
+#include <pumice/views.hpp>
+
+#include "graph/call.hpp"
+#include "graph/node_reader.hpp"
+#include "graph/ops/channels.hpp"
+#include "sparse/rows.hpp"
+
+namespace pumice::detail::graph {
+namespace {
+
+enum class Form : std::uint8_t { linear, submanifold, strided, transposed, inverse };
+
+/// The map that an inverse convolution reverses, and the value on that map's inputs.
+std::pair<int, const Value*> read_forward_map(NodeReader& reader, const std::vector<int>& size) {
+  const Graph& graph = reader.graph();
+  // In a live graph, the layer to undo may have run before it, and is described instead of named.
+  if (!graph.is_stored && reader.attributes().find("undoes") != nullptr) {
+    const bool is_strided = reader.attributes().choice("undoes", {"strided", "transposed"}) == 0;
+    const Value& source = reader.named_by("from");
+    const MapSpec spec =
+        reader.read_window(is_strided ? MapKind::strided : MapKind::transposed, size);
+    return {reader.add_map({spec, source.type.grid, reader.input().type.grid}), &source};
+  }
+  const Value& forward = reader.named_by("of");
+  if (forward.node < 0 || graph.nodes[forward.node].map < 0) {
+    fail(ErrorKind::file, "'of' names ", in_quotes(forward.name),
+         ", which is no convolution or pool with a window");
+  }
+  NodeReader::check_same_grid(reader.input(), forward);
+  const Node& node = graph.nodes[forward.node];
+  if (const std::vector<int>& other = graph.maps[node.map].spec.window.size; size != other) {
+    fail(ErrorKind::file, "the kernel size is ", Shape(size.begin(), size.end()), ", but ",
+         in_quotes(forward.name), " has ", Shape(other.begin(), other.end()));
+  }
+  return {node.map, &graph.values[node.inputs[0]]};
+}
+
+Type read_geometry(NodeReader& reader, Form form, const std::vector<int>& size, bool has_one_tap) {
+  switch (form) {
+    case Form::linear: break;
+    case Form::submanifold:
+      if (!has_one_tap) return reader.use_window(MapKind::submanifold, size);
+      reader.read_window(MapKind::submanifold, size);
+      break;
+    case Form::strided: return reader.use_window(MapKind::strided, size);
+    case Form::transposed: return reader.use_window(MapKind::transposed, size);
+    case Form::inverse: {
+      const auto [forward, source] = read_forward_map(reader, size);
+      return reader.use_map({.spec = reader.graph().maps[forward].spec, .reverses = forward},
+                            source);
+    }
+  }
+  return reader.input().type;
+}
+
+class Conv final : public Op {
+ public:
+  Conv(NodeReader& reader, Form form)
+      : name_(reader.name()),
+        groups_(static_cast<int>(reader.attributes().integer("groups", 1, max_channels, 1))),
+        weight_(reader.parameter("weight")),
+        is_out_first_(reader.live_flag("out_first")),
+        allows_tf32_(reader.live_flag("allow_tf32")) {
+    const int kernel_axes = form == Form::linear ? 0 : reader.graph().dims;
+    check_weight(reader.input(), kernel_axes, reader.graph().is_stored);
+    const std::vector<int> size(weight_->shape.begin(), weight_->shape.begin() + kernel_axes);
+    for (const int taps : size) taps_ *= taps;
+    bias_ = reader.find_parameter("bias", {out_channels()});
+    has_map_ = form != Form::linear && (form != Form::submanifold || taps_ > 1);
+    reader.add_output(read_geometry(reader, form, size, taps_ == 1).with_channels(out_channels()));
+  }
+
+  Reach reach() const override { return has_map_ ? Reach::window : Reach::row; }
+  Placement placement() const override { return Placement::given; }
+  Saved saved() const override { return {.inputs = {0}}; }
+
+  Epilogue own_epilogue() const override {
+    return {.bias = bias_ && bias_->stored ? stored_values(*bias_) : std::vector<double>()};
+  }
+  bool accepts(const Epilogue& epilogue) const override { return !epilogue.multiplies; }
+
+  std::any prepare(Device device, DType dtype) const override {
+    if (dtype == DType::float16 && !is_within(*weight_->stored, largest_float16)) {
+      fail(ErrorKind::value, "layer ", in_quotes(name_),
+           " has a weight that float16 cannot hold; use bfloat16 or float32");
+    }
+    return sparse::Filter(taps_first(*weight_->stored).to(device).astype(dtype), groups_);
+  }
+
+  void forward(ForwardCall& call) const override {
+    const std::optional<Tensor> residual = call.operand();
+    const sparse::ConvOptions options{
+        .scale = call.scale(),
+        .bias = weight_->stored ? call.bias() : call.parameter(bias_),
+        .residual = residual ? std::optional(as_rows(*residual)) : std::nullopt,
+        .out = as_rows(call.output()),
+        .allow_tf32 = allows_tf32_ || call.run().allow_tf32,
+        .activation = call.epilogue().activation};
+    if (has_map_) {
+      sparse::conv(call.input(), filter(call), *call.map(), options);
+    } else {
+      sparse::linear(as_rows(call.input()), filter(call), options);
+    }
+  }
+
+  void backward(BackwardCall& call) const override {
+    const Tensor gradient = call.gradient().contiguous();
+    const sparse::Filter filter = this->filter(call);
+    if (call.wants(0)) {
+      const sparse::GradientOptions options{
+          .residual = call.total(0), .out = call.room_for_total(0), .allow_tf32 = allows_tf32_};
+      call.set_total(0, has_map_ ? conv_feature_gradient(gradient, filter, *call.map(), options)
+                                 : linear_feature_gradient(gradient, filter, options));
+    }
+    if (const std::optional<Tensor> out = call.room_for(weight_)) {
+      const sparse::GradientOptions options{.out = taps_first(*out), .allow_tf32 = allows_tf32_};
+      has_map_ ? conv_filter_gradient(call.input(), gradient, filter, *call.map(), options)
+               : linear_filter_gradient(call.input(), gradient, filter, options);
+    }
+    if (const std::optional<Tensor> out = call.room_for(bias_)) {
+      out->assign(sparse::bias_gradient(gradient));
+    }
+  }
+
+ private:
+  std::int64_t out_channels() const { return weight_->shape.back(); }
+
+  void check_weight(const Value& input, int kernel_axes, bool is_stored) const {
+    const Shape& shape = weight_->shape;
+    const std::int64_t channels = input.type.channels;
+    if (!is_stored && shape.size() == kernel_axes + 2 && shape[kernel_axes] * groups_ != channels) {
+      fail(ErrorKind::value, "got ", channels, " channels; expected ",
+           shape[kernel_axes] * groups_);
+    }
+    if (shape.size() != kernel_axes + 2 || shape[kernel_axes] != channels / groups_) {
+      fail(ErrorKind::file, "the weight has shape ", shape, "; expected ", kernel_axes,
+           " kernel sizes and then [", channels / groups_, ", out], since ", in_quotes(input.name),
+           " has ", channels, " channels");
+    }
+    if (channels % groups_ != 0 || out_channels() % groups_ != 0) {
+      fail(ErrorKind::file, groups_, " groups do not divide both ", channels, " and ",
+           out_channels(), " channels");
+    }
+  }
+
+  /// [taps, in / groups, out].
+  Tensor taps_first(const Tensor& weight) const {
+    if (!is_out_first_) return reshape(weight, {taps_, -1, out_channels()});
+    return transpose(reshape(weight, {out_channels(), taps_, -1}), {1, 2, 0});
+  }
+
+  /// A live weight is packed anew each time, since PyTorch cannot tell of every change to it.
+  sparse::Filter filter(const Call& call) const {
+    if (weight_->stored) return std::any_cast<sparse::Filter>(call.prepared());
+    const Tensor weight = call.parameter(weight_).value();
+    const bool casts = call.run().casts_weights && weight.dtype() != DType::float64;
+    return {taps_first(weight), groups_, casts ? call.run().dtype : weight.dtype()};
+  }
+
+  std::string name_;
+  int groups_;
+  std::optional<Parameter> weight_;
+  std::optional<Parameter> bias_;
+  /// Whether the weight's elements run [out, taps, in], as spconv's do, and not [taps, in, out].
+  bool is_out_first_;
+  bool allows_tf32_;
+  bool has_map_ = false;
+  std::int64_t taps_ = 1;
+};
+
+const OpFamily family([] {
+  return std::vector<OpDefinition>{
+      {"linear", 1, make_op<Conv>(Form::linear)},
+      {"submanifold_conv", 1, make_op<Conv>(Form::submanifold)},
+      {"strided_conv", 1, make_op<Conv>(Form::strided)},
+      {"transposed_conv", 1, make_op<Conv>(Form::transposed)},
+      {"inverse_conv", 1, make_op<Conv>(Form::inverse)},
+  };
+});
+
+}  // namespace
+}  // namespace pumice::detail::graph

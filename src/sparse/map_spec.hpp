@@ -1,0 +1,23 @@
+#pragma once
+
+// The one description of a kernel map, and the function behind every way to get one.
+
+#include <pumice/sparse/kernel_map.hpp>
+
+namespace pumice::detail {
+
+/// `strided` has the output rule `reached`.
+enum class MapKind : std::uint8_t { submanifold, strided, strided_cells, transposed };
+
+struct MapSpec {
+  MapKind kind = MapKind::submanifold;
+  /// A submanifold map has stride 1 and padding 0 here, and centres its window itself.
+  sparse::Window window{};
+};
+
+/// The map from `inputs` to the voxels that `spec` makes of them, which is cached with `inputs`; or
+/// else to the voxels of `onto`, which is not.
+sparse::KernelMap build_map(const MapSpec& spec, const sparse::Coordinates& inputs,
+                            const sparse::Coordinates* onto = nullptr);
+
+}  // namespace pumice::detail
