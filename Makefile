@@ -27,7 +27,8 @@ HAS_MODULE := [ -d $(BUILD)/python/pumice ]
 SOURCE_FOLDERS := $(wildcard bench cli examples include python src tests tools)
 FILES = $(sort $(shell find $(SOURCE_FOLDERS) -type f))
 CXX_FILES = $(filter %.cpp %.hpp %.cu %.cuh,$(FILES))
-PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
+PYTHON_FILES = $(filter %.py,$(FILES))
+TYPED_FILES = $(filter python/% tools/%.py,$(FILES))
 # In a full run, clang-tidy sees each header through the files that include it.
 TIDY_FILES = $(if $(filter file,$(origin FILES)),$(filter %.cpp %.cu,$(FILES)),$(CXX_FILES))
 
@@ -37,15 +38,22 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: build env conda-env demo test test-large test-sanitized fuzz wheel test-wheel format clean
-.PHONY: lint lint-format lint-includes lint-python lint-tidy
+.PHONY: build stubs configure env conda-env demo test test-large test-sanitized fuzz
+.PHONY: wheel test-wheel format clean lint lint-format lint-includes lint-python lint-tidy
+# Two runs of Ninja must not share the build folder.
+.NOTPARALLEL:
 
-build: env
+build: configure
+	"$(ENV)/bin/cmake" --build $(BUILD)
+
+stubs: configure
+	"$(ENV)/bin/cmake" --build $(BUILD) --target pumice_stubs
+
+configure: env
 	@if [ ! -f $(BUILD)/build.ninja ] || [ -n "$(CMAKE_FLAGS)" ]; then \
 	  $(WITH_CCACHE) cmake -S . -B $(BUILD) -G Ninja -DCMAKE_PREFIX_PATH="$(ENV)" \
 	    -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS); \
 	fi
-	"$(ENV)/bin/cmake" --build $(BUILD)
 
 # The .pth file is relative, so that it names no checkout.
 env:
@@ -88,8 +96,9 @@ test-wheel: build wheel
 
 SANITIZED := $(BUILD)/sanitized
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
-# These measure memory, build programs without the sanitizers, or fork beside running threads.
-UNSANITIZED := $(foreach name,cli_memory install manual wheel,--ignore=tests/python/test_$(name).py) \
+# These measure memory, build programs without the sanitizers, read the type stubs, or fork beside
+# running threads.
+UNSANITIZED := $(patsubst %,--ignore=tests/python/test_%.py,cli_memory install manual stubs wheel) \
   -k 'not data_loader_workers'
 
 test-sanitized fuzz: export LSAN_OPTIONS := suppressions="$(CURDIR)/tests/known_leaks.txt"
@@ -130,9 +139,9 @@ lint-format: conda-env
 lint-includes: env
 	@$(PYTHON) tools/check_includes.py $(CXX_FILES)
 
-lint-python: conda-env
+lint-python: conda-env $(if $(TYPED_FILES),stubs)
 	@$(if $(PYTHON_FILES),$(PYTHON) -m ruff check $(PYTHON_FILES))
-	@$(if $(filter python/% tools/%,$(PYTHON_FILES)),$(PYTHON) -m mypy)
+	@$(if $(TYPED_FILES),MYPYPATH=$(BUILD)/stubs $(PYTHON) -m mypy)
 
 lint-tidy: conda-env
 	@sh tools/environment.sh "$(ENV)/lint" tools/clang-tidy.yml

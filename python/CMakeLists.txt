@@ -28,9 +28,25 @@ target_include_directories(pumice_python SYSTEM PRIVATE ${PUMICE_DLPACK_INCLUDE}
 set_target_properties(pumice_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
                                                LINK_DEPENDS_NO_SHARED ON)
 
+# The type stubs come from the module's signatures. It is imported from an otherwise empty package,
+# since ours needs NumPy and renames its classes. Plain Python cannot load a sanitized module.
+set(stubs ${PROJECT_BINARY_DIR}/stubs/pumice)
+if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  file(CONFIGURE OUTPUT ${stubs}/__init__.py CONTENT "")
+  add_custom_command(
+    OUTPUT ${stubs}/_core/__init__.pyi
+    COMMAND ${CMAKE_COMMAND} -E rm -rf _core
+    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:pumice_python> .
+    COMMAND ${Python_EXECUTABLE} -B -m nanobind.stubgen --import .. --module pumice._core --quiet
+            --recursive --include-private --pattern-file ${CMAKE_CURRENT_SOURCE_DIR}/stubs.pattern
+    WORKING_DIRECTORY ${stubs} DEPENDS pumice_python stubs.pattern VERBATIM)
+  add_custom_target(pumice_stubs ALL DEPENDS ${stubs}/_core/__init__.pyi)
+endif()
+
 if(SKBUILD)
   set_target_properties(pumice_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
   install(TARGETS pumice_python LIBRARY DESTINATION .)
+  install(DIRECTORY ${stubs}/_core DESTINATION .)
   install(FILES _pumice_command.py DESTINATION ${SKBUILD_PLATLIB_DIR})
   file(GLOB_RECURSE texts ${nanobind_ROOT}/../../nanobind-*.dist-info/LICENSE)
   # nanobind holds robin_map, whose licence comes only as the first comment of its header.
@@ -51,3 +67,4 @@ file(RELATIVE_PATH sources ${package} ${CMAKE_CURRENT_SOURCE_DIR}/pumice)
 foreach(entry ${entries})
   file(CREATE_LINK ${sources}/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ../../stubs/pumice/_core ${package}/_core SYMBOLIC)

@@ -16,8 +16,8 @@ Tensor matmul_from_python(const Tensor& a, const Tensor& b, const Out& out, bool
   return matmul(a, b, out, {.allow_tf32 = allow_tf32});
 }
 
-Tensor addmm_from_python(const Tensor& input, const Tensor& a, const Tensor& b, nb::handle beta,
-                         nb::handle alpha, const Out& out, bool allow_tf32) {
+Tensor addmm_from_python(const Tensor& input, const Tensor& a, const Tensor& b, Number beta,
+                         Number alpha, const Out& out, bool allow_tf32) {
   const Scalar input_factor = scalar_from_python(beta, HugeInt::to_float);
   const Scalar product_factor = scalar_from_python(alpha, HugeInt::to_float);
   const nb::gil_scoped_release released;
@@ -50,16 +50,15 @@ auto item_parts(const HashMap& map) {
 }
 
 void bind(nb::module_& module) {
-  module.def("matmul", matmul_from_python, "a"_a, "b"_a, "out"_a.none(), "tf32"_a, ReleaseGil())
-      .def("addmm", addmm_from_python, "input"_a, "a"_a, "b"_a, "beta"_a, "alpha"_a, "out"_a.none(),
-           "tf32"_a)
+  module.def("matmul", matmul_from_python, ReleaseGil())
+      .def("addmm", addmm_from_python)
       .def("lu", lu_parts, ReleaseGil())
       .def("det", linalg::det, ReleaseGil())
       .def("solve", linalg::solve, ReleaseGil())
       .def("inv", linalg::inv, ReleaseGil())
       .def("svd", svd_parts, ReleaseGil())
       .def("svdvals", linalg::svdvals, ReleaseGil())
-      .def("lstsq", lstsq_parts, "a"_a, "b"_a, "rcond"_a.none(), ReleaseGil());
+      .def("lstsq", lstsq_parts, ReleaseGil());
   nb::class_<HashMap>(module, "HashMap")
       .def(nb::init<int, DType, Device>())
       .def_prop_ro("columns", &HashMap::columns)

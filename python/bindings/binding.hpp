@@ -16,8 +16,7 @@ namespace pumice::python {
 namespace nb = nanobind;
 using namespace nb::literals;
 
-/// A static one of these adds the submodule `pumice._core.<name>`, once Tensor is bound. Its stub
-/// is `pumice/_core/<name>.pyi`.
+/// A static one of these adds the submodule `pumice._core.<name>`, once Tensor is bound.
 struct Submodule {
   Submodule(const char* name, void (*bind)(nb::module_& module)) noexcept;
 
@@ -60,7 +59,7 @@ struct type_caster<pumice::Device> {
 
 template <>
 struct type_caster<pumice::DType> {
-  NB_TYPE_CASTER(pumice::DType, const_name("numpy.dtype"))
+  NB_TYPE_CASTER(pumice::DType, io_name("numpy.typing.DTypeLike", "numpy.dtype[typing.Any]"))
   bool from_python(handle source, std::uint8_t /*flags*/, cleanup_list* /*cleanup*/) {
     value = pumice::python::dtype_from_python(source);
     return true;
@@ -72,7 +71,7 @@ struct type_caster<pumice::DType> {
 
 template <>
 struct type_caster<pumice::Shape> {
-  NB_TYPE_CASTER(pumice::Shape, const_name("tuple[int, ...]"))
+  NB_TYPE_CASTER(pumice::Shape, io_name("int | collections.abc.Sequence[int]", "tuple[int, ...]"))
   bool from_python(handle source, std::uint8_t /*flags*/, cleanup_list* /*cleanup*/) {
     value = pumice::python::shape_from_python(source);
     return true;

@@ -14,6 +14,8 @@ namespace {
 
 using detail::Op;
 using detail::OpSignature;
+/// A new tensor, or the object that was given as `out`.
+using Result = nb::typed<nb::object, Tensor>;
 
 /// What the first tensor among an op's arguments decides for the others.
 struct Lead {
@@ -41,11 +43,11 @@ Out out_from_python(const char* op, nb::handle out) {
               std::string(op) + ": `out` must be a Tensor; wrap it with asarray()");
 }
 
-nb::object result_to_python(Tensor result, nb::handle out) {
+Result result_to_python(Tensor result, nb::handle out) {
   return out.is_none() ? nb::cast(std::move(result)) : nb::borrow(out);
 }
 
-nb::object call(const OpSignature& op, nb::handle a, nb::handle b, nb::handle out) {
+Result call(const OpSignature& op, nb::handle a, nb::handle b, nb::handle out) {
   const Lead lead({a, b, out}, op.gives_bool);
   const HeldOperand first = lead.hold(a);
   const HeldOperand second = lead.hold(b);
@@ -98,6 +100,7 @@ constexpr std::array<Operator, 3> unary{
 
 void bind_operator(nb::class_<Tensor>& tensor, const std::string& prefix, const Operator& known) {
   const std::string name = "__" + prefix + known.name + "__";
+  const std::string signature = "def " + name + "(self, other: TensorLike, /) -> Tensor";
   tensor.def(
       name.c_str(),
       [op = &signature_of(known.op), reflected = prefix == "r", in_place = prefix == "i"](
@@ -106,7 +109,7 @@ void bind_operator(nb::class_<Tensor>& tensor, const std::string& prefix, const 
         if (reflected) return call(*op, other, self, nb::none());
         return call(*op, self, other, in_place ? self : nb::none());
       },
-      nb::is_operator());
+      nb::is_operator(), nb::sig(signature.c_str()));
 }
 
 void bind_operators() {
@@ -133,7 +136,7 @@ Tensor where_from_python(nb::handle condition, nb::handle a, nb::handle b) {
   return where(mask, if_true, if_false);
 }
 
-nb::object clip_from_python(const Tensor& a, nb::handle low, nb::handle high, nb::handle out) {
+Result clip_from_python(const Tensor& a, nb::handle low, nb::handle high, nb::handle out) {
   const HeldOperand lowest(low, a.device(), huge_int_for(a.dtype()));
   const HeldOperand highest(high, a.device(), huge_int_for(a.dtype()));
   const Out target = out_from_python("clip", out);
@@ -152,11 +155,13 @@ Tensor isclose_from_python(nb::handle a, nb::handle b, double rtol, double atol,
   return isclose(first, second, rtol, atol, equal_nan);
 }
 
+/// The package exports each name here that does not start with an underscore.
 void bind(nb::module_& module) {
   for (const OpSignature& op : detail::elementwise_ops()) {
     const std::string doc = "Element-wise `" + std::string(op.name) + "`, into `out` if given.";
-    const std::string signature =
-        "def " + std::string(op.name) + (op.inputs == 1 ? "(a" : "(a, b") + ", /, out=None)";
+    const std::string signature = "def " + std::string(op.name) + "(a: TensorLike, " +
+                                  (op.inputs == 1 ? "" : "b: TensorLike, ") +
+                                  "/, out: Tensor | None = None) -> Tensor";
     if (op.inputs == 1) {
       module.def(
           op.name, [op = &op](nb::handle a, nb::handle out) { return call(*op, a, Py_False, out); },
@@ -169,10 +174,15 @@ void bind(nb::module_& module) {
     }
   }
   module
-      .def("where", where_from_python, "`where(condition, a, b)`: `a` where it is true, else `b`.")
+      .def("where", where_from_python,
+           nb::sig("def where(condition: TensorLike, a: TensorLike, b: TensorLike, /) -> Tensor"),
+           "`a` where the condition is true, else `b`.")
       .def("isclose", isclose_from_python, "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8,
-           "equal_nan"_a = false, "Whether `abs(a - b) <= atol + rtol * abs(b)`.")
-      .def("clip", clip_from_python, "a"_a, "low"_a, "high"_a, "out"_a.none());
+           "equal_nan"_a = false,
+           nb::sig("def isclose(a: TensorLike, b: TensorLike, rtol: float = 1e-5, "
+                   "atol: float = 1e-8, equal_nan: bool = False) -> Tensor"),
+           "Whether `abs(a - b) <= atol + rtol * abs(b)`.")
+      .def("_clip", clip_from_python, "a"_a, "low"_a, "high"_a, "out"_a.none());
   bind_operators();
 }
 

@@ -113,11 +113,10 @@ std::vector<std::unique_ptr<StreamScope>>& open_scopes() {
 }
 
 void bind(nb::module_& module) {
-  nb::class_<Stream> stream(module, "Stream",
-                            "An in-order queue of work. Inside `with stream:`, this thread's ops "
-                            "on its device go to it.");
-  stream.attr("__module__") = "pumice";
-  stream.def(nb::init<Device>(), "device"_a)
+  nb::class_<Stream>(module, "Stream",
+                     "An in-order queue of work. Inside `with stream:`, this thread's ops "
+                     "on its device go to it.")
+      .def(nb::init<Device>(), "device"_a)
       .def_static("adopt", adopt_cuda_stream, "device"_a, "handle"_a,
                   "Wraps a cudaStream_t, which must outlive every tensor used on it.")
       .def_prop_ro("device", &Stream::device)

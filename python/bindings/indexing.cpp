@@ -67,7 +67,8 @@ void set_item(const Tensor& a, nb::handle key, nb::handle value) {
 void bind(nb::module_& /*module*/) {
   nb::borrow<nb::class_<Tensor>>(nb::type<Tensor>())
       .def("__getitem__", get_item, nb::arg().none())
-      .def("__setitem__", set_item, nb::arg().none(), nb::arg());
+      .def("__setitem__", set_item, nb::arg().none(), nb::arg(),
+           nb::sig("def __setitem__(self, arg0: object, arg1: TensorLike) -> None"));
 }
 
 const Submodule indexing("indexing", bind);

@@ -32,20 +32,21 @@ PointCloud make_cloud(const Strings& names, const std::vector<Tensor>& values,
   return cloud;
 }
 
-nb::dict cloud_fields(const PointCloud& cloud) {
+nb::typed<nb::dict, std::string, Tensor> cloud_fields(const PointCloud& cloud) {
   nb::dict fields;
   for (const Field& field : cloud.fields())
     fields[nb::cast(field.name)] = nb::cast(Tensor(field.values));
   return fields;
 }
 
-PointCloud read(const fs::path& path, const Strings& columns, const std::string& delimiter,
-                const std::string& decimal) {
-  if (delimiter.size() > 1 || decimal.size() > 1) {
+ReadOptions read_options(const Strings& columns, const std::string& delimiter,
+                         const std::string& decimal) {
+  for (const std::string& given : {delimiter, decimal}) {
+    if (given.size() <= 1) continue;
     throw Error(ErrorKind::value,
-                "read_cloud: delimiter and decimal each take one ASCII character");
+                "got '" + given + "', but delimiter and decimal each take one ASCII character");
   }
-  return read_cloud(path, {columns, delimiter[0], decimal[0]});
+  return {columns, delimiter[0], decimal[0]};
 }
 
 Strings write(const fs::path& path, const PointCloud& cloud, std::string_view encoding) {
@@ -91,7 +92,8 @@ void bind(nb::module_& module) {
       .def("unit_warnings", unit_warnings)
       .def("with_classes", add_classes, ReleaseGil());
 
-  module.def("read_cloud", read, ReleaseGil())
+  nb::class_<ReadOptions>(module, "ReadOptions").def_static("make", read_options);
+  module.def("read_cloud", read_cloud, ReleaseGil())
       .def("write_cloud", write, ReleaseGil())
       .def("read_npy", read_npy, ReleaseGil())
       .def("write_npy", nb::overload_cast<const fs::path&, const Tensor&>(write_npy), ReleaseGil());

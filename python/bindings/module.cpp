@@ -68,7 +68,7 @@ Tensor cast_elements(const Tensor& a, DType dtype, bool copy) {
   return copy && dtype == a.dtype() ? a.copy() : a.astype(dtype);
 }
 
-nb::list device_names() {
+nb::typed<nb::list, Device> device_names() {
   nb::list names;
   for (const BackendInfo& backend : backends()) {
     for (const DeviceInfo& info : backend.devices) names.append(info.device);
@@ -77,10 +77,9 @@ nb::list device_names() {
 }
 
 void bind_tensor(nb::module_& module) {
-  nb::class_<Tensor> tensor(module, "Tensor", "A strided view of shared storage on one device.",
-                            nb::is_weak_referenceable());
-  tensor.attr("__module__") = "pumice";
-  tensor.def_prop_ro("shape", [](const Tensor& a) { return a.shape(); })
+  nb::class_<Tensor>(module, "Tensor", "A strided view of shared storage on one device.",
+                     nb::is_weak_referenceable())
+      .def_prop_ro("shape", [](const Tensor& a) { return a.shape(); })
       .def_prop_ro("strides", byte_strides)
       .def_prop_ro("ndim", &Tensor::ndim)
       .def_prop_ro("size", &Tensor::size)

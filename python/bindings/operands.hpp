@@ -29,6 +29,9 @@ inline HugeInt huge_int_for(DType dtype) {
   return is_floating(dtype) ? HugeInt::to_float : HugeInt::refuse;
 }
 
+/// Any object, which the stubs give as a float.
+using Number = nb::typed<nb::handle, double>;
+
 Scalar scalar_from_python(nb::handle number, HugeInt huge = HugeInt::refuse);
 
 /// A tensor, a number, or anything else that `asarray` takes, which is put on `device`.

@@ -19,27 +19,16 @@ namespace fs = std::filesystem;
 using Progress = decltype(FileOptions::on_progress);
 
 /// A message may quote bytes from a path or a file.
-nb::object message(const std::string& text) {
-  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
+nb::str message(const std::string& text) {
+  return nb::str(nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace"));
 }
 
-FileOptions file_options(const std::vector<std::string>& columns, const std::string& delimiter,
-                         const std::string& decimal, std::string_view encoding,
+FileOptions file_options(const ReadOptions& read, std::string_view encoding,
                          const std::optional<std::string>& max_memory,
                          const std::optional<fs::path>& picture, const Progress& progress) {
-  if (delimiter.size() > 1 || decimal.size() > 1) {
-    throw Error(ErrorKind::value, "delimiter and decimal each take one ASCII character");
-  }
-  return {{columns, delimiter[0], decimal[0]},
-          detail::parse_encoding(encoding),
+  return {read, detail::parse_encoding(encoding),
           max_memory ? std::optional(detail::parse_memory_size(*max_memory)) : std::nullopt,
-          picture.value_or(fs::path()),
-          progress};
-}
-
-FolderOptions folder_options(const FileOptions& file, const std::string& format, bool margins,
-                             bool resume, const decltype(FolderOptions::on_file)& on_file) {
-  return {file, format, margins, resume, on_file};
+          picture.value_or(fs::path()), progress};
 }
 
 bool is_up_to_date(const Model& model, std::string_view precision, const fs::path& input,
@@ -49,17 +38,16 @@ bool is_up_to_date(const Model& model, std::string_view precision, const fs::pat
                                options);
 }
 
-nb::list warnings_of(const FileReport& report) {
+nb::typed<nb::list, nb::str> warnings_of(const FileReport& report) {
   nb::list warnings;
   for (const std::string& warning : report.warnings) warnings.append(message(warning));
   return warnings;
 }
 
 void bind(nb::module_& module) {
-  nb::class_<FileOptions>(module, "FileOptions")
-      .def_static("make", file_options, "columns"_a, "delimiter"_a, "decimal"_a, "encoding"_a,
-                  "max_memory"_a.none(), "picture"_a.none(), "progress"_a);
-  nb::class_<FolderOptions>(module, "FolderOptions").def_static("make", folder_options);
+  nb::class_<FileOptions>(module, "FileOptions").def_static("make", file_options);
+  nb::class_<FolderOptions>(module, "FolderOptions")
+      .def(nb::init<FileOptions, std::string, bool, bool, decltype(FolderOptions::on_file)>());
 
   nb::class_<FileReport>(module, "FileReport")
       .def_ro("points", &FileReport::points)

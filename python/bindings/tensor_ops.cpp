@@ -14,14 +14,12 @@
 namespace pumice::python {
 namespace {
 
-Tensor full_from_python(const Shape& shape, nb::handle value, DType dtype, Device device) {
-  const Scalar scalar = scalar_from_python(value, huge_int_for(dtype));
-  const nb::gil_scoped_release released;
-  return full(shape, scalar, dtype, device);
+Tensor full_of_integer(const Shape& shape, int value, DType dtype, Device device) {
+  return full(shape, value, dtype, device);
 }
 
-Tensor arange_from_python(nb::handle start, nb::handle stop, nb::handle step,
-                          std::optional<DType> dtype, Device device) {
+Tensor arange_from_python(Number start, Number stop, Number step, std::optional<DType> dtype,
+                          Device device) {
   const Scalar first = scalar_from_python(start);
   const Scalar limit = scalar_from_python(stop);
   const Scalar stride = scalar_from_python(step);
@@ -36,7 +34,7 @@ void bind_reduction(nb::module_& module, const char* name,
       [reduce](const Tensor& a, const std::optional<Shape>& axes, bool keepdims) {
         return reduce(a, axes ? Axes(*axes) : Axes(), keepdims);
       },
-      nb::arg(), nb::arg().none(), nb::arg(), ReleaseGil());
+      ReleaseGil());
 }
 
 std::vector<Tensor> unique_parts(const Tensor& a, std::optional<int> axis) {
@@ -52,10 +50,9 @@ std::string format(const Tensor& a) {
 
 void bind(nb::module_& module) {
   module.def("empty", empty, ReleaseGil())
-      .def("full", full_from_python)
+      .def("full", full_of_integer, ReleaseGil())
       .def("eye", eye, ReleaseGil())
-      .def("arange", arange_from_python, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-           nb::arg())
+      .def("arange", arange_from_python)
       .def("linspace", linspace, ReleaseGil())
       .def("concatenate", concatenate, ReleaseGil())
       .def("stack", stack, ReleaseGil())
@@ -67,13 +64,13 @@ void bind(nb::module_& module) {
       .def("broadcast_to", broadcast_to)
       .def("take", take, ReleaseGil())
       .def("nonzero", nonzero, ReleaseGil())
-      .def("argmin", argmin, nb::arg(), nb::arg().none(), nb::arg(), ReleaseGil())
-      .def("argmax", argmax, nb::arg(), nb::arg().none(), nb::arg(), ReleaseGil())
-      .def("cumsum", cumsum, nb::arg(), nb::arg().none(), ReleaseGil())
+      .def("argmin", argmin, ReleaseGil())
+      .def("argmax", argmax, ReleaseGil())
+      .def("cumsum", cumsum, ReleaseGil())
       .def("sort", sort, ReleaseGil())
       .def("argsort", argsort, ReleaseGil())
-      .def("unique", unique, nb::arg(), nb::arg().none(), ReleaseGil())
-      .def("unique_all", unique_parts, nb::arg(), nb::arg().none(), ReleaseGil())
+      .def("unique", unique, ReleaseGil())
+      .def("unique_all", unique_parts, ReleaseGil())
       .def("promote_types", promote_types)
       .def("format", format, ReleaseGil());
   bind_reduction(module, "sum", sum);

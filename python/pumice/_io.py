@@ -145,6 +145,13 @@ def warn_if_transposed(points: Tensor, stacklevel: int) -> None:
         )
 
 
+def read_options(
+    columns: Sequence[str] | None, delimiter: str | None, decimal: str | None
+) -> _core.ReadOptions:
+    names = columns.split(",") if isinstance(columns, str) else list(columns or ())
+    return _core.ReadOptions.make(names, delimiter or "", decimal or "")
+
+
 def read_cloud(
     path: str | PathLike[str],
     *,
@@ -157,8 +164,7 @@ def read_cloud(
     The options are for a file that does not describe itself: a name for each column, where "_"
     skips one, and the delimiter and the decimal mark of text.
     """
-    names = columns.split(",") if isinstance(columns, str) else list(columns or ())
-    native = _core.read_cloud(path, names, delimiter or "", decimal or "")
+    native = _core.read_cloud(path, read_options(columns, delimiter, decimal))
     cloud = PointCloud(native.fields())
     cloud._metadata = native.metadata()
     cloud.comments = cloud._metadata.comments

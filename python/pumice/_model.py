@@ -118,8 +118,8 @@ class Model:
         has the stage "files".
         """
         settings = _survey.FileSettings(max_memory, encoding, columns, delimiter, decimal)
-        tell = progress or _survey.ignore
-        options = _files.FolderOptions.make(
+        tell: _survey.Progress = progress or _survey.ignore
+        options = _files.FolderOptions(
             settings.native(None, progress),
             format or "",
             margins,
@@ -225,7 +225,3 @@ def load(
 
 def precision_name(dtype: DTypeLike) -> str:
     return dtype if isinstance(dtype, str) else np.dtype(dtype).name
-
-
-# Pickles then name these by their public paths, which will last.
-Model.__module__ = load.__module__ = "pumice"

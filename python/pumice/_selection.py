@@ -31,7 +31,7 @@ def clip(
     a = asarray(a)
     if max is None:
         return elementwise.maximum(a, a if min is None or _is_below(min, a) else min, out)
-    return elementwise.clip(a, a if min is None else min, max, out)
+    return elementwise._clip(a, a if min is None else min, max, out)
 
 
 def sort(a: TensorLike, /, axis: int | None = -1) -> Tensor:

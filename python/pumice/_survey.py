@@ -5,8 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from pumice._core import survey as _core
+from pumice._io import read_options
+
+type Progress = Callable[[str, float], Any]
 
 
 @dataclass(frozen=True)
@@ -52,13 +56,10 @@ class FileSettings:
     def native(
         self,
         picture: str | PathLike[str] | None = None,
-        progress: Callable[[str, float], object] | None = None,
+        progress: Progress | None = None,
     ) -> _core.FileOptions:
-        columns = self.columns
         return _core.FileOptions.make(
-            columns.split(",") if isinstance(columns, str) else list(columns or ()),
-            self.delimiter or "",
-            self.decimal or "",
+            read_options(self.columns, self.delimiter, self.decimal),
             self.encoding,
             None if self.max_memory is None else str(self.max_memory),
             picture,

@@ -85,7 +85,7 @@ def run_folder(
     network = model._file if isinstance(model, Model) else _models.Model.load(model)
     precision = precision_name(dtype)
     settings = FileSettings(max_memory, encoding, columns, delimiter, decimal)
-    options = _core.FolderOptions.make(settings.native(), format or "", margins, False, ignore)
+    options = _core.FolderOptions(settings.native(), format or "", margins, False, ignore)
     # A worker has its own working folder.
     planned = _core.plan_folder(network, Path(input).absolute(), Path(output).absolute(), options)
     files = [FileOutcome(file.input, file.output, None, None) for file in planned]

@@ -42,6 +42,15 @@ def test_it_holds_its_libraries_and_names_no_other_folder(package):
         assert all(folder.startswith("$ORIGIN") for folder in search_path(binary)), binary
 
 
+def test_it_holds_the_type_stubs_of_the_build(package):
+    def stubs(folder):
+        return {file.name: file.read_text() for file in (folder / "_core").glob("*.pyi")}
+
+    assert (package / "py.typed").exists()
+    assert "class Tensor" in stubs(package)["__init__.pyi"]
+    assert stubs(package) == stubs(Path(pumice.__file__).parent)
+
+
 def test_the_command_and_the_module_agree_with_the_build(environment, tmp_path):
     np.save(tmp_path / "scan.npy", scan())
     clean = {"cwd": tmp_path, "env": {}}

@@ -179,3 +179,9 @@ def test_a_grid_of_heights_is_no_cloud(tmp_path):
 def test_an_intensity_that_loses_its_scale_is_reported(tmp_path, name, dtype):
     with pytest.warns(UserWarning, match=f"'intensity' is {dtype}, so models will scale it"):
         pumice.write_cloud(tmp_path / name, np.ones((2, 4), dtype))
+
+
+@pytest.mark.parametrize("option", ["delimiter", "decimal"])
+def test_a_separator_is_one_ascii_character(tmp_path, option):
+    with pytest.raises(ValueError, match="got '·', but delimiter and decimal each take one"):
+        pumice.read_cloud(tmp_path / "cloud.csv", **{option: "·"})

@@ -11,8 +11,10 @@ from recordings import entries_of
 def test_names_and_signatures(module, released):
     broken = []
     for name, description in released.items():
+        # A dot imports a submodule, which is no attribute until then.
+        separator = "." if description == "module" else ":"
         try:
-            current = describe(pkgutil.resolve_name(f"{module}:{name}"))
+            current = describe(pkgutil.resolve_name(module + separator + name))
         except AttributeError:
             current = "nothing"
         if not is_compatible(description, current):

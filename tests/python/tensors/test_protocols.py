@@ -1,6 +1,5 @@
 """A Tensor as a Python object."""
 
-import ast
 import copy
 import operator
 import os
@@ -8,14 +7,12 @@ import pickle
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
 from tensor_samples import assert_same, each_dtype, edge_values, on
 
 import pumice
-from pumice._core import elementwise
 
 
 def test_one_element_is_a_number(device):
@@ -91,13 +88,6 @@ def test_other_threads_run_during_an_op():
     finally:
         sys.setswitchinterval(interval)
         other.join()
-
-
-def test_each_elementwise_op_is_exported_and_has_a_stub():
-    stub = ast.parse((Path(pumice.__file__).parent / "_core/elementwise.pyi").read_text())
-    names = {name for name in dir(elementwise) if not name.startswith("_")}
-    assert names == {node.name for node in stub.body if isinstance(node, ast.FunctionDef)}
-    assert names <= set(dir(pumice))
 
 
 def test_loops_of_every_vector_width_give_the_same_arithmetic():
