@@ -18,10 +18,10 @@ using sparse::Coordinates;
 /// `grids` has each input's Sites, or None.
 /// The buffers are the program's last parameters; they have no gradient and are not saved.
 nb::tuple forward(const Program& program, const nb::tuple& tensors, const nb::tuple& buffers,
-                  const nb::list& grids, nb::handle batches, bool casts_weights, bool needs_tape) {
+                  const nb::list& grids, std::optional<std::int64_t> batches, bool casts_weights,
+                  bool needs_tape) {
   TorchCall call(tensors[0]);
-  Program::Arguments arguments{
-      {}, {}, nb::cast<std::optional<std::int64_t>>(batches), casts_weights, needs_tape};
+  Program::Arguments arguments{{}, {}, batches, casts_weights, needs_tape};
   arguments.tensors.reserve(tensors.size() + buffers.size());
   arguments.tensors.emplace_back(call.first());
   for (std::size_t i = 1; i < tensors.size(); ++i) {
@@ -122,8 +122,8 @@ void bind(nb::module_& module) {
       .def_prop_ro("extent", &Coordinates::extent);
   nb::class_<Program>(module, "Program")
       .def(nb::init<std::string_view>())
-      .def("forward", forward, "tensors"_a, "buffers"_a, "grids"_a, "batches"_a.none(),
-           "casts_weights"_a, "needs_tape"_a);
+      .def("forward", forward, "tensors"_a, "buffers"_a, "grids"_a, "batches"_a, "casts_weights"_a,
+           "needs_tape"_a);
   nb::class_<Tape>(module, "Tape").def("backward", backward);
   module.def("call_with_views", call_with_views)
       .def("configure", TorchCall::configure, "allocates_on_cpu"_a, "uses_exchange_api"_a);

@@ -39,7 +39,7 @@ class Call {
 
   const Epilogue& epilogue() const { return step_->epilogue; }
   /// Bytes on the device that pass from the op's forward pass to its backward one.
-  const Tensor& state() { return value(static_cast<int>(values_.size()) - 1 - step_index()); }
+  const Tensor& state() { return value(plan_.state_of(step_index())); }
 
  protected:
   Call(Run& run, std::span<const std::optional<Tensor>> parameters)
@@ -59,14 +59,17 @@ class Call {
   Run& run_;
   const Plan& plan_;
   std::span<const std::optional<Tensor>> parameters_;
-  /// Numbered as in SavedValues.
+  /// The values, then the states.
   OptionalTensors values_;
   const Step* step_ = nullptr;
 };
 
 class ForwardCall final : public Call {
  public:
+  /// `arguments` are the graph's inputs, then any live parameters.
   ForwardCall(Run& run, std::span<const std::optional<Tensor>> arguments, ResultMemory* memory);
+  /// Returns the graph's outputs, which without `memory` may be views of larger blocks. It waits
+  /// only for the row count of a grid that depends on the features.
   std::vector<Tensor> run_steps();
 
   /// The parts of the epilogue that are tensors.

@@ -25,7 +25,7 @@ std::vector<Tensor> ForwardCall::run_steps() {
       if (is_missing) run_.saved->room_for(run_, output, *memory_).assign(value(output));
     }
     for (const int used : step.last_uses) values_[used].reset();
-    values_[values_.size() - 1 - step_index()].reset();
+    values_[plan_.state_of(step_index())].reset();
   }
   std::vector<Tensor> outputs;
   for (const GraphOutput& output : plan_.graph.outputs) outputs.push_back(value(output.value));
@@ -33,7 +33,7 @@ std::vector<Tensor> ForwardCall::run_steps() {
 }
 
 Tensor ForwardCall::fetch(int number) {
-  const bool is_state = number >= std::ssize(plan_.values);
+  const bool is_state = number >= plan_.state_of(0);
   const bool is_result = !is_state && plan_.values[number].output >= 0 && memory_ != nullptr;
   if (run_.saved && !is_result && run_.saved->has_place(number)) {
     return run_.saved->room_for(run_, number, *memory_);
@@ -61,11 +61,6 @@ void ForwardCall::set_note(std::any note) {
   if (!run_.saved) return;
   run_.notes.resize(plan_.steps.size());
   run_.notes[step_index()] = std::move(note);
-}
-
-std::vector<Tensor> run_forward(Run& run, std::span<const std::optional<Tensor>> arguments,
-                                ResultMemory* memory) {
-  return ForwardCall(run, arguments, memory).run_steps();
 }
 
 }  // namespace pumice::detail::graph

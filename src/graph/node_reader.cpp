@@ -35,7 +35,7 @@ void NodeReader::read_node(const Json& json) {
   node_.name = within(number, [&] { return as_name(attributes_->at("name"), "'name'"); });
   within(graph_.is_stored ? "node " + in_quotes(node_.name) : node_.name, [&] {
     const std::string& op = as_text(attributes_->at("op"), "'op'");
-    const OpDefinition* definition = OpFamily::find(op);
+    const OpDefinition* definition = find_op(op);
     if (definition == nullptr || (graph_.is_stored && !definition->is_in_files)) {
       fail(ErrorKind::file, "unknown op ", in_quotes(op), may_be_newer);
     }

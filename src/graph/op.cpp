@@ -8,7 +8,10 @@
 namespace pumice::detail::graph {
 namespace {
 
-const OpFamily* families = nullptr;
+std::map<std::string_view, OpDefinition>& known_ops() {
+  static std::map<std::string_view, OpDefinition> ops;
+  return ops;
+}
 
 }  // namespace
 
@@ -20,21 +23,13 @@ Tensor Op::recompute(BackwardCall& call) const {
   fail(ErrorKind::value, call.name(), ": this op cannot compute its output again");
 }
 
-OpFamily::OpFamily(std::vector<OpDefinition> (*define)()) noexcept
-    : define(define), next(families) {
-  families = this;
+OpFamily::OpFamily(std::initializer_list<OpDefinition> definitions) {
+  for (const OpDefinition& definition : definitions) known_ops()[definition.name] = definition;
 }
 
-const OpDefinition* OpFamily::find(std::string_view name) {
-  static const auto definitions = [] {
-    std::map<std::string_view, OpDefinition> all;
-    for (const OpFamily* family = families; family != nullptr; family = family->next) {
-      for (const OpDefinition& definition : family->define()) all[definition.name] = definition;
-    }
-    return all;
-  }();
-  const auto found = definitions.find(name);
-  return found != definitions.end() ? &found->second : nullptr;
+const OpDefinition* find_op(std::string_view name) {
+  const auto found = known_ops().find(name);
+  return found != known_ops().end() ? &found->second : nullptr;
 }
 
 }  // namespace pumice::detail::graph

@@ -116,13 +116,10 @@ auto make_op(Arguments... arguments) {
 
 /// A static one of these, in each file of ops, makes them known.
 struct OpFamily {
-  explicit OpFamily(std::vector<OpDefinition> (*define)()) noexcept;
-
-  /// Null if no family has the name.
-  static const OpDefinition* find(std::string_view name);
-
-  std::vector<OpDefinition> (*define)();
-  const OpFamily* next;
+  OpFamily(std::initializer_list<OpDefinition> definitions);
 };
+
+/// Null if no family has the name.
+const OpDefinition* find_op(std::string_view name);
 
 }  // namespace pumice::detail::graph

@@ -47,6 +47,9 @@ struct Plan {
   /// weights into `dtype`. A live graph needs neither.
   explicit Plan(const Graph& source, Device device = {}, DType dtype = DType::float32);
 
+  /// The number that stands for a step's state where a value's can.
+  int state_of(int step) const { return static_cast<int>(values.size()) + step; }
+
   const Graph& graph;
   std::vector<Step> steps;
   /// Numbered as the graph's.

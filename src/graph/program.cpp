@@ -113,7 +113,7 @@ Program::Results Program::forward(const Arguments& arguments, ResultMemory& memo
   }
   if (arguments.needs_tape) run.saved.emplace(run, static_cast<int>(arguments.tensors.size()));
   Results results;
-  results.outputs = run_forward(run, arguments.tensors, &memory);
+  results.outputs = ForwardCall(run, arguments.tensors, &memory).run_steps();
   for (const Node& node : graph.nodes) {
     const Type& type = graph.type_of(node.outputs[0]);
     const bool is_given = node.onto >= 0 || type.grid == graph.type_of(node.inputs[0]).grid;

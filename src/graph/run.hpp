@@ -1,10 +1,9 @@
 #pragma once
 
-// The executor: one run of a plan, for the runner, for a tile or for training.
+// One run of a plan, for the runner, for a tile or for training. call.hpp has its two passes.
 
 #include <any>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include <pumice/program.hpp>
@@ -34,11 +33,5 @@ struct Run {
     return geometry.shape_of(plan->graph.type_of(value));
   }
 };
-
-/// Returns the graph's outputs. `arguments` are its inputs, then any live parameters. Without
-/// `memory`, the outputs may be views of larger blocks. It waits only for the row count of a grid
-/// that depends on the features.
-std::vector<Tensor> run_forward(Run& run, std::span<const std::optional<Tensor>> arguments,
-                                ResultMemory* memory = nullptr);
 
 }  // namespace pumice::detail::graph

@@ -35,7 +35,7 @@ SavedValues::SavedValues(const Run& run, int argument_count)
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
     const Step& step = plan.steps[index];
     if (step.saved.state_bytes > 0)
-      add_to_block(state_of(index), step.saved.state_bytes, index, true);
+      add_to_block(plan.state_of(index), step.saved.state_bytes, index, true);
     const int value = step.outputs[0];
     const int last_step = plan.values[value].saved_for;
     if (last_step < 0 || has_place(value) || step.placement != Placement::given) continue;
@@ -84,9 +84,10 @@ Tensor SavedValues::find(const Run& run, int value, const OptionalTensors& saved
 }
 
 Tensor SavedValues::view(const Run& run, int value, const Tensor& block) const {
-  const bool is_state = value >= std::ssize(run.plan->values);
+  const int step = value - run.plan->state_of(0);
+  const bool is_state = step >= 0;
   const Shape shape =
-      is_state ? Shape{run.plan->steps[state_of(value)].saved.state_bytes} : *run.shape_of(value);
+      is_state ? Shape{run.plan->steps[step].saved.state_bytes} : *run.shape_of(value);
   return Tensor::wrap(static_cast<char*>(block.data()) + slots_[value].offset, shape,
                       row_major_strides(shape), is_state ? DType::uint8 : run.dtype_of(value),
                       block.device());

@@ -19,8 +19,6 @@ class SavedValues {
   /// Whether the value is made again, by its step's op, rather than kept.
   bool is_recomputed(int value) const { return slots_[value].is_recomputed; }
   bool has_place(int value) const { return slots_[value].position >= 0; }
-  /// The number that stands for a step's state, in place of a value's.
-  int state_of(int step) const { return static_cast<int>(slots_.size()) - 1 - step; }
 
   /// In the forward pass: where to write a value that has a place, or a block of its own for one
   /// whose shape was not known in time.

@@ -7,7 +7,7 @@
 #include <pumice/sparse/voxelize.hpp>
 #include <pumice/views.hpp>
 
-#include "graph/run.hpp"
+#include "graph/call.hpp"
 #include "io/text.hpp"
 #include "model/model_file.hpp"
 
@@ -133,7 +133,8 @@ Prediction score_voxels(const detail::RunnerState& state, const sparse::Coordina
                          .dtype = state.dtype,
                          .allow_tf32 = state.precision == Precision::tf32};
   clock.end("maps");
-  const auto values = run_forward(run, std::array{std::optional(features.astype(state.dtype))});
+  const std::array inputs{std::optional(features.astype(state.dtype))};
+  const std::vector<Tensor> values = detail::graph::ForwardCall(run, inputs, nullptr).run_steps();
   Prediction prediction;
   prediction.voxels = coordinates.rows();
   prediction.class_channels = graph.class_channels;

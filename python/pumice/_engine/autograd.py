@@ -77,13 +77,13 @@ class Run(Function):
     def backward(ctx: Any, *gradients: Any) -> Tensors:
         if not is_grad_enabled():
             return _first_gradients(ctx, *gradients)
-        layer = ctx.program.steps[0][0]
-        if len(ctx.program.steps) > 1 or layer.op == "batch_norm":
+        (layer, *_), *later_steps = ctx.program.steps
+        if later_steps or layer.op == "batch_norm":
             return None, *_gradients_layer_by_layer(ctx, gradients[0])
         if layer.is_conv:
             return None, *_conv_gradients(ctx, gradients[0])
         if layer.op == "voxelize":
-            return None, _mean_gradient(ctx, gradients[0]), None, None
+            return None, _mean_gradient(ctx, gradients[0], layer.options["offsets"]), None, None
         final: Tensors = once_differentiable(_first_gradients)(ctx, *gradients)
         return final
 
@@ -127,10 +127,10 @@ def _gradients_layer_by_layer(ctx: Any, gradient: Tensor) -> Tensors:
     return tuple(next(found) if is_wanted else None for is_wanted in wanted)
 
 
-def _mean_gradient(ctx: Any, gradient: Tensor) -> Tensor:
+def _mean_gradient(ctx: Any, gradient: Tensor, has_offsets: bool) -> Tensor:
     # Points without a voxel share a first row of zeros.
-    rows, offsets = ctx.saved_tensors[-1] + 1, ctx.program.steps[0][0].options["offsets"]
-    first = ctx.settings[1][-1].coordinates.dims if offsets else 0
+    rows, (_, grids, *_) = ctx.saved_tensors[-1] + 1, ctx.settings
+    first = grids[-1].coordinates.dims if has_offsets else 0
     padded = nn.functional.pad(gradient[:, first:], (0, 0, 1, 0))
     return padded[rows] / torch.bincount(rows)[rows, None]
 

@@ -21,7 +21,7 @@ from pumice._engine.tensor import SparseBase
 type Rule = Callable[[Stretch, Any, int], int | None]
 
 # A program's gradients arrive together, so longer ones would hold up DistributedDataParallel.
-_MOST_LAYERS = 24
+_MOST_STEPS = 40
 
 
 class Fusion:
@@ -33,25 +33,18 @@ class Fusion:
         """A container gives a `module_type` the whole sparse tensor. `wrap` makes the tensor of a
         result from the stretch, the features, the grids and each value's place among those."""
         self._tensor_type, self.module_type, self._wrap = tensor_type, module_type, wrap
-        # By a module's own class, since a subclass may behave in any way.
-        self.rules: dict[type, Rule] = {
-            nn.BatchNorm1d: add_batch_norm,
-            nn.Identity: lambda _stretch, _module, value: value,
-        }
+        # By a module's `forward`, which a subclass may inherit, and a user may replace.
+        self.rules: dict[Any, Rule] = {nn.Identity.forward: lambda _stretch, _module, value: value}
+        # These share their `forward` with other classes.
+        self.norms: set[type] = {nn.BatchNorm1d}
         self.relus: set[type] = {nn.ReLU}
-        # By a container's `forward`, which a subclass may inherit.
-        self.containers: dict[Any, Rule] = {}
 
-    def find_rule(self, module: nn.Module) -> Rule | None:
+    def find_rule(self, module: Any) -> Rule | None:
         kind = type(module)
-        rule = self.rules.get(kind)
-        if rule is None and isinstance(module, self.module_type):
-            if kind.__call__ is not nn.Module.__call__:
-                return None
-            rule = self.containers.get(kind.forward)
-            if rule is None and tracing.is_pure(kind.forward):
-                rule = tracing.add_block
-        return rule if rule is not None and is_unhooked(module) else None
+        rule = add_batch_norm if kind in self.norms else self.rules.get(kind.forward)
+        if rule is None and isinstance(module, self.module_type) and tracing.is_pure(kind.forward):
+            rule = tracing.add_block
+        return rule if kind.__call__ is nn.Module.__call__ and is_unhooked(module) else None
 
     def is_relu(self, module: nn.Module) -> bool:
         return type(module) in self.relus and is_unhooked(module)
@@ -72,13 +65,16 @@ class Fusion:
         if not stretch.steps:
             return None
         program, features = compile_steps(tuple(stretch.steps)), x._features
+        # Derivatives of higher order need the input, which only a convolution or a norm saves.
+        if all(layer in (layers.RELU, layers.ADD) for layer in program.input_readers):
+            return None
         dtype = layers.autocast_dtype(features) if program.has_conv else None
         if dtype is not None and features.dtype != dtype:
-            if not program.only_convolves_input:
+            if not all(layer.is_conv for layer in program.input_readers):
                 return None
             features = features.to(dtype)
         count = program.input_count
-        grids = [x._find_sites() if program.needs_voxels else None, stretch.named][:count]
+        grids = [x._find_sites() if program.needs_voxels else None, stretch.target][:count]
         tensors = (features, None)[:count] + stretch.parameters
         out = run(program, tensors, stretch.buffers, grids, None, dtype is not None)[0]
         return end, self._wrap(stretch, out, grids, program.grid_of)
@@ -90,19 +86,15 @@ class Stretch:
     def __init__(self, fusion: Fusion, x: Any) -> None:
         self.fusion, self.x = fusion, x
         self.steps: list[Step] = []
-        # For each value from 0.
+        # For each value from 0: its channels, and the value whose layer made its voxels.
+        self.makers = [0]
         self.channels: list[int] = [x._features.shape[1]]
         self.parameters: Tensors = ()
         self.buffers: Tensors = ()
         # The voxels of value -1, to which an inverse convolution leads.
-        self.named: Sites | None = None
+        self.target: Sites | None = None
         # What the front end must do afterwards for the layers that led to the latest value.
-        self.notes: tuple[Any, ...] = ()
-        self._layer_count = 0
-
-    def maker_of(self, value: int) -> int:
-        """The value whose layer made this one's voxels, or the input that has them."""
-        return self.steps[value - 1][3] if value > 0 else value
+        self.pending: tuple[Any, ...] = ()
 
     def add(
         self,
@@ -113,17 +105,17 @@ class Stretch:
     ) -> int:
         value = len(self.steps) + 1
         source = inputs[0] if reference is None else reference
-        maker = value if layer.makes_voxels else self.maker_of(source)
+        maker = value if layer.makes_voxels else self.makers[source] if source > 0 else source
+        self.makers.append(maker)
         self.steps.append((layer, inputs, reference, maker))
         weight = layer.parameters.get("weight")
         self.channels.append(weight[-1] if weight else self.channels[inputs[0]])
         self.parameters += parameters
-        self._layer_count += layer is not layers.RELU and layer is not layers.ADD
         return value
 
     def add_sum(self, first: int, second: int) -> int | None:
         """None unless the sum is row by row, and channel by channel."""
-        is_alike = self.maker_of(first) == self.maker_of(second)
+        is_alike = self.makers[first] == self.makers[second]
         is_alike = is_alike and self.channels[first] == self.channels[second]
         return self.add(layers.ADD, (first, second)) if is_alike else None
 
@@ -138,11 +130,11 @@ class Stretch:
                 continue
             rule = fusion.find_rule(module)
             count = len(self.steps)
-            before = self.parameters, self.buffers, self.notes, self._layer_count
+            before = self.parameters, self.buffers, self.pending
             result = rule and rule(self, module, value)
-            if result is None or self._layer_count > _MOST_LAYERS:
-                del self.steps[count:], self.channels[count + 1 :]
-                self.parameters, self.buffers, self.notes, self._layer_count = before
+            if result is None or len(self.steps) > _MOST_STEPS:
+                del self.steps[count:], self.channels[count + 1 :], self.makers[count + 1 :]
+                self.parameters, self.buffers, self.pending = before
                 break
             at, value = at + 1, result
         return at, value
@@ -152,8 +144,8 @@ class Stretch:
         return result if end == len(modules) else None
 
 
-def add_sequence(stretch: Stretch, container: nn.Module, value: int) -> int | None:
-    return stretch.add_all([*container._modules.values()], value)
+def add_sequence(stretch: Stretch, container: Any, value: int) -> int | None:
+    return stretch.add_all([*container], value)
 
 
 def add_batch_norm(stretch: Stretch, norm: Any, value: int) -> int | None:
@@ -167,9 +159,17 @@ def add_batch_norm(stretch: Stretch, norm: Any, value: int) -> int | None:
     # `Module.type` converts the count too.
     if seen is not None and (seen.dtype is not torch.int64 or seen.ndim != 0):
         return None
+    # The planner may reorder steps, and with them two updates of one norm's statistics.
+    if training and mean is not None and id(mean) in map(id, stretch.buffers):
+        return None
     weight, bias = weight_and_bias(norm)
     has = [x is not None for x in (weight, bias, mean, variance, seen)]
-    settings = stretch.channels[value], training or mean is None, norm.momentum, norm.eps
+    settings = (
+        stretch.channels[value],
+        training or mean is None,
+        float(norm.momentum),
+        float(norm.eps),
+    )
     stretch.buffers += tuple(compress((mean, variance, seen), has[2:]))
     parameters = tuple(compress((weight, bias), has))
     return stretch.add(layers.batch_norm_layer(*settings, *has), (value,), parameters)

@@ -71,7 +71,7 @@ class Program:
             self.grid_of[value] = self.grid_of[maker]
         self.result_grid = self.grid_of[len(steps)]
         self.has_conv = any(layer.is_conv for layer, *_ in steps)
-        self.only_convolves_input = all(step[0].is_conv for step in steps if 0 in step[1])
+        self.input_readers = [layer for layer, inputs, *_ in steps if 0 in inputs]
         self.core = core.Program(json.dumps(_describe(steps, rows), default=lambda x: x.item()))
 
 

@@ -10,6 +10,7 @@ from torch._C import _is_any_autocast_enabled
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from pumice._engine.autograd import Tensors, run_layer
+from pumice._engine.dispatch import weight_and_bias
 from pumice._engine.graph import Layer, Rows
 from pumice._engine.sites import Origin, Sites, Window
 
@@ -30,24 +31,29 @@ def _window_attributes(window: Window, has_rule: bool = True) -> dict[str, Any]:
     return {**steps, "rule": "cells"} if window.by_cells and has_rule else steps
 
 
-@functools.cache
-def conv_layer(
-    window: Window | None,
-    weight_size: int,
-    out_channels: int,
-    groups: int,
-    has_bias: bool,
-    allow_tf32: bool,
-    out_first: bool = False,
-    reference: str | None = None,
-) -> Layer:
-    """Without a window, each row is its own only neighbour. With `out_first` the weight's elements
+def describe_conv(
+    module: Any, window: Window | None, allow_tf32: bool, out_first: bool, reference: str | None
+) -> tuple[Layer, Tensors]:
+    """The layer and the parameters of a module that has `out_channels` and `groups`.
+
+    Without a window, each row is its own only neighbour. With `out_first` the weight's elements
     run [out, taps, in] rather than [taps, in, out]. The reference "onto" gives the layer its output
     voxels, and "from" makes it the inverse of a layer with this window on those voxels."""
+    weight, bias = weight_and_bias(module)
+    sizes = weight.numel(), module.out_channels, module.groups, bias is not None
+    layer = _conv_layer(window, sizes, allow_tf32, out_first, reference)
+    return layer, (weight,) if bias is None else (weight, bias)
+
+
+@functools.cache
+def _conv_layer(
+    window: Window | None, sizes: Any, allow_tf32: bool, out_first: bool, reference: str | None
+) -> Layer:
+    weight_size, out_channels, groups, has_bias = sizes
     size = () if window is None else window.size
     shapes = {"weight": (*size, weight_size // (math.prod(size) * out_channels), out_channels)}
     shapes |= {"bias": (out_channels,)} if has_bias else {}
-    attributes = {"groups": groups} if groups > 1 else {}
+    attributes = {"groups": int(groups)} if groups > 1 else {}
     options: dict[str, Any] = {"out_first": bool(out_first), "allow_tf32": bool(allow_tf32)}
     if window is None:
         return Layer("linear", attributes, shapes, options=options, inputs=("points",))
@@ -108,13 +114,13 @@ def check_inverse(origin: Origin, size: tuple[int, ...]) -> None:
 
 
 def convolve(
-    features: Tensor, layer: Layer, parameters: Tensors, sites: Sites | None, named: Sites | None
+    features: Tensor, layer: Layer, parameters: Tensors, sites: Sites | None, target: Sites | None
 ) -> tuple[Tensor, Any]:
-    """`named` are the voxels that the layer's reference names."""
+    """`target` is the voxels that the layer's reference names."""
     dtype = autocast_dtype(features) if _is_any_autocast_enabled() else None
     if dtype is not None and features.dtype != dtype:
         features = features.to(dtype)
-    grids, others = ((sites, named), (None, *parameters)) if named else ((sites,), parameters)
+    grids, others = ((sites, target), (None, *parameters)) if target else ((sites,), parameters)
     outputs, sites = run_layer(features, layer, grids, others, None, dtype is not None)
     return outputs[0], sites
 

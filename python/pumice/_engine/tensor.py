@@ -1,7 +1,7 @@
 """What the sparse tensors of all front ends have in common."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
 from torch import Tensor
 from torch.utils import _pytree
@@ -39,7 +39,4 @@ class SparseBase:
         raise NotImplementedError
 
     def _count_batches(self) -> int:
-        raise NotImplementedError
-
-    def _with_features(self, features: Tensor) -> Self:
         raise NotImplementedError

@@ -24,6 +24,10 @@ _IMPURE = {"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "MAKE_FUNCTION", "PUS
 def is_pure(function: Any, may_call_helpers: bool = True) -> bool:
     if type(function) is not FunctionType or function.__closure__ or function.__kwdefaults__:
         return False
+    # A stand-in would answer for itself if asked for its class. OpenPCDet asks this one question.
+    special = {name for name in function.__code__.co_names if name.startswith("__")}
+    if special - ({"__dir__"} if "replace_feature" in function.__code__.co_consts else set()):
+        return False
     for instruction in dis.get_instructions(function):
         if instruction.opname == "LOAD_GLOBAL":
             helper = function.__globals__.get(instruction.argval)
@@ -36,14 +40,14 @@ def is_pure(function: Any, may_call_helpers: bool = True) -> bool:
 
 def add_block(stretch: "Stretch", block: nn.Module, value: int) -> int | None:
     start = len(stretch.steps)
-    x = _Sparse(_Features(stretch, value, is_own=False), stretch.notes)
+    x = _Sparse(_Features(stretch, value, is_own=False), stretch.pending)
     try:
-        out = type(block).forward(_Module(block), x)
-        result, stretch.notes = out.features._value, out._notes
+        out = type(block).forward(_Module(block, {}), x)
+        result, stretch.pending = out.features._value, out._pending
     except Exception:
         return None
     # A step whose result is not used might still have had to update running statistics.
-    used = {source for step in stretch.steps[start:] for source in step[1]}
+    used = {source for _, inputs, *_ in stretch.steps[start:] for source in inputs}
     is_used = used.issuperset(range(start + 1, len(stretch.steps)))
     return result if is_used and result == len(stretch.steps) > start else None
 
@@ -82,37 +86,39 @@ class _Features:
 
 
 class _Sparse:
-    __slots__ = ("_features", "_notes")
+    __slots__ = ("_features", "_pending")
 
-    def __init__(self, features: _Features, notes: tuple[Any, ...]) -> None:
-        self._features, self._notes = features, notes
+    def __init__(self, features: _Features, pending: tuple[Any, ...]) -> None:
+        self._features, self._pending = features, pending
 
     @property
     def features(self) -> _Features:
         return self._features
 
     def replace_feature(self, features: _Features) -> "_Sparse":
-        maker_of = features._stretch.maker_of
-        _require(maker_of(features._value) == maker_of(self._features._value))
-        return _Sparse(features, self._notes)
+        makers = features._stretch.makers
+        _require(makers[features._value] == makers[self._features._value])
+        return _Sparse(features, self._pending)
 
     with_features = replace_feature
 
     def __add__(self, other: "_Sparse") -> "_Sparse":
-        return _Sparse(self._features + other._features, self._notes)
+        return _Sparse(self._features + other._features, self._pending)
 
 
 class _Module:
-    __slots__ = ("_module",)
+    __slots__ = ("_known", "_module")
 
-    def __init__(self, module: nn.Module) -> None:
-        self._module = module
+    def __init__(self, module: nn.Module, known: dict[int, "_Module"]) -> None:
+        """`known` has the stand-ins so far, so that one module has one."""
+        self._module, self._known = module, known
 
     def __getattr__(self, name: str) -> Any:
-        value = self._module._modules.get(name)
-        value = getattr(self._module, name) if value is None else value
+        # Unlike `getattr`, this finds no property, which could have an effect.
+        state = vars(self._module)
+        value = state[name] if name in state else state["_modules"][name]
         if isinstance(value, nn.Module):
-            return _Module(value)
+            return self._known.setdefault(id(value), _Module(value, self._known))
         _require(value is None or type(value) in (bool, int, float, str))
         return value
 
@@ -129,9 +135,9 @@ class _Module:
         assert rule is not None
         is_identity = type(module) is nn.Identity
         _require(is_identity or is_sparse == isinstance(module, stretch.fusion.module_type))
-        stretch.notes = x._notes if is_sparse else ()
+        stretch.pending = x._pending if is_sparse else ()
         value = rule(stretch, module, features._value)
         if value == features._value:
             return x
         out = _Features(stretch, value)
-        return _Sparse(out, stretch.notes) if is_sparse else out
+        return _Sparse(out, stretch.pending) if is_sparse else out

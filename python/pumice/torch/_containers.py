@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from pumice._engine import fusion
 from pumice._engine.autograd import Grids
+from pumice._engine.layers import describe_conv
 from pumice.torch._layers import InverseConv, Module, StridedConv, SubmanifoldConv, TransposedConv
 from pumice.torch._tensor import SparseTensor, assemble
 
@@ -48,22 +49,24 @@ def _call(module: nn.Module, x: Any) -> Any:
 
 
 def _add_conv(stretch: fusion.Stretch, conv: Any, value: int) -> int:
-    layer, parameters = conv._describe(conv._window)
+    layer, parameters = describe_conv(
+        conv, None if conv._is_pointwise else conv._window, conv.allow_tf32, False, None
+    )
     return stretch.add(layer, (value,), parameters)
 
 
 def _add_inverse(stretch: fusion.Stretch, conv: Any, value: int) -> int | None:
-    maker = stretch.maker_of(value)
+    maker = stretch.makers[value]
     if maker > 0:
         forward, (source, *_), _, _ = stretch.steps[maker - 1]
         window = forward.window
     elif maker == 0 and stretch.x._sites.origin is not None:
-        (stretch.named, window), source = stretch.x._sites.origin, -1
+        (stretch.target, window), source = stretch.x._sites.origin, -1
     else:
         return None
     if window is None or window.size != conv.kernel_size:
         return None
-    layer, parameters = conv._describe(window, "from")
+    layer, parameters = describe_conv(conv, window, conv.allow_tf32, False, "from")
     return stretch.add(layer, (value,), parameters, source)
 
 
@@ -79,6 +82,9 @@ def _wrap(stretch: fusion.Stretch, features: Tensor, grids: Grids, grid_of: dict
 
 
 _FUSION = fusion.Fusion(SparseTensor, Module, _wrap)
-_FUSION.rules |= dict.fromkeys([SubmanifoldConv, StridedConv, TransposedConv], _add_conv)
-_FUSION.rules[InverseConv] = _add_inverse
-_FUSION.containers |= {Sequential.forward: fusion.add_sequence, Residual.forward: _add_residual}
+_FUSION.rules |= {
+    **{kind.forward: _add_conv for kind in (SubmanifoldConv, StridedConv, TransposedConv)},
+    InverseConv.forward: _add_inverse,
+    Sequential.forward: fusion.add_sequence,
+    Residual.forward: _add_residual,
+}

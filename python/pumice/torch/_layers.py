@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pumice._engine import layers
-from pumice._engine.dispatch import uncompiled, weight_and_bias
+from pumice._engine.dispatch import uncompiled
 from pumice._engine.graph import Layer
 from pumice._engine.sites import PerAxis, Sites, Window, per_axis
 from pumice.torch._tensor import SparseTensor, assemble
@@ -115,26 +115,12 @@ class _Conv(Module):
         text += f", groups={self.groups}" if self.groups > 1 else ""
         return text + (", bias=False" if self.bias is None else "")
 
-    def _describe(self, window: Window, reference: str | None = None) -> tuple[Layer, Any]:
-        """The layer, and its parameters."""
-        weight, bias = weight_and_bias(self)
-        layer = layers.conv_layer(
-            None if self._is_pointwise else window,
-            weight.numel(),
-            self.out_channels,
-            self.groups,
-            bias is not None,
-            self.allow_tf32,
-            False,
-            reference,
-        )
-        return layer, (weight,) if bias is None else (weight, bias)
-
     def _convolve(self, x: SparseTensor, onto: SparseTensor | None = None) -> SparseTensor:
         sites = x._sites if type(x) is SparseTensor else _sites_of(self, x)
-        named = None if onto is None else _sites_of(self, onto)
-        layer, parameters = self._describe(self._window, "onto" if named else None)
-        features, sites = layers.convolve(x._features, layer, parameters, sites, named)
+        window = None if self._is_pointwise else self._window
+        target, reference = (None, None) if onto is None else (_sites_of(self, onto), "onto")
+        layer, parameters = layers.describe_conv(self, window, self.allow_tf32, False, reference)
+        features, sites = layers.convolve(x._features, layer, parameters, sites, target)
         return assemble(features, sites, x._batches)
 
 
@@ -241,7 +227,9 @@ class InverseConv(_Conv):
                 "undo; use TransposedConv with `onto`"
             )
         layers.check_inverse(sites.origin, self._window.size)
-        layer, parameters = self._describe(sites.origin.window, "from")
+        layer, parameters = layers.describe_conv(
+            self, sites.origin.window, self.allow_tf32, False, "from"
+        )
         result = layers.convolve(x._features, layer, parameters, sites, sites.origin.inputs)
         return assemble(*result, x._batches)
 

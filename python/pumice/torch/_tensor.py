@@ -108,9 +108,6 @@ class SparseTensor(SparseBase):
             self._batches = self._batches.count_batches()
         return self._batches
 
-    def _with_features(self, features: Tensor) -> Any:
-        return self.with_features(features)
-
 
 def assemble(features: Tensor, sites: Sites, batches: int | Sites) -> SparseTensor:
     tensor = object.__new__(SparseTensor)

@@ -172,26 +172,24 @@ std::unique_ptr<const Op> make_sum(NodeReader& reader) {
   return make_op<Combine>(false)(reader);
 }
 
-const OpFamily family([] {
-  return std::vector<OpDefinition>{
-      {"add", 2, make_sum},
-      {"multiply", 2, make_op<Combine>(true)},
-      {"relu", 1, make_op<Activate>(Kind::relu)},
-      {"leaky_relu", 1, make_op<Activate>(Kind::leaky_relu)},
-      {"elu", 1, make_op<Activate>(Kind::elu)},
-      {"clip", 1, make_op<Activate>(Kind::clip)},
-      {"gelu", 1, make_op<Activate>(Kind::gelu)},
-      {"gelu_tanh", 1, make_op<Activate>(Kind::gelu_tanh)},
-      {"silu", 1, make_op<Activate>(Kind::silu)},
-      {"mish", 1, make_op<Activate>(Kind::mish)},
-      {"softplus", 1, make_op<Activate>(Kind::softplus)},
-      {"sigmoid", 1, make_op<Activate>(Kind::sigmoid)},
-      {"hard_sigmoid", 1, make_op<Activate>(Kind::hard_sigmoid)},
-      {"hard_swish", 1, make_op<Activate>(Kind::hard_swish)},
-      {"tanh", 1, make_op<Activate>(Kind::tanh)},
-      {"exp", 1, make_op<Activate>(Kind::exp)},
-  };
-});
+const OpFamily family{
+    {"add", 2, make_sum},
+    {"multiply", 2, make_op<Combine>(true)},
+    {"relu", 1, make_op<Activate>(Kind::relu)},
+    {"leaky_relu", 1, make_op<Activate>(Kind::leaky_relu)},
+    {"elu", 1, make_op<Activate>(Kind::elu)},
+    {"clip", 1, make_op<Activate>(Kind::clip)},
+    {"gelu", 1, make_op<Activate>(Kind::gelu)},
+    {"gelu_tanh", 1, make_op<Activate>(Kind::gelu_tanh)},
+    {"silu", 1, make_op<Activate>(Kind::silu)},
+    {"mish", 1, make_op<Activate>(Kind::mish)},
+    {"softplus", 1, make_op<Activate>(Kind::softplus)},
+    {"sigmoid", 1, make_op<Activate>(Kind::sigmoid)},
+    {"hard_sigmoid", 1, make_op<Activate>(Kind::hard_sigmoid)},
+    {"hard_swish", 1, make_op<Activate>(Kind::hard_swish)},
+    {"tanh", 1, make_op<Activate>(Kind::tanh)},
+    {"exp", 1, make_op<Activate>(Kind::exp)},
+};
 
 }  // namespace
 }  // namespace pumice::detail::graph

@@ -171,15 +171,13 @@ class Conv final : public Op {
   std::int64_t taps_ = 1;
 };
 
-const OpFamily family([] {
-  return std::vector<OpDefinition>{
-      {"linear", 1, make_op<Conv>(Form::linear)},
-      {"submanifold_conv", 1, make_op<Conv>(Form::submanifold)},
-      {"strided_conv", 1, make_op<Conv>(Form::strided)},
-      {"transposed_conv", 1, make_op<Conv>(Form::transposed)},
-      {"inverse_conv", 1, make_op<Conv>(Form::inverse)},
-  };
-});
+const OpFamily family{
+    {"linear", 1, make_op<Conv>(Form::linear)},
+    {"submanifold_conv", 1, make_op<Conv>(Form::submanifold)},
+    {"strided_conv", 1, make_op<Conv>(Form::strided)},
+    {"transposed_conv", 1, make_op<Conv>(Form::transposed)},
+    {"inverse_conv", 1, make_op<Conv>(Form::inverse)},
+};
 
 }  // namespace
 }  // namespace pumice::detail::graph

@@ -162,17 +162,16 @@ std::unique_ptr<const Op> make_batch_norm(NodeReader& reader) {
   return make_op<LiveBatchNorm>()(reader);
 }
 
-const OpFamily family([] {
-  using Kind = Activation::Kind;
-  return std::vector<OpDefinition>{
-      {"affine", 1, make_op<Affine>(Affine::Form::plain)},
-      {"batch_norm", 1, make_batch_norm},
-      {"layer_norm", 1, make_op<Affine>(Affine::Form::layer_norm)},
-      {"normalize", 1, make_op<Normalize>(RowNorm::unit_length, Kind::none)},
-      {"softmax", 1, make_op<Normalize>(RowNorm::log_softmax, Kind::exp)},
-      {"log_softmax", 1, make_op<Normalize>(RowNorm::log_softmax, Kind::none)},
-  };
-});
+using Kind = Activation::Kind;
+
+const OpFamily family{
+    {"affine", 1, make_op<Affine>(Affine::Form::plain)},
+    {"batch_norm", 1, make_batch_norm},
+    {"layer_norm", 1, make_op<Affine>(Affine::Form::layer_norm)},
+    {"normalize", 1, make_op<Normalize>(RowNorm::unit_length, Kind::none)},
+    {"softmax", 1, make_op<Normalize>(RowNorm::log_softmax, Kind::exp)},
+    {"log_softmax", 1, make_op<Normalize>(RowNorm::log_softmax, Kind::none)},
+};
 
 }  // namespace
 }  // namespace pumice::detail::graph

@@ -110,22 +110,21 @@ class NeighborConv final : public Op {
   Saved saved_;
 };
 
-const OpFamily family([] {
-  using namespace sparse;
-  using Gather = NeighborConv<Gathering, sparse_conv, sparse_conv_backprop_features,
-                              sparse_conv_backprop_filter>;
-  using Scatter =
-      NeighborConv<Scattering, sparse_conv_transpose, sparse_conv_transpose_backprop_features,
-                   sparse_conv_transpose_backprop_filter>;
-  return std::vector<OpDefinition>{
-      {.name = "voxelize", .inputs = 3, .make = make_op<Voxelize>(), .is_in_files = false},
-      {.name = "neighbor_conv", .inputs = 7, .make = make_op<Gather>(), .is_in_files = false},
-      {.name = "neighbor_conv_transpose",
-       .inputs = 9,
-       .make = make_op<Scatter>(),
-       .is_in_files = false},
-  };
-});
+using namespace sparse;
+using Gather = NeighborConv<Gathering, sparse_conv, sparse_conv_backprop_features,
+                            sparse_conv_backprop_filter>;
+using Scatter =
+    NeighborConv<Scattering, sparse_conv_transpose, sparse_conv_transpose_backprop_features,
+                 sparse_conv_transpose_backprop_filter>;
+
+const OpFamily family{
+    {.name = "voxelize", .inputs = 3, .make = make_op<Voxelize>(), .is_in_files = false},
+    {.name = "neighbor_conv", .inputs = 7, .make = make_op<Gather>(), .is_in_files = false},
+    {.name = "neighbor_conv_transpose",
+     .inputs = 9,
+     .make = make_op<Scatter>(),
+     .is_in_files = false},
+};
 
 }  // namespace
 }  // namespace pumice::detail::graph

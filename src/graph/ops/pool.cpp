@@ -58,14 +58,12 @@ class GlobalPool final : public Op {
   Pooling pooling_;
 };
 
-const OpFamily family([] {
-  return std::vector<OpDefinition>{
-      {"max_pool", 1, make_op<Pool>(Pooling::max)},
-      {"average_pool", 1, make_op<Pool>(Pooling::average)},
-      {"global_max_pool", 1, make_op<GlobalPool>(Pooling::max)},
-      {"global_average_pool", 1, make_op<GlobalPool>(Pooling::average)},
-  };
-});
+const OpFamily family{
+    {"max_pool", 1, make_op<Pool>(Pooling::max)},
+    {"average_pool", 1, make_op<Pool>(Pooling::average)},
+    {"global_max_pool", 1, make_op<GlobalPool>(Pooling::max)},
+    {"global_average_pool", 1, make_op<GlobalPool>(Pooling::average)},
+};
 
 }  // namespace
 }  // namespace pumice::detail::graph

@@ -131,15 +131,13 @@ class FromDense final : public Op {
   }
 };
 
-const OpFamily family([] {
-  return std::vector<OpDefinition>{
-      {"concatenate", OpDefinition::any_count, make_op<Concatenate>()},
-      {"columns", 1, make_op<Columns>()},
-      {"prune", 2, make_op<Prune>()},
-      {"to_dense", 1, make_op<ToDense>()},
-      {"from_dense", 1, make_op<FromDense>()},
-  };
-});
+const OpFamily family{
+    {"concatenate", OpDefinition::any_count, make_op<Concatenate>()},
+    {"columns", 1, make_op<Columns>()},
+    {"prune", 2, make_op<Prune>()},
+    {"to_dense", 1, make_op<ToDense>()},
+    {"from_dense", 1, make_op<FromDense>()},
+};
 
 }  // namespace
 }  // namespace pumice::detail::graph

@@ -26,7 +26,7 @@ def assert_same_gradients(actual, expected, inputs):
 
 def test_layers_on_voxels_that_depend_on_the_features(x, torch_device):
     conv, keep = pt.SubmanifoldConv(4, 4).to(torch_device), x.features[:, 0] > 0
-    layer, parameters = conv._describe(conv._window)
+    layer, parameters = layers.describe_conv(conv, conv._window, False, False, None)
     steps = (layers.PRUNE, (0, -1), None, 1), (layer, (1,), None, 1), (layer, (2,), None, 1)
     grids = [x._sites, None]
     (actual,) = run(Program(steps), (x.features, keep, *parameters, *parameters), (), grids)

@@ -44,6 +44,27 @@ def by_mode(self, x):
     return self.conv1(x) if self.training else self.conv2(x)
 
 
+def by_identity(self, x):
+    return self.conv1(x) if self.conv1 is self.tied else self.conv2(x)
+
+
+def by_property(self, x):
+    return self.conv1(x) if self.counted else self.conv2(x)
+
+
+def by_class(self, x):
+    return self.conv1(x) if self.__class__.__name__ == "Block" else self.conv2(x)
+
+
+def shares_a_norm(self, x):
+    first, second = self.norm1(self.conv1(x).features), self.norm1(self.conv2(x).features)
+    return x.replace_feature(first + second.relu())
+
+
+def starts_with_a_relu(self, x):
+    return self.conv1(x.replace_feature(x.features.relu())) + x
+
+
 def changes_its_input(self, x):
     self.relu(x.features)
     return self.conv1(x)
@@ -77,7 +98,12 @@ def network(forward, device, shortcut=False):
             self.norm1, self.norm2, self.relu = nn.BatchNorm1d(4), nn.BatchNorm1d(4), nn.ReLU(True)
             project = spconv.SubMConv3d(4, 4, 3, indice_key="shortcut"), nn.BatchNorm1d(4)
             self.shortcut = spconv.SparseSequential(*project) if shortcut else None
-            self.calls = 0
+            self.calls, self.tied = 0, self.conv1
+
+        @property
+        def counted(self):
+            self.calls += 1
+            return True
 
     Block.forward = forward
     return spconv.SparseSequential(spconv.SubMConv3d(4, 4, 3), Block(), Block()).double().to(device)
@@ -102,7 +128,7 @@ def compare(model, x):
 
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("shortcut", [True, False])
-@pytest.mark.parametrize("forward", [basic, in_place, shared_results, by_mode])
+@pytest.mark.parametrize("forward", [basic, in_place, shared_results, by_mode, by_identity])
 def test_a_plain_block_joins_the_graph(torch_device, forward, shortcut, training):
     model = network(forward, torch_device, shortcut).train(training)
     assert compare(model, spconv_voxels(torch_device)) == 1
@@ -116,6 +142,32 @@ def test_any_other_block_is_called_once_as_usual(torch_device, forward):
     SEEN.clear()
     assert compare(network(forward, torch_device), spconv_voxels(torch_device)) == 3
     assert [type(kept) for kept in SEEN] == [torch.Tensor] * (4 if forward is keeps_a_result else 0)
+
+
+@pytest.mark.parametrize("forward", [by_property, by_class, shares_a_norm])
+def test_what_a_stand_in_could_get_wrong(torch_device, forward):
+    assert compare(network(forward, torch_device), spconv_voxels(torch_device)) > 1
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("forward", [basic, starts_with_a_relu])
+def test_second_derivatives(torch_device, forward, first):
+    model = spconv.SparseSequential(*list(network(forward, torch_device))[first:])
+    x = spconv_voxels(torch_device)
+
+    def second_derivative(model):
+        loss = model(x).features.square().sum()
+        (slope,) = torch.autograd.grad(loss, x.features, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), x.features)
+
+    torch.testing.assert_close(second_derivative(one_by_one(model)), second_derivative(model))
+
+
+def test_a_replaced_forward_runs(torch_device, monkeypatch):
+    monkeypatch.setattr(spconv.SubMConv3d, "forward", lambda _self, x: x.minus(), raising=False)
+    x = spconv_voxels(torch_device)
+    model = spconv.SparseSequential(spconv.SubMConv3d(4, 4, 3))
+    assert torch.equal(model(x).features, -x.features)
 
 
 def test_a_hook_inside_a_block_runs(torch_device):

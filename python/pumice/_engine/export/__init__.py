@@ -1,5 +1,6 @@
 """Records a model as it runs, and writes it as a model file."""
 
+import copy
 import inspect
 import json
 import warnings
@@ -226,7 +227,8 @@ class _Result:
 @torch.inference_mode(False)
 def _record(model: nn.Module, example: SparseBase) -> tuple[Recorder, list[_Result]]:
     # The model may change its input in place.
-    x = example._with_features(example._features.detach().clone())
+    x = copy.copy(example)
+    x._features = example._features.detach().clone()
     graph = Recorder(x._features, x._find_sites())
     tracer = _Tracer(graph)
     with ExitStack() as stack:

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from pumice._engine import layers
-from pumice._engine.dispatch import uncompiled, weight_and_bias
+from pumice._engine.dispatch import uncompiled
 from pumice._engine.fusion import Stretch
 from pumice._engine.graph import Layer
 from pumice._engine.sites import PerAxis, Sites
@@ -84,16 +84,16 @@ class SparseConvolution(WindowedModule):
             raise TypeError(
                 f"{type(self).__name__}: got a {type(input).__name__}; expected a SparseConvTensor"
             )
-        layer, parameters, named = self._describe(input)
+        layer, parameters, target = self._describe(input)
         sites = None if self.conv1x1 else input._find_sites()
-        features, sites = layers.convolve(input._features, layer, parameters, sites, named)
+        features, sites = layers.convolve(input._features, layer, parameters, sites, target)
         if add_input is not None:
             features = features + add_input.features
         return self._wrap(input, layer, features, sites)
 
     def _describe(self, x: SparseConvTensor) -> tuple[Layer, Any, Sites | None]:
         """The layer, its parameters, and for an inverse one the voxels that it leads back to."""
-        named = window = None
+        target = window = None
         if self.inverse and not self.conv1x1:
             data = x.find_indice_pair(self.indice_key)
             if data is None or data.is_subm:
@@ -102,22 +102,12 @@ class SparseConvolution(WindowedModule):
                     f"indice_key {self.indice_key!r}"
                 )
             layers.check_inverse(data._origin, tuple(self.kernel_size))
-            named, window = data._origin
+            target, window = data._origin
         elif not self.conv1x1:
             kind = "submanifold" if self.subm else "transposed" if self.transposed else "strided"
             window = self._window(kind)
-        weight, bias = weight_and_bias(self)
-        layer = layers.conv_layer(
-            window,
-            weight.numel(),
-            self.out_channels,
-            self.groups,
-            bias is not None,
-            constants.SPCONV_ALLOW_TF32,
-            not self.conv1x1,
-            "from" if named else None,
-        )
-        return layer, (weight,) if bias is None else (weight, bias), named
+        options = constants.SPCONV_ALLOW_TF32, not self.conv1x1, "from" if target else None
+        return *layers.describe_conv(self, window, *options), target
 
     def _wrap(
         self, x: SparseConvTensor, layer: Layer, features: torch.Tensor, sites: Sites
@@ -319,16 +309,15 @@ class SparseInverseConv4d(_InverseConv):
 
 
 def _add_conv(stretch: Stretch, conv: SparseConvolution, value: int) -> int | None:
-    # An inverse layer's key may come from a layer that has not run yet. Counts are kept one by one.
+    # An inverse layer's key may come from a layer that has not run yet, and a layer in a side
+    # branch would not get to record its count.
     if conv.record_voxel_count or (conv.inverse and stretch.steps):
         return None
-    layer, parameters, named = conv._describe(stretch.x)
-    stretch.named = named or stretch.named
-    value = stretch.add(layer, (value,), parameters, -1 if named else None)
-    stretch.notes += ((conv, layer, value),)
+    layer, parameters, target = conv._describe(stretch.x)
+    stretch.target = target or stretch.target
+    value = stretch.add(layer, (value,), parameters, -1 if target else None)
+    stretch.pending += ((conv, layer, value),)
     return value
 
 
-for _kind in list(globals().values()):
-    if isinstance(_kind, type) and issubclass(_kind, SparseConvolution):
-        _FUSION.rules[_kind] = _add_conv
+_FUSION.rules[SparseConvolution.forward] = _add_conv

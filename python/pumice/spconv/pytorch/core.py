@@ -192,9 +192,6 @@ class SparseConvTensor(SparseBase):
     def _count_batches(self) -> int:
         return int(self.batch_size)
 
-    def _with_features(self, features: Tensor) -> Self:
-        return self.replace_feature(features)
-
     def _moved(self, features: Tensor, sites: Sites) -> Self:
         moved = self.replace_feature(features)
         moved._indices, moved.spatial_shape = _Indices(sites=sites), list(sites.extent)

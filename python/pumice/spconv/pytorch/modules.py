@@ -117,14 +117,16 @@ def assign_name_for_sparse_modules(module: nn.Module) -> None:
 def _wrap(stretch: fusion.Stretch, features: Tensor, grids: Grids, grid_of: dict[int, int]) -> Any:
     """Leaves in the result what each convolution would have."""
     x = stretch.x
-    for conv, layer, value in stretch.notes:
+    for conv, layer, value in stretch.pending:
         # Most submanifold layers find their key there already.
-        if x is stretch.x or not conv.subm or conv.indice_key not in x.indice_dict:
+        if x.indice_dict is stretch.x.indice_dict or not (
+            conv.subm and conv.indice_key in x.indice_dict
+        ):
             x = conv._wrap(x, layer, features, grids[grid_of[value]])
     return x.replace_feature(features) if x is stretch.x else x
 
 
 _FUSION = fusion.Fusion(SparseConvTensor, SparseModule, _wrap)
-_FUSION.rules[SparseBatchNorm] = fusion.add_batch_norm
+_FUSION.norms.add(SparseBatchNorm)
 _FUSION.relus.add(SparseReLU)
-_FUSION.containers[SparseSequential.forward] = fusion.add_sequence
+_FUSION.rules[SparseSequential.forward] = fusion.add_sequence
