@@ -1,45 +1,15 @@
 #pragma once
 
+#include "core/device_code.hpp"
 #include "core/elements.hpp"
 #include "core/formulas/formula.hpp"
 
 namespace pumice::detail {
 
-template <>
-struct Formula<Op::add> {
-  static constexpr Rule rule{"add", Domain::all};
-  template <class T>
-  PUMICE_HD static T apply(T a, T b) {
-    return static_cast<T>(wrapping(a) + wrapping(b));
-  }
-};
-
-template <>
-struct Formula<Op::subtract> {
-  static constexpr Rule rule{"subtract", Domain::numbers};
-  template <class T>
-  PUMICE_HD static T apply(T a, T b) {
-    return static_cast<T>(wrapping(a) - wrapping(b));
-  }
-};
-
-template <>
-struct Formula<Op::multiply> {
-  static constexpr Rule rule{"multiply", Domain::all};
-  template <class T>
-  PUMICE_HD static T apply(T a, T b) {
-    return static_cast<T>(wrapping(a) * wrapping(b));
-  }
-};
-
-template <>
-struct Formula<Op::divide> {
-  static constexpr Rule rule{"divide", Domain::quotients};
-  template <class T>
-  PUMICE_HD static T apply(T a, T b) {
-    return a / b;
-  }
-};
+PUMICE_FORMULA(T, add, (T a, T b), wrapping(a) + wrapping(b), Domain::all);
+PUMICE_FORMULA(T, subtract, (T a, T b), wrapping(a) - wrapping(b), Domain::numbers);
+PUMICE_FORMULA(T, multiply, (T a, T b), wrapping(a) * wrapping(b), Domain::all);
+PUMICE_FORMULA(T, divide, (T a, T b), a / b, Domain::quotients);
 
 template <class T>
 struct Division {
@@ -52,13 +22,9 @@ template <class T>
 PUMICE_HD Division<T> divide_towards_zero(T a, T b) {
   const bool negates = std::is_signed_v<T> && b == static_cast<T>(-1);
   const T divisor = negates || b == 0 ? T{1} : b;
-#if defined(__CUDA_ARCH__) || defined(__SYCL_DEVICE_ONLY__)
-  using Exact = T;
-#else
   // CPUs have no vector instruction that divides integers.
-  using Exact =
-      std::conditional_t<sizeof(T) < 4, float, std::conditional_t<sizeof(T) == 4, double, T>>;
-#endif
+  using Exact = std::conditional_t<PUMICE_DEVICE_PASS || sizeof(T) == 8, T,
+                                   std::conditional_t<sizeof(T) == 4, double, float>>;
   const auto quotient = static_cast<T>(static_cast<Exact>(a) / static_cast<Exact>(divisor));
   const auto remainder = static_cast<T>(wrapping(a) - wrapping(quotient) * wrapping(divisor));
   return {b == 0 ? T{0} : negates ? static_cast<T>(0 - wrapping(a)) : quotient, remainder};
@@ -67,15 +33,13 @@ PUMICE_HD Division<T> divide_towards_zero(T a, T b) {
 /// C's fmod, which on a CPU takes a step for each bit of the quotient.
 template <class T>
 PUMICE_HD T remainder_towards_zero(T a, T b) {
-#if !defined(__CUDA_ARCH__) && !defined(__SYCL_DEVICE_ONLY__)
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (!PUMICE_DEVICE_PASS && std::is_same_v<T, float>) {
     // While the quotient fits in a float, each step here is exact.
     const double quotient = std::trunc(double{a} / b);
     if (quotient != 0 && std::fabs(quotient) < 0x1p24) {
       return std::copysign(static_cast<float>(a - quotient * b), a);
     }
   }
-#endif
   return math::fmod(a, b);
 }
 
@@ -101,14 +65,8 @@ PUMICE_HD Division<T> divide_downwards(T a, T b) {
   }
 }
 
-template <>
-struct Formula<Op::floor_divide> {
-  static constexpr Rule rule{"floor_divide", Domain::numbers_from_bool, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a, T b) {
-    return divide_downwards(a, b).quotient;
-  }
-};
+PUMICE_FORMULA(T, floor_divide, (T a, T b), divide_downwards(a, b).quotient,
+               Domain::numbers_from_bool, Cost::costly);
 
 template <>
 struct Formula<Op::trunc_divide> {
@@ -123,14 +81,8 @@ struct Formula<Op::trunc_divide> {
   }
 };
 
-template <>
-struct Formula<Op::remainder> {
-  static constexpr Rule rule{"remainder", Domain::numbers_from_bool, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a, T b) {
-    return divide_downwards(a, b).remainder;
-  }
-};
+PUMICE_FORMULA(T, remainder, (T a, T b), divide_downwards(a, b).remainder,
+               Domain::numbers_from_bool, Cost::costly);
 
 template <>
 struct Formula<Op::power> {
@@ -159,32 +111,10 @@ PUMICE_HD T nan_if(bool condition, T value) {
                       (Word<sizeof(T)>{0} - static_cast<Word<sizeof(T)>>(condition)));
 }
 
-template <>
-struct Formula<Op::maximum> {
-  static constexpr Rule rule{"maximum", Domain::all};
-  template <class T>
-  PUMICE_HD static T apply(T a, T b) {
-    return nan_if(is_nan(a), a > b ? a : b);
-  }
-};
+PUMICE_FORMULA(T, maximum, (T a, T b), nan_if(is_nan(a), a > b ? a : b), Domain::all);
+PUMICE_FORMULA(T, minimum, (T a, T b), nan_if(is_nan(a), a < b ? a : b), Domain::all);
 
-template <>
-struct Formula<Op::minimum> {
-  static constexpr Rule rule{"minimum", Domain::all};
-  template <class T>
-  PUMICE_HD static T apply(T a, T b) {
-    return nan_if(is_nan(a), a < b ? a : b);
-  }
-};
-
-template <>
-struct Formula<Op::negative> {
-  static constexpr Rule rule{"negative", Domain::numbers};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return static_cast<T>(-wrapping(a));
-  }
-};
+PUMICE_FORMULA(T, negative, (T a), -wrapping(a), Domain::numbers);
 
 template <>
 struct Formula<Op::abs> {
@@ -199,22 +129,12 @@ struct Formula<Op::abs> {
   }
 };
 
-template <>
-struct Formula<Op::sign> {
-  static constexpr Rule rule{"sign", Domain::numbers};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return is_nan(a) ? a : a > 0 ? T{1} : is_negative(a) ? static_cast<T>(-1) : T{0};
-  }
-};
-
-template <>
-struct Formula<Op::square> {
-  static constexpr Rule rule{"square", Domain::numbers_from_bool};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return static_cast<T>(wrapping(a) * wrapping(a));
-  }
-};
+PUMICE_FORMULA(T, sign, (T a),
+               is_nan(a)        ? a
+               : a > 0          ? T{1}
+               : is_negative(a) ? static_cast<T>(-1)
+                                : T{0},
+               Domain::numbers);
+PUMICE_FORMULA(T, square, (T a), wrapping(a) * wrapping(a), Domain::numbers_from_bool);
 
 }  // namespace pumice::detail

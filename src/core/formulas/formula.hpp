@@ -48,6 +48,18 @@ struct Formula {
   static constexpr Rule rule{nullptr, Domain::all};
 };
 
+/// Defines a Formula whose `apply` is one expression. `Result` is T or bool, and the last arguments
+/// are the rule's domain and cost.
+#define PUMICE_FORMULA(Result, op, parameters, expression, ...) \
+  template <>                                                   \
+  struct Formula<Op::op> {                                      \
+    static constexpr Rule rule{#op, __VA_ARGS__};               \
+    template <class T>                                          \
+    PUMICE_HD static Result apply parameters {                  \
+      return static_cast<Result>(expression);                   \
+    }                                                           \
+  }
+
 /// An integer in a type whose overflow wraps around; a float as it is.
 template <class T>
 PUMICE_HD auto wrapping(T value) {

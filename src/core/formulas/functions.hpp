@@ -4,209 +4,39 @@
 
 namespace pumice::detail {
 
-template <>
-struct Formula<Op::floor> {
-  static constexpr Rule rule{"floor", Domain::all};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    if constexpr (std::is_integral_v<T>) {
-      return a;
-    } else {
-      return math::floor(a);
-    }
+/// An integer is whole already.
+template <class Round, class T>
+PUMICE_HD T rounded_by([[maybe_unused]] Round round, T a) {
+  if constexpr (std::is_integral_v<T>) {
+    return a;
+  } else {
+    return round(a);
   }
-};
+}
 
-template <>
-struct Formula<Op::ceil> {
-  static constexpr Rule rule{"ceil", Domain::all};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    if constexpr (std::is_integral_v<T>) {
-      return a;
-    } else {
-      return math::ceil(a);
-    }
-  }
-};
+PUMICE_FORMULA(T, floor, (T a), rounded_by([](auto x) { return math::floor(x); }, a), Domain::all);
+PUMICE_FORMULA(T, ceil, (T a), rounded_by([](auto x) { return math::ceil(x); }, a), Domain::all);
+PUMICE_FORMULA(T, trunc, (T a), rounded_by([](auto x) { return math::trunc(x); }, a), Domain::all);
+PUMICE_FORMULA(T, round, (T a), rounded_by([](auto x) { return math::rint(x); }, a), Domain::all);
 
-template <>
-struct Formula<Op::trunc> {
-  static constexpr Rule rule{"trunc", Domain::all};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    if constexpr (std::is_integral_v<T>) {
-      return a;
-    } else {
-      return math::trunc(a);
-    }
-  }
-};
+PUMICE_FORMULA(T, sqrt, (T a), math::sqrt(a), Domain::floats);
+PUMICE_FORMULA(T, exp, (T a), math::exp(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, expm1, (T a), math::expm1(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, log, (T a), math::log(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, log2, (T a), math::log2(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, log10, (T a), math::log10(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, log1p, (T a), math::log1p(a), Domain::floats, Cost::costly);
 
-template <>
-struct Formula<Op::round> {
-  static constexpr Rule rule{"round", Domain::all};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    if constexpr (std::is_integral_v<T>) {
-      return a;
-    } else {
-      return math::rint(a);
-    }
-  }
-};
+PUMICE_FORMULA(T, sin, (T a), math::sin(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, cos, (T a), math::cos(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, tan, (T a), math::tan(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, arcsin, (T a), math::asin(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, arccos, (T a), math::acos(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, arctan, (T a), math::atan(a), Domain::floats, Cost::costly);
 
-template <>
-struct Formula<Op::sqrt> {
-  static constexpr Rule rule{"sqrt", Domain::floats};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::sqrt(a);
-  }
-};
-
-template <>
-struct Formula<Op::exp> {
-  static constexpr Rule rule{"exp", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::exp(a);
-  }
-};
-
-template <>
-struct Formula<Op::expm1> {
-  static constexpr Rule rule{"expm1", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::expm1(a);
-  }
-};
-
-template <>
-struct Formula<Op::log> {
-  static constexpr Rule rule{"log", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::log(a);
-  }
-};
-
-template <>
-struct Formula<Op::log2> {
-  static constexpr Rule rule{"log2", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::log2(a);
-  }
-};
-
-template <>
-struct Formula<Op::log10> {
-  static constexpr Rule rule{"log10", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::log10(a);
-  }
-};
-
-template <>
-struct Formula<Op::log1p> {
-  static constexpr Rule rule{"log1p", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::log1p(a);
-  }
-};
-
-template <>
-struct Formula<Op::sin> {
-  static constexpr Rule rule{"sin", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::sin(a);
-  }
-};
-
-template <>
-struct Formula<Op::cos> {
-  static constexpr Rule rule{"cos", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::cos(a);
-  }
-};
-
-template <>
-struct Formula<Op::tan> {
-  static constexpr Rule rule{"tan", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::tan(a);
-  }
-};
-
-template <>
-struct Formula<Op::arcsin> {
-  static constexpr Rule rule{"arcsin", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::asin(a);
-  }
-};
-
-template <>
-struct Formula<Op::arccos> {
-  static constexpr Rule rule{"arccos", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::acos(a);
-  }
-};
-
-template <>
-struct Formula<Op::arctan> {
-  static constexpr Rule rule{"arctan", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::atan(a);
-  }
-};
-
-template <>
-struct Formula<Op::sinh> {
-  static constexpr Rule rule{"sinh", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::sinh(a);
-  }
-};
-
-template <>
-struct Formula<Op::cosh> {
-  static constexpr Rule rule{"cosh", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::cosh(a);
-  }
-};
-
-template <>
-struct Formula<Op::tanh> {
-  static constexpr Rule rule{"tanh", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a) {
-    return math::tanh(a);
-  }
-};
-
-template <>
-struct Formula<Op::arctan2> {
-  static constexpr Rule rule{"arctan2", Domain::floats, Cost::costly};
-  template <class T>
-  PUMICE_HD static T apply(T a, T b) {
-    return math::atan2(a, b);
-  }
-};
+PUMICE_FORMULA(T, sinh, (T a), math::sinh(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, cosh, (T a), math::cosh(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, tanh, (T a), math::tanh(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, arctan2, (T a, T b), math::atan2(a, b), Domain::floats, Cost::costly);
 
 }  // namespace pumice::detail
