@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 
+#include "backends/cuda/conv/epilogue.cuh"
 #include "backends/cuda/conv/kernel_list.cuh"
 #include "backends/cuda/conv/shared_packing.cuh"
 #include "kernels/launch.hpp"
@@ -215,7 +216,8 @@ std::vector<ConvVariant> list_filter_gradient_variants(int device, const ConvPro
       });
 }
 
-void run(const Stream& stream, const ConvJob& job) {
+void run(const Stream& stream, const ConvJob& given) {
+  const ConvJob job = with_epilogue_flags(given);
   if (job.plain.weights != nullptr) return launch_with_packing(stream, job);
   launch_contraction(stream, job, 1);
 }

@@ -3,7 +3,7 @@
 
 #include <pumice/kernel/walk.hpp>
 
-#include "backends/gpu/joins.hpp"
+#include "backends/gpu/reduce.hpp"
 #include "core/device_code.hpp"
 #include "core/integer_math.hpp"
 #include "kernels/launch.hpp"
@@ -73,8 +73,15 @@ struct ReducePass {
   Reducer reducer;
   const T* source;
   const std::int64_t* source_positions;  ///< Null in the first pass.
-  Value* values;                         ///< Null in the last pass of a search.
-  std::int64_t* positions;
+  Value* values = nullptr;               ///< Null in the last pass of a search.
+  std::int64_t* positions = nullptr;
+
+  static Plan plan_for(const Stream& /*stream*/, const AxisSplit& lines) {
+    return plan_pass(lines);
+  }
+  void submit(const Stream& stream, const AxisSplit& lines) const {
+    launch(stream, lines.outer * lines.inner * plan.chunks.value() << plan.lane_bits, *this);
+  }
 
   __device__ void operator()(std::int64_t item) const {
     const int lanes = 1 << plan.lane_bits;
@@ -190,41 +197,8 @@ struct ReducePass {
   }
 };
 
-template <class T, class Reducer>
-void reduce(const Stream& stream, const Reducer& reducer, const AxisSplit& lines,
-            const void* source, const std::int64_t* source_positions, void* target) {
-  using Value = typename Reducer::Value;
-  const Plan plan = plan_pass(lines);
-  const std::int64_t items = lines.outer * lines.inner * plan.chunks.value() << plan.lane_bits;
-  ReducePass<T, Reducer> pass{plan,    reducer, static_cast<const T*>(source), source_positions,
-                              nullptr, nullptr};
-  const AxisSplit rest{lines.outer, plan.values_per_line(), lines.inner};
-  if (rest.length == 1) {
-    if constexpr (Reducer::has_positions) {
-      pass.positions = static_cast<std::int64_t*>(target);
-    } else {
-      pass.values = static_cast<Value*>(target);
-    }
-    return launch(stream, items, pass);
-  }
-  const std::int64_t count = rest.outer * rest.length * rest.inner;
-  const Tensor values = empty({count}, dtype_of<Value>(), stream.device());
-  const Tensor positions =
-      empty({Reducer::has_positions ? count : 0}, DType::int64, stream.device());
-  pass.values = values.data<Value>();
-  pass.positions = positions.data<std::int64_t>();
-  launch(stream, items, pass);
-  reduce<Value>(stream, reducer, rest, pass.values, pass.positions, target);
-}
-
 }  // namespace
 
-void run(const Stream& stream, const ReduceJob& job) {
-  visit_stored(job.dtype, [&]<class T>() {
-    visit_reducer<T>(job.reduction, [&](const auto& reducer) {
-      reduce<T>(stream, reducer, job.lines, job.source, nullptr, job.target);
-    });
-  });
-}
+void run(const Stream& stream, const ReduceJob& job) { reduce<ReducePass>(stream, job); }
 
 }  // namespace pumice::detail::cuda_target

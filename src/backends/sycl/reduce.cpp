@@ -2,7 +2,7 @@
 // chunk of those rows. Neighbouring items so read neighbouring elements. Passes repeat until one
 // value is left.
 
-#include "backends/gpu/joins.hpp"
+#include "backends/gpu/reduce.hpp"
 #include "backends/sycl/grid.hpp"
 
 namespace pumice::detail::sycl_target {
@@ -19,6 +19,8 @@ struct Plan {
     last_steps = static_cast<int>(last_length / lanes);
     last_width = last_length % lanes * lines.inner;
   }
+
+  std::int64_t values_per_line() const { return chunks.value() * lanes; }
 
   std::int64_t length;
   Divisor inner;
@@ -42,6 +44,13 @@ struct ReducePass {
   const std::int64_t* source_positions;  ///< Null in the first pass.
   Value* values = nullptr;               ///< Null in the last pass of a search.
   std::int64_t* positions = nullptr;
+
+  static Plan plan_for(const Stream& stream, const AxisSplit& lines) {
+    return {lines, device_info(stream.device()).is_gpu};
+  }
+  void submit(const Stream& stream, const AxisSplit& lines) const {
+    launch_grid(stream, lines.outer * plan.chunks.value(), plan.width, *this);
+  }
 
   PUMICE_IN_KERNEL void operator()(std::int64_t row, std::int64_t column) const {
     std::int64_t line = row;
@@ -84,40 +93,8 @@ struct ReducePass {
   }
 };
 
-template <class T, class Reducer>
-void reduce(const Stream& stream, const Reducer& reducer, const AxisSplit& lines,
-            const void* source, const std::int64_t* source_positions, void* target) {
-  using Value = typename Reducer::Value;
-  const Plan plan(lines, device_info(stream.device()).is_gpu);
-  ReducePass<T, Reducer> pass{plan, reducer, static_cast<const T*>(source), source_positions};
-  const std::int64_t rows = lines.outer * plan.chunks.value();
-  const AxisSplit rest{lines.outer, plan.chunks.value() * plan.lanes, lines.inner};
-  if (rest.length == 1) {
-    if constexpr (Reducer::has_positions) {
-      pass.positions = static_cast<std::int64_t*>(target);
-    } else {
-      pass.values = static_cast<Value*>(target);
-    }
-    return launch_grid(stream, rows, plan.width, pass);
-  }
-  const std::int64_t count = rows * plan.width;
-  const Tensor values = empty({count}, dtype_of<Value>(), stream.device());
-  const Tensor positions =
-      empty({Reducer::has_positions ? count : 0}, DType::int64, stream.device());
-  pass.values = values.data<Value>();
-  pass.positions = positions.data<std::int64_t>();
-  launch_grid(stream, rows, plan.width, pass);
-  reduce<Value>(stream, reducer, rest, pass.values, pass.positions, target);
-}
-
 }  // namespace
 
-void run(const Stream& stream, const ReduceJob& job) {
-  visit_stored(job.dtype, [&]<class T>() {
-    visit_reducer<T>(job.reduction, [&](const auto& reducer) {
-      reduce<T>(stream, reducer, job.lines, job.source, nullptr, job.target);
-    });
-  });
-}
+void run(const Stream& stream, const ReduceJob& job) { reduce<ReducePass>(stream, job); }
 
 }  // namespace pumice::detail::sycl_target

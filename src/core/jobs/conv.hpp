@@ -140,6 +140,10 @@ struct ConvJob {
   std::uint32_t* counters;
 
   Epilogue epilogue;
+  // A back end may set these for its kernels: whether the epilogue's arrays and the output are
+  // whole, aligned vectors, and whether there is also no rare activation.
+  bool has_whole_vectors;
+  bool has_lean_epilogue;
 };
 
 }  // namespace pumice::detail

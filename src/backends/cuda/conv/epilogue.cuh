@@ -22,6 +22,21 @@ struct OutputRows {
   std::int32_t at[2];
 };
 
+/// Sets the job's two flags. A kernel that worked them out itself would need more registers.
+inline ConvJob with_epilogue_flags(ConvJob job) {
+  const Epilogue& epilogue = job.epilogue;
+  const auto is_aligned = [&](const void* pointer, std::int64_t stride) {
+    const std::int64_t row_bytes = pointer != nullptr ? stride * itemsize(job.problem.dtype) : 0;
+    return (reinterpret_cast<std::uintptr_t>(pointer) | row_bytes) % vector_bytes == 0;
+  };
+  job.has_whole_vectors = is_aligned(job.out, job.out_stride) &&
+                          is_aligned(epilogue.residual, epilogue.residual_stride) &&
+                          is_aligned(epilogue.scale, 0) && is_aligned(epilogue.bias, 0) &&
+                          job.problem.out_channels % run_columns == 0;
+  job.has_lean_epilogue = job.has_whole_vectors && !epilogue.has_rare_activation();
+  return job;
+}
+
 /// The fragments' columns must have been placed by `channel_at`.
 template <class T>
 class TileWriter {
@@ -40,19 +55,12 @@ class TileWriter {
   __device__ __forceinline__ void store(const Sum (&sums)[M][N][4], const OutputRows (&rows)[M],
                                         int first_column) const {
     const int column = first_column + lane_ % 4 * run_columns;
-    const Epilogue& epilogue = job_.epilogue;
-    const bool whole =
-        is_aligned(job_.out, job_.out_stride) &&
-        is_aligned(epilogue.residual, epilogue.residual ? epilogue.residual_stride : 0) &&
-        is_aligned(epilogue.scale, 0) && is_aligned(epilogue.bias, 0) &&
-        job_.problem.out_channels % run_columns == 0;
-    if (whole && !epilogue.has_rare_activation()) return store_whole(sums, rows, column);
+    if (job_.has_lean_epilogue) return store_whole(sums, rows, column);
 #pragma unroll
     for (int i = 0; i < N / 4 * 2 * M; ++i) {
       const int band = i / (2 * M);
       const int r = i % (2 * M);
-      store_run(job_, run_of(sums, r, band), rows[r / 2].at[r % 2], column + band * band_columns,
-                whole);
+      store_run(job_, run_of(sums, r, band), rows[r / 2].at[r % 2], column + band * band_columns);
     }
   }
 
@@ -69,10 +77,6 @@ class TileWriter {
   __device__ std::int32_t output_row(std::int64_t position) const {
     if (job_.tiles.order != nullptr) return __ldg(job_.tiles.order + position);
     return position < job_.problem.rows ? static_cast<std::int32_t>(position) : -1;
-  }
-
-  __device__ static bool is_aligned(const void* pointer, std::int64_t stride) {
-    return (reinterpret_cast<std::uintptr_t>(pointer) | stride * sizeof(T)) % vector_bytes == 0;
   }
 
   __device__ static Sum before_activation(Sum sum, Sum scale, Sum bias, T residual) {
@@ -141,10 +145,11 @@ class TileWriter {
 
   /// For what `store_whole` leaves out: a rare activation, or columns that are not whole vectors.
   __device__ __noinline__ static void store_run(const ConvJob& job, Run<Sum> run, std::int32_t row,
-                                                int column, bool whole) {
+                                                int column) {
     const int count = job.problem.out_channels - column;
     if (row < 0 || count <= 0) return;
     const Epilogue& epilogue = job.epilogue;
+    const bool whole = job.has_whole_vectors;
     const auto* residual = static_cast<const T*>(epilogue.residual);
     if (residual != nullptr) residual += row * epilogue.residual_stride + column;
     if (whole) {
@@ -169,8 +174,15 @@ class TileWriter {
       }
     }
     with_activation<Sum>(epilogue.activation, [&](auto function) {
+    // Unrolled, the formulas would double the kernel. Rotating keeps the run in registers.
+#pragma unroll 1
+      for (int done = 0; done < run_columns; done += 2) {
+        const Run<Sum> old = run;
 #pragma unroll
-      for (Sum& value : run.at) value = function(value);
+        for (int c = 0; c < run_columns; ++c) {
+          run.at[c] = c + 2 < run_columns ? old.at[c + 2] : function(old.at[c + 2 - run_columns]);
+        }
+      }
     });
 
     Run<T> values;
