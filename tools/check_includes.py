@@ -1,7 +1,12 @@
-"""Checks that includes point one way, and that what is outside src/ uses public headers only."""
+"""Checks the rules of the architecture that a compiler cannot.
+
+Includes point one way, and what is outside src/ uses public headers only. Portable kernels name no
+back end. A switch over dtypes or ops has no default, so that the compiler finds a missing case.
+"""
 
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -58,6 +63,16 @@ BELOW = {
     "application": {"core", "ops", "sparse", "io", "graph", "model", "survey"},
 }
 
+INCLUDE = re.compile(r'^\s*#\s*include\s*[<"](.+?)[>"]', re.MULTILINE)
+# The standard library's headers have neither a folder nor an extension.
+STANDARD_HEADER = re.compile(r"\w+")
+BACK_END = re.compile(
+    r"(?i:cuda|sycl|hwy)|PUMICE_TARGET_\w+|cpu_target|^\s*#\s*(?:el)?if\w*", re.MULTILINE
+)
+# Formatted code closes a switch at the indentation at which it opened.
+SWITCH = re.compile(r"^( *)switch \(.*\{\n(?:.*\n)*?\1\}", re.MULTILINE)
+DTYPE_OR_OP_CASE = re.compile(r"\bcase (?:\w+::)*(?:DType|DTypeKind|Op|OpKind|Activation::Kind)::")
+
 
 def layer_of(path: str) -> str:
     return next(layer for prefix, layer in LAYERS.items() if path.startswith(prefix))
@@ -81,15 +96,27 @@ def objection(source: str, header: str) -> str | None:
     return None
 
 
+def findings_in(file: Path) -> Iterator[str]:
+    source, text = file.relative_to(ROOT).as_posix(), file.read_text()
+    is_portable = source.startswith("src/kernels/")
+    for name in INCLUDE.findall(text):
+        header = resolve(file, name)
+        if header and (reason := objection(source, header)):
+            yield f"{source}: {header} {reason}"
+        if is_portable and not header and not STANDARD_HEADER.fullmatch(name):
+            yield f"{source}: {name} is neither Pumice's header nor a standard one"
+    for found in BACK_END.findall(text) if is_portable else ():
+        yield f"{source}: has '{found.strip()}'; keep what differs by back end out of src/kernels"
+    for switch in SWITCH.finditer(text):
+        if DTYPE_OR_OP_CASE.search(switch[0]) and f"\n{switch[1]}  default:" in switch[0]:
+            line = text.count("\n", 0, switch.start()) + 1
+            yield f"{source}:{line}: a switch over dtypes or ops has a default; list every case"
+
+
 def main() -> int:
-    findings = 0
-    for file in (Path(name).resolve() for name in sys.argv[1:]):
-        source = file.relative_to(ROOT).as_posix()
-        for name in re.findall(r'^\s*#\s*include\s*[<"](.+?)[>"]', file.read_text(), re.MULTILINE):
-            header = resolve(file, name)
-            if header and (reason := objection(source, header)):
-                print(f"{source}: {header} {reason}")
-                findings += 1
+    findings = [finding for name in sys.argv[1:] for finding in findings_in(Path(name).resolve())]
+    for finding in findings:
+        print(finding)
     return 1 if findings else 0
 
 
