@@ -33,6 +33,14 @@ set_source_files_properties(
   backends/cpu/tensor/copy.cpp backends/cpu/tensor/elementwise.cpp backends/cpu/tensor/reduce.cpp
   backends/cpu/tensor/shortcuts.cpp
   PROPERTIES COMPILE_OPTIONS -fno-trapping-math SKIP_PRECOMPILE_HEADERS ON)
+# Merging two steps of a reduction's loop would put its lanes in memory.
+set_property(SOURCE backends/cpu/tensor/reduce.cpp APPEND
+             PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-loop-unroll-and-jam>)
+# Interleaves the instructions for two vectors, which GCC does not do by default on every processor.
+set_source_files_properties(
+  backends/cpu/tensor/vector_math.cpp
+  PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>"
+             SKIP_PRECOMPILE_HEADERS ON)
 
 if(PUMICE_CUDA)
   add_subdirectory(backends/cuda)

@@ -6,10 +6,8 @@
 #include <fstream>
 #include <string>
 
-#include <hwy/per_target.h>
-#include <hwy/targets.h>
-
 #include "backends/cpu/geometry/geometry.hpp"
+#include "backends/cpu/highway_targets.hpp"
 #include "core/jobs/conv.hpp"
 #include "kernels/launch.hpp"
 
@@ -52,7 +50,7 @@ class CpuBackend final : public Backend {
 
   BackendInfo probe() override {
     DeviceInfo info;
-    info.description = processor_name() + " (" + hwy::TargetName(hwy::DispatchedTarget()) + ")";
+    info.description = processor_name() + " (" + highway_targets().front().name + ")";
     info.memory_bytes = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
     info.compute_units = num_threads();
     return {.name = {}, .devices = {info}, .problem = {}};

@@ -102,6 +102,40 @@ def test_functions_are_accurate_at_every_magnitude(device, dtype):
             assert_same(getattr(pumice, name)(on(device, values)), expected, ulps=4)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["power", "arctan2"])
+def test_functions_of_two_values_are_accurate_at_every_magnitude(device, name, dtype):
+    rng = np.random.default_rng(0)
+    spread = rng.normal(size=(2, 20_000)) * 10 ** rng.uniform(-4, 3, (2, 20_000))
+    # Exponents that take each base anywhere in the dtype's range.
+    bases = np.abs(np.concatenate([spread[0], 1 + spread[1] / 1000]))
+    exponents = rng.uniform(-1, 1, bases.size) * np.log(np.finfo(dtype).max) / np.log(bases)
+    a, b = np.concatenate([spread, [bases, exponents]], axis=1).astype(dtype)
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(a.astype(np.longdouble), b.astype(np.longdouble)).astype(dtype)
+    assert_same(getattr(pumice, name)(on(device, a), on(device, b)), expected, ulps=4)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_functions_value_depends_on_neither_position_nor_neighbours(device, dtype):
+    rare = [np.nan, np.inf, -np.inf, 0.0, -0.0, -1.0, 1e30, -1e30, 1e-40]
+    values = np.concatenate([np.random.default_rng(1).uniform(0.1, 1, 93), rare]).astype(dtype)
+    order = np.random.default_rng(2).permutation(values.size)
+    for name in filter(tolerance, OPS):
+        function = getattr(pumice, name)
+        expected = function(*[on(device, values)] * inputs_of(name)).numpy()[order]
+        shuffled = on(device, values[order])
+        function(*[shuffled] * inputs_of(name), out=shuffled)
+        assert_same(shuffled, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_odd_functions_keep_the_sign_of_zero(dtype):
+    zeros = np.array([0.0, -0.0], dtype)
+    for name in ["sin", "tan", "sinh", "tanh", "arcsin", "arctan", "expm1", "log1p"]:
+        assert getattr(pumice, name)(zeros).numpy().tobytes() == zeros.tobytes(), name
+
+
 @pytest.mark.parametrize("name", ["negative", "abs", "floor_divide", "remainder", "ceil", "round"])
 def test_zero_keeps_its_sign(device, name):
     values = np.array([0.0, -0.0, 0.25, -0.25, 2, -2], np.float32)

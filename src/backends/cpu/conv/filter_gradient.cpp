@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <new>
 #include <utility>
 
 #include <pumice/tensor.hpp>
@@ -172,9 +173,8 @@ class SplitSums {
     for (std::int64_t k = 0, pairs = pairs_; k < pairs; ++k) {
       __builtin_prefetch(reinterpret_cast<const char*>(upcoming[k >> row_bits]) + (k & mask) * step,
                          0, 2);
-      const T* inputs = rows.inputs[k] + channel;
       // Hides the sum, or GCC would keep `channel + r` in a register for each r, and run out.
-      asm("" : "+r"(inputs));
+      const T* inputs = std::launder(rows.inputs[k] + channel);
       const Vector left_gradient = hn::LoadU(tag, panel_rows_[k]);
       const Vector right_gradient = hn::LoadU(tag, panel_rows_[k] + lanes);
 #pragma GCC unroll 16

@@ -6,9 +6,7 @@
 #include <algorithm>
 #include <bit>
 
-#ifdef __x86_64__
-#include <emmintrin.h>
-#endif
+#include "backends/cpu/vector_loops.hpp"
 
 namespace pumice::detail::cpu_target {
 namespace {
@@ -45,24 +43,6 @@ void link_block(const LinkEdges& job, std::int64_t begin, std::int64_t end) {
   }
 }
 
-/// A bit for each of `mask_entries` entries that is not negative.
-std::uint64_t present_mask(const std::int32_t* entries) {
-  std::uint64_t absent = 0;
-#ifdef __x86_64__
-  for (int i = 0; i < mask_entries; i += 16) {
-    const auto load = [&](int part) {
-      return _mm_loadu_si128(reinterpret_cast<const __m128i*>(entries + i) + part);
-    };
-    const __m128i bytes =
-        _mm_packs_epi16(_mm_packs_epi32(load(0), load(1)), _mm_packs_epi32(load(2), load(3)));
-    absent |= static_cast<std::uint64_t>(_mm_movemask_epi8(bytes)) << i;
-  }
-#else
-  for (int i = 0; i < mask_entries; ++i) absent |= std::uint64_t{entries[i] < 0} << i;
-#endif
-  return ~absent;
-}
-
 }  // namespace
 
 void link_edges(const LinkEdges* given, std::int64_t begin, std::int64_t end) {
@@ -87,9 +67,10 @@ void link_edges(const LinkEdges* given, std::int64_t begin, std::int64_t end) {
 
 void unlink_entries(const UnlinkEntries* job, std::int64_t begin, std::int64_t end) {
   const EdgeLink* links = job->links;
+  const auto absent = visit_simd([]<class S>() { return &S::negative_bits; });
   for (; begin + mask_entries <= end; begin += mask_entries) {
     std::int32_t* entries = job->entries + begin;
-    for (std::uint64_t mask = present_mask(entries); mask != 0; mask &= mask - 1) {
+    for (std::uint64_t mask = ~absent(entries); mask != 0; mask &= mask - 1) {
       std::int32_t& entry = entries[std::countr_zero(mask)];
       entry = links[entry].source;
     }

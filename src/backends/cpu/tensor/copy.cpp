@@ -5,14 +5,11 @@
 #include <pumice/kernel/launch_walk.hpp>
 
 #include "backends/cpu/tensor/tiles.hpp"
+#include "backends/cpu/tensor/vector_math.hpp"
 #include "backends/cpu/vector_loops.hpp"
 #include "core/elements.hpp"
 #include "core/integer_math.hpp"
 #include "kernels/launch.hpp"
-
-#ifdef PUMICE_AVX2
-#include <immintrin.h>
-#endif
 
 namespace pumice::detail::cpu_target {
 namespace {
@@ -36,42 +33,13 @@ void cast_elements(char* const* data, std::int64_t count, const void* /*context*
   }
 }
 
-#ifdef PUMICE_AVX2
-constexpr int f16c_lanes = 8;
-
-[[PUMICE_AVX2]] void widen_halves(char* const* data, std::int64_t count, const void* /*context*/) {
-  auto* target = reinterpret_cast<float*>(data[0]);
-  const auto* source = reinterpret_cast<const std::uint16_t*>(data[1]);
-  std::int64_t i = 0;
-  for (; i + f16c_lanes <= count; i += f16c_lanes) {
-    const __m128i halves = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source + i));
-    _mm256_storeu_ps(target + i, _mm256_cvtph_ps(halves));
-  }
-  for (; i < count; ++i) target[i] = _cvtsh_ss(source[i]);
-}
-
-[[PUMICE_AVX2]] void narrow_floats(char* const* data, std::int64_t count, const void* /*context*/) {
-  auto* target = reinterpret_cast<std::uint16_t*>(data[0]);
-  const auto* source = reinterpret_cast<const float*>(data[1]);
-  std::int64_t i = 0;
-  for (; i + f16c_lanes <= count; i += f16c_lanes) {
-    const __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps(source + i), _MM_FROUND_TO_NEAREST_INT);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(target + i), halves);
-  }
-  for (; i < count; ++i) target[i] = _cvtss_sh(source[i], _MM_FROUND_TO_NEAREST_INT);
-}
-#endif
-
 }  // namespace
 
 DenseLoop cast_loop(DType to, DType from) {
   if (itemsize(to) == itemsize(from) && (to == from || (is_integer(to) && !is_floating(from)))) {
     return visit_word(itemsize(to), []<class W>() -> DenseLoop { return copy_words<W>; });
   }
-#ifdef PUMICE_AVX2
-  if (use_avx2() && to == DType::float32 && from == DType::float16) return widen_halves;
-  if (use_avx2() && to == DType::float16 && from == DType::float32) return narrow_floats;
-#endif
+  if (const DenseLoop loop = vector_cast_loop(to, from)) return loop;
   return visit_stored(from, [&]<class From>() {
     return visit_dtype(to, []<class To>() -> DenseLoop {
       // Between integers, the target's sign makes no difference.

@@ -13,6 +13,7 @@ namespace pumice::detail::cpu_target {
 namespace {
 
 constexpr int costly_op_cost = 64;
+constexpr int vector_function_cost = 16;
 
 template <Op op, class T>
 void apply_formula(char* const* data, std::int64_t count, const void* /*context*/) {
@@ -92,7 +93,8 @@ void run(const Stream& /*stream*/, const ElementwiseJob& job) {
   if (const std::optional<TiledLoop> shortcut = find_shortcut(job, state)) {
     work = *shortcut;
   } else if (traits.cost == Cost::costly && is_floating(job.dtype)) {
-    work = vector_math_loop(job.op, job.dtype == DType::float64).value_or(work);
+    const DenseLoop loop = vector_math_loop(job.op, bytes < 4 ? DType::float32 : job.dtype);
+    if (loop != nullptr) work = {loop, nullptr, vector_function_cost};
   }
   ThroughFloats halves{};
   if (is_floating(job.dtype) && bytes == sizeof(Float16)) {

@@ -10,9 +10,6 @@
 
 namespace pumice::detail::cpu_target {
 
-/// Stops GCC from merging two steps of a loop, which puts the lanes in memory.
-inline void keep_steps_apart() { asm volatile(""); }
-
 template <Op op, class T>
 struct Fold {
   using Value = std::conditional_t<op == Op::add || op == Op::multiply, Total<T>, Computed<T>>;
@@ -55,7 +52,6 @@ struct Fold {
       std::fill_n(part, wide_lanes, identity<op, Value>());
 #pragma GCC unroll 1
       for (std::int64_t at = 0; at < wide_block; at += wide_lanes) {
-        keep_steps_apart();
 #pragma omp simd
         for (int i = 0; i < wide_lanes; ++i) part[i] = join(part[i], one(row + at + i));
       }
@@ -71,7 +67,6 @@ struct Fold {
     Value lanes[wide_lanes];
     for (int i = 0; i < wide_lanes; ++i) lanes[i] = one(row + length - wide_lanes + i);
     for (std::int64_t at = 0; at + wide_lanes < length; at += wide_lanes) {
-      keep_steps_apart();
 #pragma omp simd
       for (int i = 0; i < wide_lanes; ++i) lanes[i] = join(lanes[i], one(row + at + i));
     }

@@ -24,6 +24,11 @@ void map_first_input(char* const* data, std::int64_t count, const Function& func
   for (std::int64_t i = 0; i < count; ++i) target[i] = static_cast<T>(function(a[i]));
 }
 
+template <class T, auto function>
+void map_loop(char* const* data, std::int64_t count, const void* /*context*/) {
+  map_first_input<T>(data, count, function);
+}
+
 /// While the quotient is small its floor is right or one too high, and one fused operation gives
 /// the remainder, rounded once. A piece with any other quotient goes to the formula.
 template <class T, bool gives_remainder>
@@ -55,22 +60,6 @@ void divide_floats(char* const* data, std::int64_t count, const void* context) {
   }
 }
 
-template <class T>
-void cube(char* const* data, std::int64_t count, const void* /*context*/) {
-  map_first_input<T>(data, count, [](T a) { return a * a * a; });
-}
-
-template <class T>
-void reciprocal(char* const* data, std::int64_t count, const void* /*context*/) {
-  map_first_input<T>(data, count, [](T a) { return 1 / a; });
-}
-
-/// As `pow` has it, which differs from `sqrt` at minus zero and minus infinity.
-template <class T>
-void square_root(char* const* data, std::int64_t count, const void* /*context*/) {
-  map_first_input<T>(data, count, [](T a) { return std::sqrt(a == -INFINITY ? -a : a + 0); });
-}
-
 /// The divisor is positive.
 template <class T, bool gives_remainder>
 void divide_by_constant(char* const* data, std::int64_t count, const void* context) {
@@ -95,40 +84,34 @@ void divide_by_constant(char* const* data, std::int64_t count, const void* conte
   }
 }
 
-/// Processors cannot shift each byte by a count of its own.
 template <int places>
-void shift_bytes_right(char* const* data, std::int64_t count, const void* /*context*/) {
-  map_first_input<std::uint8_t>(data, count, [](std::uint8_t a) { return a >> places; });
-}
+constexpr auto shift_right = [](std::uint8_t a) { return a >> places; };
 
+/// Processors cannot shift each byte by a count of its own.
 template <int... places>
 DenseLoop byte_shift_loop(int wanted, std::integer_sequence<int, places...> /*every count*/) {
-  const DenseLoop loops[] = {vectorised<shift_bytes_right<places>>()...};
+  const DenseLoop loops[] = {vectorised<map_loop<std::uint8_t, shift_right<places>>>()...};
   return loops[wanted];
-}
-
-bool has_fast_fma() {
-#ifdef PUMICE_AVX2
-  return use_avx2();
-#else
-  return true;
-#endif
 }
 
 template <class T>
 std::optional<TiledLoop> for_floats(const ElementwiseJob& job, ShortcutState& state) {
   constexpr int cost = 4 * sizeof(T);
   if (job.op != Op::power) {
-    if (!has_fast_fma()) return std::nullopt;
+    if (!visit_simd([]<class S>() { return S::has_fma; })) return std::nullopt;
     return TiledLoop{job.op == Op::remainder ? vectorised<divide_floats<T, true>>()
                                              : vectorised<divide_floats<T, false>>(),
                      &state, cost};
   }
   if (job.b.tensor != nullptr) return std::nullopt;
   const T exponent = from_bits<T>(job.b.bits);
-  if (exponent == 3) return TiledLoop{vectorised<cube<T>>(), nullptr, cost};
-  if (exponent == -1) return TiledLoop{vectorised<reciprocal<T>>(), nullptr, cost};
-  if (exponent == T{0.5}) return TiledLoop{vectorised<square_root<T>>(), nullptr, cost};
+  constexpr auto cube = [](T a) { return a * a * a; };
+  constexpr auto inverse = [](T a) { return 1 / a; };
+  // As `pow` has it, which differs from `sqrt` at minus zero and minus infinity.
+  constexpr auto root = [](T a) { return std::sqrt(a == -INFINITY ? -a : a + 0); };
+  if (exponent == 3) return TiledLoop{vectorised<map_loop<T, cube>>(), nullptr, cost};
+  if (exponent == -1) return TiledLoop{vectorised<map_loop<T, inverse>>(), nullptr, cost};
+  if (exponent == T{0.5}) return TiledLoop{vectorised<map_loop<T, root>>(), nullptr, cost};
   return std::nullopt;
 }
 

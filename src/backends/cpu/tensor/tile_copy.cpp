@@ -1,5 +1,6 @@
 #include "backends/cpu/tensor/tile_copy.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -121,14 +122,12 @@ void transpose(std::int64_t columns, std::int64_t rows, Block to, Block from) {
 /// A square's rows must fit in the registers, which keeps small elements to narrow vectors.
 template <class W>
 auto choose_transpose() {
-  auto* chosen = transpose<W, narrow_vector_bytes>;
-#ifdef PUMICE_AVX2
-  if constexpr (sizeof(W) >= 4) {
-    if (simd() == Simd::avx2) chosen = with_avx2<transpose<W, 32>>;
-    if (simd() == Simd::avx512) chosen = with_avx512<transpose<W, 64>>;
-  }
-#endif
-  return chosen;
+  return visit_simd([]<class S>() {
+    constexpr int bytes =
+        sizeof(W) >= 4 ? std::max(S::vector_bytes, narrow_vector_bytes) : narrow_vector_bytes;
+    constexpr auto loop = transpose<W, bytes>;
+    return bytes > narrow_vector_bytes ? static_cast<decltype(loop)>(S::template run<loop>) : loop;
+  });
 }
 
 template <class W>

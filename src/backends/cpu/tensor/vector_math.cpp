@@ -1,120 +1,132 @@
-// glibc's libmvec has vector forms of exp, sin and the rest. Which ones depends on its version, so
-// they are looked up when first needed.
-
 #include "backends/cpu/tensor/vector_math.hpp"
 
-#include <dlfcn.h>
+#include <algorithm>
 
-#include <array>
-#include <cstring>
-#include <string>
-
-#include "backends/cpu/vector_loops.hpp"
 #include "core/formulas.hpp"
 
-namespace pumice::detail::cpu_target {
+#include "backends/cpu/highway_targets.hpp"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/tensor/vector_math.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
 
-#ifdef PUMICE_AVX2
-namespace {
+#include "backends/cpu/tensor/functions-inl.hpp"
 
-constexpr int vector_function_cost = 16;
+HWY_BEFORE_NAMESPACE();
+namespace pumice::detail::cpu_target::HWY_NAMESPACE {
 
-// Vectors are passed in registers, so each width needs a caller built for its instruction set.
-template <int bytes>
-struct Register;
+// Without a fused multiply-add the functions lose their accuracy, and the processor has no
+// instructions for float16 either.
+#if HWY_NATIVE_FMA
 
-template <>
-struct Register<32> {
-  using Vector [[gnu::vector_size(32), gnu::aligned(1), gnu::may_alias]] = float;
-
-  template <int inputs>
-  [[PUMICE_AVX2]] static void call(void* function, char* out, const char* a, const char* b,
-                                   std::int64_t bytes) {
-    for (std::int64_t at = 0; at < bytes; at += sizeof(Vector)) {
-      const Vector x = *reinterpret_cast<const Vector*>(a + at);
-      Vector& result = *reinterpret_cast<Vector*>(out + at);
-      if constexpr (inputs == 1) {
-        result = reinterpret_cast<Vector (*)(Vector)>(function)(x);
-      } else {
-        const Vector y = *reinterpret_cast<const Vector*>(b + at);
-        result = reinterpret_cast<Vector (*)(Vector, Vector)>(function)(x, y);
-      }
-    }
+/// Calls `step(out, a, b)` on each `lanes` elements of the arrays. The last elements are padded to
+/// that many, so that a value does not depend on its position.
+template <class Out, class In, int inputs, int lanes, auto step>
+void map_vectors(char* const* data, std::int64_t count, const void* /*context*/) {
+  auto* out = reinterpret_cast<Out*>(data[0]);
+  const auto* a = reinterpret_cast<const In*>(data[1]);
+  const auto* b = reinterpret_cast<const In*>(data[inputs]);
+  for (; count >= lanes; count -= lanes, out += lanes, a += lanes, b += lanes) step(out, a, b);
+  if (count == 0) return;
+  Out last_out[lanes];
+  In last[2][lanes];
+  for (int i = 0; i < lanes; ++i) {
+    last[0][i] = a[i < count ? i : 0];
+    last[1][i] = b[i < count ? i : 0];
   }
-};
-
-template <>
-struct Register<64> {
-  using Vector [[gnu::vector_size(64), gnu::aligned(1), gnu::may_alias]] = float;
-
-  template <int inputs>
-  [[gnu::target("avx512f")]] static void call(void* function, char* out, const char* a,
-                                              const char* b, std::int64_t bytes) {
-    for (std::int64_t at = 0; at < bytes; at += sizeof(Vector)) {
-      const Vector x = *reinterpret_cast<const Vector*>(a + at);
-      Vector& result = *reinterpret_cast<Vector*>(out + at);
-      if constexpr (inputs == 1) {
-        result = reinterpret_cast<Vector (*)(Vector)>(function)(x);
-      } else {
-        const Vector y = *reinterpret_cast<const Vector*>(b + at);
-        result = reinterpret_cast<Vector (*)(Vector, Vector)>(function)(x, y);
-      }
-    }
-  }
-};
-
-/// The last elements are padded to a vector, so that a value does not depend on its position.
-template <int width, int inputs, class T>
-void call_on_arrays(char* const* data, std::int64_t count, const void* context) {
-  constexpr auto call = Register<width>::template call<inputs>;
-  void* function = const_cast<void*>(context);
-  const std::int64_t bytes = count * static_cast<std::int64_t>(sizeof(T));
-  const std::int64_t whole = bytes / width * width;
-  call(function, data[0], data[1], data[inputs], whole);
-  if (whole == bytes) return;
-  alignas(width) char last[2][width] = {};
-  for (int k = 0; k < inputs; ++k) std::memcpy(last[k], data[k + 1] + whole, bytes - whole);
-  call(function, last[0], last[0], last[1], width);
-  std::memcpy(data[0] + whole, last[0], bytes - whole);
-}
-
-/// Finds a function by its name in the x86-64 vector ABI, such as `_ZGVdN8v_expf`.
-template <int width, class T>
-std::optional<TiledLoop> find(void* library, const OpTraits& traits) {
-  std::string name = traits.name;
-  if (name.starts_with("arc")) name.erase(1, 2);
-  if (name == "power") name = "pow";
-  const std::string symbol = (width == 64 ? "_ZGVeN" : "_ZGVdN") +
-                             std::to_string(width / sizeof(T)) + std::string(traits.inputs, 'v') +
-                             '_' + name + (sizeof(T) == 4 ? "f" : "");
-  const void* function = dlsym(library, symbol.c_str());
-  if (function == nullptr) return std::nullopt;
-  return TiledLoop{traits.inputs == 1 ? call_on_arrays<width, 1, T> : call_on_arrays<width, 2, T>,
-                   function, vector_function_cost};
+  step(last_out, last[0], last[1]);
+  std::copy_n(last_out, count, out);
 }
 
 template <class T>
-std::optional<TiledLoop> loop_for(Op op) {
-  static const auto loops = [] {
-    std::array<std::optional<TiledLoop>, op_count> found;
-    void* library = use_avx2() ? dlopen("libmvec.so.1", RTLD_NOW) : nullptr;
-    for (int i = 0; library != nullptr && i < op_count; ++i) {
-      const OpTraits& traits = traits_of(static_cast<Op>(i));
-      found[i] =
-          simd() == Simd::avx512 ? find<64, T>(library, traits) : find<32, T>(library, traits);
-    }
-    return found;
-  }();
+constexpr int lanes_of = hn::MaxLanes(Tag<T>());
+
+/// Stores `results`, but for each NaN what the op's own formula gives.
+template <Op op, class T>
+HWY_NOINLINE void store_mended(Vector<T> results, T* out, const T* a, const T* b) {
+  T values[lanes_of<T>];
+  hn::StoreU(results, Tag<T>(), values);
+  for (int i = 0; i < lanes_of<T>; ++i)
+    out[i] = is_nan(values[i]) ? evaluate<op>(a[i], b[i]) : values[i];
+}
+
+/// Takes two vectors, so that the instructions for one fill the waits of the other.
+template <Op op, class T>
+HWY_INLINE void apply_function(T* out, const T* a, const T* b) {
+  const Tag<T> tag;
+  constexpr int next = lanes_of<T>;
+  const auto first = Functions<T>::template apply<op>(LoadU(tag, a), LoadU(tag, b));
+  const auto second = Functions<T>::template apply<op>(LoadU(tag, a + next), LoadU(tag, b + next));
+  if (HWY_LIKELY(AllTrue(tag, And(first.valid, second.valid)))) {
+    StoreU(first.values, tag, out);
+    return StoreU(second.values, tag, out + next);
+  }
+  store_mended<op>(IfThenElse(first.valid, first.values, NaN(tag)), out, a, b);
+  store_mended<op>(IfThenElse(second.valid, second.values, NaN(tag)), out + next, a + next,
+                   b + next);
+}
+
+template <Op op, class T>
+DenseLoop function_loop() {
+  if constexpr (std::is_void_v<decltype(Functions<T>::template apply<op>(Vector<T>(),
+                                                                         Vector<T>()))>) {
+    return nullptr;
+  } else {
+    return map_vectors < T, T, is_unary<op> ? 1 : 2, 2 * lanes_of<T>, apply_function < op, T >> ;
+  }
+}
+
+template <class T, int... ops>
+DenseLoop function_loop(Op op, std::integer_sequence<int, ops...> /*every op*/) {
+  static const DenseLoop loops[] = {function_loop<static_cast<Op>(ops), T>()...};
   return loops[static_cast<int>(op)];
 }
 
-}  // namespace
-
-std::optional<TiledLoop> vector_math_loop(Op op, bool doubles) {
-  return doubles ? loop_for<double>(op) : loop_for<float>(op);
+DenseLoop find_math_loop(Op op, DType dtype) {
+  if (dtype == DType::float32) return function_loop<float>(op, EveryOp());
+  return dtype == DType::float64 ? function_loop<double>(op, EveryOp()) : nullptr;
 }
+
+using Half = hwy::float16_t;
+using HalfTag = hn::Rebind<Half, Tag<float>>;
+
+HWY_INLINE void widen(float* out, const Half* in, const Half* /*unused*/) {
+  hn::StoreU(hn::PromoteTo(Tag<float>(), hn::LoadU(HalfTag(), in)), Tag<float>(), out);
+}
+
+HWY_INLINE void narrow(Half* out, const float* in, const float* /*unused*/) {
+  hn::StoreU(hn::DemoteTo(HalfTag(), hn::LoadU(Tag<float>(), in)), HalfTag(), out);
+}
+
+DenseLoop find_cast_loop(DType to, DType from) {
+  if (to == DType::float32 && from == DType::float16)
+    return map_vectors<float, Half, 1, lanes_of<float>, widen>;
+  if (to == DType::float16 && from == DType::float32)
+    return map_vectors<Half, float, 1, lanes_of<float>, narrow>;
+  return nullptr;
+}
+
 #else
-std::optional<TiledLoop> vector_math_loop(Op /*op*/, bool /*doubles*/) { return std::nullopt; }
+DenseLoop find_math_loop(Op /*op*/, DType /*dtype*/) { return nullptr; }
+DenseLoop find_cast_loop(DType /*to*/, DType /*from*/) { return nullptr; }
 #endif
 
+}  // namespace pumice::detail::cpu_target::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pumice::detail::cpu_target {
+
+HWY_EXPORT(find_math_loop);
+HWY_EXPORT(find_cast_loop);
+
+DenseLoop vector_math_loop(Op op, DType dtype) {
+  return HWY_DISPATCH_TABLE(find_math_loop)[loop_target().index](op, dtype);
+}
+
+DenseLoop vector_cast_loop(DType to, DType from) {
+  return HWY_DISPATCH_TABLE(find_cast_loop)[loop_target().index](to, from);
+}
+
 }  // namespace pumice::detail::cpu_target
+#endif

@@ -1,12 +1,14 @@
 #pragma once
 
-#include <optional>
+// Loops that a compiler does not vectorise by itself. Each is null where there is no such loop.
 
 #include "backends/cpu/tensor/tiles.hpp"
 
 namespace pumice::detail::cpu_target {
 
-/// A loop over floats or doubles on the C library's vector form of `op`, if it has one.
-std::optional<TiledLoop> vector_math_loop(Op op, bool doubles);
+/// For exp, sin and the like, on float32 or float64.
+DenseLoop vector_math_loop(Op op, DType dtype);
+/// Between float16 and float32.
+DenseLoop vector_cast_loop(DType to, DType from);
 
 }  // namespace pumice::detail::cpu_target
