@@ -30,7 +30,7 @@ using Word = std::conditional_t<
 
 template <class Visitor>
 decltype(auto) visit_word(int bytes, const Visitor& visitor) {
-  switch (bytes) {
+  switch (bytes) {  // NOLINT(bugprone-switch-missing-default-case): any other size throws.
     case 1: return visitor.template operator()<Word<1>>();
     case 2: return visitor.template operator()<Word<2>>();
     case 4: return visitor.template operator()<Word<4>>();
