@@ -26,7 +26,7 @@ std::unique_ptr<MappedFile> map_input(const fs::path& path, const fs::path& spil
     copy.append({buffer.data(), static_cast<std::size_t>(pipe.gcount())});
   }
   if (!pipe.eof()) fail_to_read(path, system_reason());
-  return std::make_unique<MappedFile>(copy.descriptor(), path);
+  return std::make_unique<MappedFile>(path, copy.descriptor());
 }
 
 std::int64_t point_bytes(const PointCloud& cloud) {

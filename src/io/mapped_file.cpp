@@ -10,37 +10,25 @@
 
 namespace pumice::detail {
 
-MappedFile::MappedFile(int descriptor, std::filesystem::path path)
-    : path_(std::move(path)), descriptor_(fcntl(descriptor, F_DUPFD_CLOEXEC, 0)) {
-  map();
-}
-
-MappedFile::MappedFile(const std::filesystem::path& path)
-    : path_(path), descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-  map();
+MappedFile::MappedFile(std::filesystem::path path, int descriptor)
+    : path_(std::move(path)),
+      descriptor_(descriptor >= 0 ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0)
+                                  : open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
+  if (descriptor_ >= 0 && fstat(descriptor_, &status_) == 0 && !S_ISDIR(status_.st_mode)) {
+    if (status_.st_size == 0) return;
+    data_ =
+        static_cast<char*>(mmap(nullptr, status_.st_size, PROT_READ, MAP_PRIVATE, descriptor_, 0));
+    if (data_ != MAP_FAILED) return;
+  }
+  const int cause = errno;
+  if (descriptor_ >= 0) close(descriptor_);
+  if (S_ISDIR(status_.st_mode)) fail_to_read(path_, "it is a folder, not a file");
+  fail_with_cause("read", path_, cause);
 }
 
 MappedFile::~MappedFile() {
   if (data_ != nullptr) munmap(data_, status_.st_size);
   close(descriptor_);
-}
-
-void MappedFile::map() {
-  if (descriptor_ >= 0 && fstat(descriptor_, &status_) == 0) {
-    if (S_ISDIR(status_.st_mode)) {
-      close(descriptor_);
-      fail_to_read(path_, "it is a folder, not a file");
-    }
-    if (status_.st_size == 0) return;
-    void* data = mmap(nullptr, status_.st_size, PROT_READ, MAP_PRIVATE, descriptor_, 0);
-    if (data != MAP_FAILED) {
-      data_ = static_cast<char*>(data);
-      return;
-    }
-  }
-  const int cause = errno;
-  if (descriptor_ >= 0) close(descriptor_);
-  fail_with_cause("read", path_, cause);
 }
 
 void MappedFile::release_pages() const {

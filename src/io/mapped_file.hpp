@@ -10,9 +10,8 @@ namespace pumice::detail {
 /// A file's bytes, which take memory only from when they are touched until they are released.
 class MappedFile {
  public:
-  /// Maps the regular file that is open as `descriptor`. `path` is for messages.
-  MappedFile(int descriptor, std::filesystem::path path);
-  explicit MappedFile(const std::filesystem::path& path);
+  /// Maps the regular file at `path`, or the one that is open as `descriptor` if that is given.
+  explicit MappedFile(std::filesystem::path path, int descriptor = -1);
   ~MappedFile();
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
@@ -22,8 +21,6 @@ class MappedFile {
   void release_pages() const;
 
  private:
-  void map();
-
   std::filesystem::path path_;
   int descriptor_;
   struct stat status_{};

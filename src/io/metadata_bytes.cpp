@@ -1,7 +1,7 @@
 #include <pumice/io/metadata_bytes.hpp>
 
 #include <cstring>
-#include <tuple>
+#include <type_traits>
 
 #include "io/source_details.hpp"
 
@@ -10,39 +10,8 @@ namespace {
 
 constexpr std::uint32_t layout_version = 1;
 
-// Each binds every member, so that a new one cannot be forgotten.
-auto members(LasRecord& value) {
-  auto& [a, b, c, d] = value;
-  return std::tie(a, b, c, d);
-}
-auto members(LasHeader& value) {
-  auto& [a, b, c, d, e, f, g, h, i, j] = value;
-  return std::tie(a, b, c, d, e, f, g, h, i, j);
-}
-auto members(PcdDetails& value) {
-  auto& [a, b, c, d] = value;
-  return std::tie(a, b, c, d);
-}
-auto members(PlyProperty& value) {
-  auto& [a, b, c] = value;
-  return std::tie(a, b, c);
-}
-auto members(PlyElement& value) {
-  auto& [a, b, c, d] = value;
-  return std::tie(a, b, c, d);
-}
-auto members(SourceDetails& value) {
-  auto& [a, b, c, d] = value;
-  return std::tie(a, b, c, d);
-}
-auto members(CloudMetadata& value) {
-  auto& [a, b, c, d, e, f, g, h] = value;
-  return std::tie(a, b, c, d, e, f, g, h);
-}
-template <class A, class B>
-auto members(std::pair<A, B>& value) {
-  return std::tie(value.first, value.second);
-}
+template <class T, class... Types>
+constexpr bool is_one_of = (std::is_same_v<T, Types> || ...);
 
 /// Writes values, or reads them in the same order. Either way it assigns to them.
 class Archive {
@@ -52,14 +21,29 @@ class Archive {
 
   const std::string& output() const { return output_; }
 
+  /// Structures are taken apart by bindings, so that a new member cannot be forgotten.
   template <class T>
   void pass(T& value) {
-    if constexpr (requires { members(value); }) {
-      std::apply([this](auto&... parts) { (this->pass(parts), ...); }, members(value));
+    if constexpr (is_one_of<T, PlyProperty>) {
+      auto& [a, b, c] = value;
+      pass_each(a, b, c);
+    } else if constexpr (is_one_of<T, LasRecord, PcdDetails, PlyElement, SourceDetails>) {
+      auto& [a, b, c, d] = value;
+      pass_each(a, b, c, d);
+    } else if constexpr (is_one_of<T, CloudMetadata>) {
+      auto& [a, b, c, d, e, f, g, h] = value;
+      pass_each(a, b, c, d, e, f, g, h);
+    } else if constexpr (is_one_of<T, LasHeader>) {
+      auto& [a, b, c, d, e, f, g, h, i, j] = value;
+      pass_each(a, b, c, d, e, f, g, h, i, j);
     } else {
       static_assert(std::is_trivially_copyable_v<T>);
       pass_bytes(&value, sizeof value);
     }
+  }
+  template <class A, class B>
+  void pass(std::pair<A, B>& value) {
+    pass_each(value.first, value.second);
   }
   void pass(bool& flag) {
     std::uint8_t byte = flag ? 1 : 0;
@@ -92,6 +76,7 @@ class Archive {
   }
 
  private:
+  void pass_each(auto&... values) { (pass(values), ...); }
   void require(std::uint64_t bytes) const {
     if (input_ && bytes > input_->size()) fail(ErrorKind::value, "the pickled cloud is truncated");
   }

@@ -4,14 +4,16 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <string_view>
 
 #include <pumice/io/point_cloud.hpp>
 
-namespace pumice::detail {
+#include "core/fail.hpp"
+#include "io/mapped_file.hpp"
 
-class MappedFile;
+namespace pumice::detail {
 
 /// A parser that is given this hands over each piece of the cloud but the last, which it returns,
 /// with the whole file's metadata.
@@ -28,11 +30,22 @@ class Pieces {
   std::int64_t rows(std::int64_t row_bytes) const {
     return bytes_ / std::max<std::int64_t>(row_bytes, 1) + 1;
   }
-  void hand_over(const PointCloud& piece, double done);
-  /// For a walk through the file that hands over nothing. `rest` is still to come.
-  void passed(std::string_view rest);
+  void hand_over(const PointCloud& piece, double done) {
+    file_.release_pages();
+    sink_(piece, done);
+  }
+  /// Call it while scanning the file without handing over pieces, to release the pages that were
+  /// read. `rest` is still to come.
+  void passed(std::string_view rest) {
+    if (std::abs(rest_at_release_ - std::ssize(rest)) < bytes_) return;
+    rest_at_release_ = std::ssize(rest);
+    file_.release_pages();
+  }
   /// Throws unless there is memory to hold `part` of the file whole.
-  void require(double bytes, std::string_view part) const;
+  void require(double bytes, std::string_view part) const {
+    if (bytes <= static_cast<double>(spare_)) return;
+    fail(ErrorKind::out_of_memory, part, " must be held whole");
+  }
 
  private:
   const MappedFile& file_;
@@ -43,11 +56,12 @@ class Pieces {
 };
 
 /// Calls `read(first, count)` for each run of `rows` rows, or once for all if `pieces` is null.
-/// Returns the last run's cloud.
+/// Returns the last run's cloud. Runs start at multiples of `grain`, which must fit in a piece.
 template <class Read>
-PointCloud read_runs(Pieces* pieces, std::int64_t rows, std::int64_t row_bytes, const Read& read) {
+PointCloud read_runs(Pieces* pieces, std::int64_t rows, std::int64_t row_bytes, const Read& read,
+                     std::int64_t grain = 1) {
   std::int64_t first = 0;
-  const std::int64_t count = pieces != nullptr ? pieces->rows(row_bytes) : rows;
+  const std::int64_t count = pieces != nullptr ? pieces->rows(row_bytes) / grain * grain : rows;
   for (; rows - first > count; first += count) {
     pieces->hand_over(read(first, count), static_cast<double>(first + count) / rows);
   }

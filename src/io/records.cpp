@@ -4,12 +4,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "io/numbers.hpp"
-
 namespace pumice::detail {
 namespace {
-
-constexpr std::int64_t chunk_bytes = 1 << 18;
 
 std::int64_t row_bytes(const std::vector<Tensor>& columns) {
   std::int64_t bytes = 0;
@@ -37,6 +33,18 @@ long double exact_value(const Tensor& column, std::int64_t row) {
 }
 
 }  // namespace
+
+std::string type_code(DType dtype) {
+  return dtype_name(dtype)[0] + std::to_string(itemsize(dtype));
+}
+
+std::optional<DType> dtype_of_code(std::string_view code) {
+  for (int i = 0; i < dtype_count; ++i) {
+    const auto dtype = static_cast<DType>(i);
+    if (dtype != DType::bfloat16 && type_code(dtype) == code) return dtype;
+  }
+  return std::nullopt;
+}
 
 void unpack(const char* first, std::int64_t count, std::int64_t stride, StoredType type,
             void* target) {
@@ -69,6 +77,12 @@ void unpack_records(const char* records, std::int64_t count, std::int64_t stride
   }
 }
 
+Tensor in_portable_dtype(const Tensor& values) {
+  const DType dtype = values.dtype();
+  if (dtype == DType::bool_) return values.astype(DType::uint8);
+  return is_floating(dtype) && itemsize(dtype) == 2 ? values.astype(DType::float32) : values;
+}
+
 void pack_records(const std::vector<Tensor>& columns, std::int64_t begin, std::int64_t count,
                   std::string& records) {
   const std::int64_t stride = row_bytes(columns);
@@ -82,29 +96,25 @@ void pack_records(const std::vector<Tensor>& columns, std::int64_t begin, std::i
   }
 }
 
-void write_records(OutputFile& file, const std::vector<Tensor>& columns) {
+void pack_in_chunks(const std::vector<Tensor>& columns,
+                    const std::function<void(std::string_view records)>& sink) {
   const std::int64_t rows = columns[0].size();
-  const std::int64_t chunk_rows = chunk_bytes / row_bytes(columns) + 1;
+  const std::int64_t chunk_rows = write_chunk_bytes / row_bytes(columns) + 1;
   std::string chunk;
   for (std::int64_t begin = 0; begin < rows; begin += chunk_rows) {
     pack_records(columns, begin, std::min(chunk_rows, rows - begin), chunk);
-    file.write(chunk);
+    sink(chunk);
   }
 }
 
+void write_records(OutputFile& file, const std::vector<Tensor>& columns) {
+  pack_in_chunks(columns, [&](std::string_view records) { file.write(records); });
+}
+
 void write_text_rows(OutputFile& file, const std::vector<Tensor>& columns, char delimiter) {
-  std::string chunk;
-  for (std::int64_t row = 0; row < columns[0].size(); ++row) {
-    for (const Tensor& column : columns) {
-      append_number(chunk, column.dtype(), element_at(column, row));
-      chunk += delimiter;
-    }
-    chunk.back() = '\n';
-    if (std::ssize(chunk) < chunk_bytes) continue;
-    file.write(chunk);
-    chunk.clear();
-  }
-  file.write(chunk);
+  write_values(file, columns[0].size(), Encoding::ascii, delimiter, [&](auto row, const auto& put) {
+    for (const Tensor& column : columns) put(column.dtype(), element_at(column, row));
+  });
 }
 
 double largest_change(const Tensor& before, const Tensor& after) {

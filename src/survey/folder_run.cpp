@@ -161,106 +161,83 @@ void make_folder_of(const fs::path& output) {
   if (error) fail_to_write(output, error.message());
 }
 
-class FolderRun {
- public:
-  FolderRun(const Runner& runner, std::vector<FileOutcome> files, const FolderOptions& options)
-      : runner_(runner), options_(options), files_(std::move(files)), neighbors_(files_.size()) {}
+/// Records a file's failure, so that the others still run. A callback's exception passes through.
+template <class Work>
+void attempt(FileOutcome& file, const Work& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    file.error = error.what();
+  } catch (const std::bad_alloc&) {
+    file.error = "out of memory";
+  }
+}
 
-  std::vector<FileOutcome> run() {
-    if (options_.margins) find_margins();
-    std::vector<std::size_t> to_run;
-    for (std::size_t index = 0; index < files_.size(); ++index) {
-      if (files_[index].error.empty() && !is_done(index)) {
-        to_run.push_back(index);
-      } else {
-        report_file(index);
-      }
-    }
-    if (options_.margins || options_.file.max_memory) {
-      for (const std::size_t index : to_run) run_in_tiles(index);
+/// For each file, the others that its margin comes from. There are none unless margins are wanted.
+std::vector<std::vector<fs::path>> find_margins(const Runner& runner,
+                                                std::vector<FileOutcome>& files,
+                                                const FolderOptions& options) {
+  std::vector<std::vector<fs::path>> neighbors(files.size());
+  if (!options.margins) return neighbors;
+  std::vector<CellExtent> extents(files.size(), no_extent);
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    FileOutcome& file = files[i];
+    attempt(file, [&] { extents[i] = find_extent(runner, file.input, file.output, options.file); });
+    if (!options.file.on_progress) continue;
+    options.file.on_progress("read", static_cast<double>(i + 1) / files.size());
+  }
+  const auto found = find_neighbors(runner.model(), extents);
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    for (const std::size_t other : found[i]) neighbors[i].push_back(files[other].input);
+  }
+  return neighbors;
+}
+
+void run_files(const Runner& runner, std::vector<FileOutcome>& files,
+               const FolderOptions& options) {
+  const auto neighbors = find_margins(runner, files, options);
+  std::int64_t finished = 0;
+  const auto report = [&](const FileOutcome& file) {
+    if (options.on_file) options.on_file(file, ++finished, std::ssize(files));
+  };
+  std::vector<std::size_t> to_run;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    const FileOutcome& file = files[i];
+    if (!file.error.empty() ||
+        (options.resume && is_up_to_date(runner.model(), runner.precision(), file.input,
+                                         neighbors[i], file.output, options.file))) {
+      report(file);
     } else {
-      run_whole(to_run);
-    }
-    return std::move(files_);
-  }
-
- private:
-  /// Records a file's failure, so that the others still run. A callback's exception passes through.
-  template <class Work>
-  static void attempt(FileOutcome& file, const Work& work) {
-    try {
-      work();
-    } catch (const Error& error) {
-      file.error = error.what();
-    } catch (const std::bad_alloc&) {
-      file.error = "out of memory";
+      to_run.push_back(i);
     }
   }
 
-  void report_file(std::size_t index) {
-    ++finished_;
-    if (options_.on_file) options_.on_file(files_[index], finished_, std::ssize(files_));
-  }
-
-  void find_margins() {
-    std::vector<CellExtent> extents(files_.size(), no_extent);
-    for (std::size_t index = 0; index < files_.size(); ++index) {
-      FileOutcome& file = files_[index];
-      attempt(file, [&] {
-        extents[index] = find_extent(runner_, file.input, file.output, options_.file);
-      });
-      if (!options_.file.on_progress) continue;
-      options_.file.on_progress("read", static_cast<double>(index + 1) / files_.size());
-    }
-    const auto found = find_neighbors(runner_.model(), extents);
-    for (std::size_t index = 0; index < files_.size(); ++index) {
-      for (const std::size_t other : found[index]) neighbors_[index].push_back(files_[other].input);
-    }
-  }
-
-  bool is_done(std::size_t index) const {
-    const FileOutcome& file = files_[index];
-    return options_.resume && is_up_to_date(runner_.model(), runner_.precision(), file.input,
-                                            neighbors_[index], file.output, options_.file);
-  }
-
-  void run_in_tiles(std::size_t index) {
-    FileOutcome& file = files_[index];
+  // Without tiles, each file is read while the one before it is computed.
+  const bool is_tiled = options.margins || options.file.max_memory;
+  const auto start_reading = [&](std::size_t place) {
+    if (is_tiled || place == to_run.size()) return std::future<PointCloud>();
+    return std::async(std::launch::async, read_cloud, files[to_run[place]].input,
+                      options.file.read);
+  };
+  std::future<PointCloud> next = start_reading(0);
+  for (std::size_t place = 0; place < to_run.size(); ++place) {
+    if (next.valid()) next.wait();
+    std::future<PointCloud> current = std::exchange(next, start_reading(place + 1));
+    FileOutcome& file = files[to_run[place]];
     attempt(file, [&] {
-      file.report = run_among(runner_, file.input, neighbors_[index], file.output, options_.file);
+      if (is_tiled) {
+        file.report =
+            run_among(runner, file.input, neighbors[to_run[place]], file.output, options.file);
+        return;
+      }
+      const PointCloud cloud = current.get();
+      make_folder_of(file.output);
+      file.report = FileRun(runner, file.input, file.output, options.file).run_whole(cloud);
+      write_stamp(runner, file.input, {}, file.output, options.file);
     });
-    report_file(index);
+    report(file);
   }
-
-  /// Reads each file while the one before it is computed.
-  void run_whole(const std::vector<std::size_t>& to_run) {
-    const auto start_reading = [&](std::size_t place) {
-      if (place == to_run.size()) return std::future<PointCloud>();
-      return std::async(std::launch::async, [this, index = to_run[place]] {
-        return read_cloud(files_[index].input, options_.file.read);
-      });
-    };
-    std::future<PointCloud> next = start_reading(0);
-    for (std::size_t place = 0; place < to_run.size(); ++place) {
-      next.wait();
-      std::future<PointCloud> current = std::exchange(next, start_reading(place + 1));
-      FileOutcome& file = files_[to_run[place]];
-      attempt(file, [&] {
-        const PointCloud cloud = current.get();
-        make_folder_of(file.output);
-        file.report = FileRun(runner_, file.input, file.output, options_.file).run_whole(cloud);
-        write_stamp(runner_, file.input, {}, file.output, options_.file);
-      });
-      report_file(to_run[place]);
-    }
-  }
-
-  const Runner& runner_;
-  const FolderOptions& options_;
-  std::vector<FileOutcome> files_;
-  std::vector<std::vector<fs::path>> neighbors_;
-  std::int64_t finished_ = 0;
-};
+}
 
 }  // namespace
 
@@ -318,7 +295,8 @@ std::vector<FileOutcome> run_folder(const Runner& runner, const std::filesystem:
                                     const std::filesystem::path& output,
                                     const FolderOptions& options) {
   std::vector<FileOutcome> files = detail::plan_folder(runner.model(), input, output, options);
-  return detail::FolderRun(runner, std::move(files), options).run();
+  detail::run_files(runner, files, options);
+  return files;
 }
 
 }  // namespace pumice

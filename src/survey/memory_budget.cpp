@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <vector>
 
@@ -58,18 +59,12 @@ class MemoryBudget::BlockPool {
   void restart(std::int64_t limit) {
     const std::scoped_lock lock(mutex_);
     limit_ = limit;
-    peak_ = in_use_;
+    peak_ = in_use();
     shrink_cache_to(0);
   }
 
-  std::int64_t in_use() const {
-    const std::scoped_lock lock(mutex_);
-    return in_use_;
-  }
-  std::int64_t peak() const {
-    const std::scoped_lock lock(mutex_);
-    return peak_;
-  }
+  std::int64_t in_use() const { return in_use_; }
+  std::int64_t peak() const { return peak_; }
 
  private:
   Block take(Device device, std::int64_t bytes) {
@@ -85,12 +80,12 @@ class MemoryBudget::BlockPool {
       cache_.erase(cached);
       cached_ -= block.bytes;
     } else {
-      shrink_cache_to(std::min(limit_ - in_use_ - block.bytes, peak_));
+      shrink_cache_to(std::min(limit_ - in_use_ - block.bytes, peak()));
       block.data = allocate(block);
       if (block.data == nullptr) fail(ErrorKind::out_of_memory, "out of memory on ", device);
     }
     in_use_ += block.bytes;
-    peak_ = std::max(peak_, in_use_);
+    peak_ = std::max(peak(), in_use());
     return block;
   }
 
@@ -113,11 +108,11 @@ class MemoryBudget::BlockPool {
     cache_.erase(cache_.begin(), kept);
   }
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::vector<Block> cache_;
   std::int64_t limit_ = 0;
-  std::int64_t in_use_ = 0;
-  std::int64_t peak_ = 0;
+  std::atomic<std::int64_t> in_use_ = 0;
+  std::atomic<std::int64_t> peak_ = 0;
   std::int64_t cached_ = 0;
 };
 

@@ -26,17 +26,6 @@ constexpr std::size_t scales = 112;
 constexpr std::size_t offsets = 136;
 }  // namespace at
 
-/// Each row is a name, a dtype and a number of bits.
-struct Row {
-  const char* name;
-  DType dtype;
-  int bits = 0;
-};
-
-void append(std::vector<LasDimension>& dimensions, std::initializer_list<Row> rows) {
-  for (const Row& row : rows) dimensions.push_back({row.name, row.dtype, row.bits});
-}
-
 LasExtra parse_descriptor(std::string_view descriptor) {
   constexpr int has_scale = 1 << 3;
   constexpr int has_offset = 1 << 4;
@@ -87,48 +76,50 @@ int standard_bytes(int format) {
 
 std::vector<LasDimension> standard_dimensions(const LasHeader& header) {
   const LasParts parts = las_parts(header.point_format);
-  std::vector<LasDimension> result;
-  append(result, {{"x", int32}, {"y", int32}, {"z", int32}, {"intensity", uint16}});
+  std::vector<LasDimension> result{{"x", int32}, {"y", int32}, {"z", int32}, {"intensity", uint16}};
+  const auto append = [&](std::initializer_list<LasDimension> more) {
+    result.insert(result.end(), more);
+  };
   for (int axis = 0; axis < 3; ++axis) {
     result[axis].scaling = LasDimension::Scaling{header.scale[axis], header.offset[axis]};
   }
   if (header.point_format < 6) {
-    append(result, {{"return_number", uint8, 3},
-                    {"number_of_returns", uint8, 3},
-                    {"scan_direction_flag", uint8, 1},
-                    {"edge_of_flight_line", uint8, 1},
-                    {"classification", uint8, 5},
-                    {"synthetic", uint8, 1},
-                    {"key_point", uint8, 1},
-                    {"withheld", uint8, 1},
-                    {"scan_angle_rank", int8},
-                    {"user_data", uint8}});
+    append({{"return_number", uint8, 3},
+            {"number_of_returns", uint8, 3},
+            {"scan_direction_flag", uint8, 1},
+            {"edge_of_flight_line", uint8, 1},
+            {"classification", uint8, 5},
+            {"synthetic", uint8, 1},
+            {"key_point", uint8, 1},
+            {"withheld", uint8, 1},
+            {"scan_angle_rank", int8},
+            {"user_data", uint8}});
   } else {
-    append(result, {{"return_number", uint8, 4},
-                    {"number_of_returns", uint8, 4},
-                    {"synthetic", uint8, 1},
-                    {"key_point", uint8, 1},
-                    {"withheld", uint8, 1},
-                    {"overlap", uint8, 1},
-                    {"scanner_channel", uint8, 2},
-                    {"scan_direction_flag", uint8, 1},
-                    {"edge_of_flight_line", uint8, 1},
-                    {"classification", uint8},
-                    {"user_data", uint8},
-                    {"scan_angle", int16}});
+    append({{"return_number", uint8, 4},
+            {"number_of_returns", uint8, 4},
+            {"synthetic", uint8, 1},
+            {"key_point", uint8, 1},
+            {"withheld", uint8, 1},
+            {"overlap", uint8, 1},
+            {"scanner_channel", uint8, 2},
+            {"scan_direction_flag", uint8, 1},
+            {"edge_of_flight_line", uint8, 1},
+            {"classification", uint8},
+            {"user_data", uint8},
+            {"scan_angle", int16}});
   }
-  append(result, {{"point_source_id", uint16}});
-  if (parts.has_time) append(result, {{"gps_time", float64}});
-  if (parts.has_color) append(result, {{"red", uint16}, {"green", uint16}, {"blue", uint16}});
-  if (parts.has_infrared) append(result, {{"nir", uint16}});
+  append({{"point_source_id", uint16}});
+  if (parts.has_time) append({{"gps_time", float64}});
+  if (parts.has_color) append({{"red", uint16}, {"green", uint16}, {"blue", uint16}});
+  if (parts.has_infrared) append({{"nir", uint16}});
   if (parts.has_waveform) {
-    append(result, {{"wavepacket_index", uint8},
-                    {"wavepacket_offset", uint64},
-                    {"wavepacket_size", uint32},
-                    {"return_point_wave_location", float32},
-                    {"x_t", float32},
-                    {"y_t", float32},
-                    {"z_t", float32}});
+    append({{"wavepacket_index", uint8},
+            {"wavepacket_offset", uint64},
+            {"wavepacket_size", uint32},
+            {"return_point_wave_location", float32},
+            {"x_t", float32},
+            {"y_t", float32},
+            {"z_t", float32}});
   }
   return result;
 }

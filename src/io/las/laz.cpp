@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <istream>
+#include <memory>
 #include <optional>
 
 #include <laszip/laszip_api.h>
@@ -47,8 +48,7 @@ class Laszip {
   const char* failure_;
 };
 
-/// Converts between a file's record and LASzip's structure, whose first bytes are those of format
-/// 0.
+/// Converts between a file's record and LASzip's structure, which starts as point format 0 does.
 class RecordCodec {
  public:
   explicit RecordCodec(const LasHeader& header)
@@ -117,6 +117,40 @@ class RecordCodec {
   int extra_bytes_;
 };
 
+/// Lets an istream read the two pieces of a `LazStream` as one file, without copying them.
+class LazBuffer : public std::streambuf {
+ public:
+  LazBuffer(std::string_view front, std::string_view rest) : front_(front), rest_(rest) {}
+
+ protected:
+  int_type underflow() override {
+    if (position() == size()) return traits_type::eof();
+    seekpos(position(), std::ios::in);
+    return traits_type::to_int_type(*gptr());
+  }
+  pos_type seekoff(off_type offset, std::ios::seekdir from, std::ios::openmode mode) override {
+    const off_type base = from == std::ios::beg ? 0 : from == std::ios::cur ? position() : size();
+    return seekpos(base + offset, mode);
+  }
+  pos_type seekpos(pos_type target, std::ios::openmode /*mode*/) override {
+    if (target < 0 || target > size()) return -1;
+    const bool is_in_front = target < std::ssize(front_);
+    const std::string_view piece = is_in_front ? front_ : rest_;
+    piece_start_ = is_in_front ? 0 : std::ssize(front_);
+    char* first = const_cast<char*>(piece.data());
+    setg(first, first + (off_type(target) - piece_start_), first + piece.size());
+    return target;
+  }
+
+ private:
+  off_type size() const { return std::ssize(front_) + std::ssize(rest_); }
+  off_type position() const { return piece_start_ + (gptr() - eback()); }
+
+  std::string_view front_;
+  std::string_view rest_;
+  off_type piece_start_ = 0;
+};
+
 /// Decompresses points in order, from the one given up to `end_point`.
 class Decoder {
  public:
@@ -166,39 +200,28 @@ void decompress_laz(const LazStream& laz, const LasHeader& header, std::int64_t 
   }
 }
 
-struct LazWriter::State {
-  explicit State(const LasHeader& header) : codec(header), record_bytes(header.record_bytes) {}
-
-  Laszip laszip{"cannot compress the points"};
-  RecordCodec codec;
-  std::size_t record_bytes;
-};
-
-LazWriter::LazWriter(LasHeader& header, std::ostream& stream)
-    : state_(std::make_unique<State>(header)) {
+LazWriter make_laz_writer(LasHeader& header, std::ostream& stream) {
   constexpr std::size_t head_bytes = 54;
-  const Laszip& laszip = state_->laszip;
-  laszip.call(laszip_request_native_extension, 1);
-  laszip.call(laszip_set_point_type_and_size, header.point_format, header.record_bytes);
+  const auto laszip = std::make_shared<Laszip>("cannot compress the points");
+  laszip->call(laszip_request_native_extension, 1);
+  laszip->call(laszip_set_point_type_and_size, header.point_format, header.record_bytes);
   laszip_U8* record = nullptr;
   laszip_U32 record_size = 0;
-  laszip.call(laszip_create_laszip_vlr, &record, &record_size);
+  laszip->call(laszip_create_laszip_vlr, &record, &record_size);
   header.records.push_back(
       {{record, record + head_bytes}, {record + head_bytes, record + record_size}});
   stream << std::string(las_front(header, {}, 0).size(), '\0');
-  laszip.call(laszip_open_writer_stream, stream, /*compress=*/1, /*do_not_write_header=*/1);
+  laszip->call(laszip_open_writer_stream, stream, /*compress=*/1, /*do_not_write_header=*/1);
+
+  const RecordCodec codec(header);
+  const auto write = [laszip, codec, size = header.record_bytes](std::string_view records) {
+    laszip_point& point = laszip->point();
+    for (std::size_t at = 0; at < records.size(); at += size) {
+      codec.from_record(records.data() + at, point);
+      laszip->call(laszip_write_point);
+    }
+  };
+  return {write, [laszip] { laszip->call(laszip_close_writer); }};
 }
-
-LazWriter::~LazWriter() = default;
-
-void LazWriter::write(std::string_view records) {
-  laszip_point& point = state_->laszip.point();
-  for (std::size_t at = 0; at < records.size(); at += state_->record_bytes) {
-    state_->codec.from_record(records.data() + at, point);
-    state_->laszip.call(laszip_write_point);
-  }
-}
-
-void LazWriter::finish() { state_->laszip.call(laszip_close_writer); }
 
 }  // namespace pumice::detail

@@ -1,14 +1,39 @@
 #pragma once
 
-// Turns LAS point records into LAZ and back, through LASzip.
+// Turns LAS point records into LAZ and back, through LASzip. LASzip can crash on a damaged header,
+// so it is never shown a file's own.
 
 #include <functional>
-#include <memory>
 #include <ostream>
 
-#include "io/las/laz_stream.hpp"
+#include "io/las/header.hpp"
 
 namespace pumice::detail {
+
+/// A place where LASzip can start.
+struct LazEntry {
+  std::int64_t first_point = 0;
+  /// It can carry on up to this point.
+  std::int64_t end_point = 0;
+  std::string_view bytes;
+};
+
+/// A LAZ file in two pieces: a fresh header, and the input's compressed points from any entry.
+struct LazStream {
+  std::string front{};
+  /// In order of their first points.
+  std::vector<LazEntry> entries{};
+  /// The points in each chunk, which can be decompressed apart from the others; 1 if that varies.
+  std::int64_t chunk_points = 1;
+  /// If not, LASzip cannot seek.
+  bool has_table = false;
+  /// Whether points are known to follow the declared ones. Before LAS 1.4's point formats, a chunk
+  /// has no count, so only a whole further chunk shows.
+  bool holds_more = false;
+};
+
+/// Checks that the file is consistent, and can hold the points that it claims.
+LazStream make_laz_stream(std::string_view bytes, const LasFile& file, Pieces* pieces);
 
 inline constexpr std::int64_t laz_batch_points = 2048;
 
@@ -20,20 +45,12 @@ void decompress_laz(const LazStream& laz, const LasHeader& header, std::int64_t 
                     std::int64_t end, const RecordSink& sink);
 
 /// Writes compressed points, with positions that count from the stream's start.
-class LazWriter {
- public:
-  /// Adds LASzip's record to `header`, and leaves room in `stream` for what precedes the points.
-  LazWriter(LasHeader& header, std::ostream& stream);
-  ~LazWriter();
-  LazWriter(const LazWriter&) = delete;
-  LazWriter& operator=(const LazWriter&) = delete;
-
-  void write(std::string_view records);
-  void finish();
-
- private:
-  struct State;
-  std::unique_ptr<State> state_;
+struct LazWriter {
+  std::function<void(std::string_view records)> write;
+  std::function<void()> finish;
 };
+
+/// Adds LASzip's record to `header`, and leaves room in `stream` for what precedes the points.
+LazWriter make_laz_writer(LasHeader& header, std::ostream& stream);
 
 }  // namespace pumice::detail

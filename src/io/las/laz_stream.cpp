@@ -1,4 +1,4 @@
-#include "io/las/laz_stream.hpp"
+// Checks a LAZ file, and prepares the stream that LASzip reads in its place.
 
 #include <algorithm>
 #include <optional>
@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "core/integer_math.hpp"
 #include "io/las/layout.hpp"
+#include "io/las/laz.hpp"
 #include "io/records.hpp"
 
 namespace pumice::detail {
@@ -175,34 +176,6 @@ LazStream make_laz_stream(std::string_view bytes, const LasFile& file, Pieces* p
   add_layered_entries(laz, data.substr(8, table - 8), header,
                       varies ? std::nullopt : std::optional(chunk_points), pieces);
   return laz;
-}
-
-void LazBuffer::move_to(off_type position) {
-  const bool is_in_front = position < std::ssize(front_);
-  const std::string_view piece = is_in_front ? front_ : rest_;
-  piece_start_ = is_in_front ? 0 : std::ssize(front_);
-  char* first = const_cast<char*>(piece.data());
-  setg(first, first + (position - piece_start_), first + piece.size());
-}
-
-LazBuffer::int_type LazBuffer::underflow() {
-  if (position() == size()) return traits_type::eof();
-  move_to(position());
-  return traits_type::to_int_type(*gptr());
-}
-
-LazBuffer::pos_type LazBuffer::seekoff(off_type offset, std::ios_base::seekdir from,
-                                       std::ios_base::openmode mode) {
-  const off_type base = from == std::ios_base::beg   ? 0
-                        : from == std::ios_base::cur ? position()
-                                                     : size();
-  return seekpos(base + offset, mode);
-}
-
-LazBuffer::pos_type LazBuffer::seekpos(pos_type position, std::ios_base::openmode /*mode*/) {
-  if (position < 0 || position > size()) return -1;
-  move_to(position);
-  return position;
 }
 
 }  // namespace pumice::detail

@@ -19,14 +19,6 @@ void decompress_laz(const LazStream& /*laz*/, const LasHeader& /*header*/, std::
   refuse();
 }
 
-struct LazWriter::State {};
-
-LazWriter::LazWriter(LasHeader& /*header*/, std::ostream& /*stream*/) { refuse(); }
-LazWriter::~LazWriter() = default;
-
-// NOLINTBEGIN(readability-convert-member-functions-to-static): laz.hpp declares them.
-void LazWriter::write(std::string_view /*records*/) { refuse(); }
-void LazWriter::finish() { refuse(); }
-// NOLINTEND(readability-convert-member-functions-to-static)
+LazWriter make_laz_writer(LasHeader& /*header*/, std::ostream& /*stream*/) { refuse(); }
 
 }  // namespace pumice::detail

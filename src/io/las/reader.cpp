@@ -129,18 +129,7 @@ PointCloud read_plain_points(const LasFile& file, Pieces* pieces) {
   return cloud;
 }
 
-/// `start` is a multiple of the points in a chunk.
-PointCloud read_chunks(const LazStream& laz, const LasHeader& header, std::int64_t start,
-                       std::int64_t count) {
-  const Unpacker unpacker(header, count);
-  read_in_parallel(count, laz.chunk_points, [&](std::int64_t begin, std::int64_t end) {
-    decompress_laz(laz, header, start + begin, start + end,
-                   [&](std::int64_t first, auto records) { unpacker(first - start, records); });
-  });
-  return unpacker.cloud();
-}
-
-/// For chunks that are larger than a piece, or of unknown sizes, so that to seek would be slow.
+/// Reads without seeking, which is slow if chunks are larger than a piece or of unknown sizes.
 PointCloud read_in_sequence(const LazStream& laz, const LasHeader& header, Pieces& pieces) {
   const std::int64_t rows = round_up(pieces.rows(header.record_bytes), laz_batch_points);
   Unpacker unpacker(header, std::min(rows, header.points));
@@ -154,23 +143,25 @@ PointCloud read_in_sequence(const LazStream& laz, const LasHeader& header, Piece
   return unpacker.cloud();
 }
 
-PointCloud read_declared_points(const LazStream& laz, const LasHeader& header, Pieces* pieces) {
-  const std::int64_t rows = pieces != nullptr ? pieces->rows(header.record_bytes) : header.points;
-  if (rows >= header.points) return read_chunks(laz, header, 0, header.points);
-  if (laz.chunk_points == 1 || laz.chunk_points > rows) {
-    return read_in_sequence(laz, header, *pieces);
-  }
-  const std::int64_t count = rows - rows % laz.chunk_points;
-  std::int64_t first = 0;
-  for (; header.points - first > count; first += count) {
-    pieces->hand_over(read_chunks(laz, header, first, count),
-                      static_cast<double>(first + count) / header.points);
-  }
-  return read_chunks(laz, header, first, header.points - first);
-}
-
 PointCloud read_compressed_points(const LazStream& laz, const LasHeader& header, Pieces* pieces) {
-  PointCloud cloud = read_declared_points(laz, header, pieces);
+  // `start` is a multiple of the points in a chunk.
+  const auto read_chunks = [&](std::int64_t start, std::int64_t count) {
+    const Unpacker unpacker(header, count);
+    read_in_parallel(count, laz.chunk_points, [&](std::int64_t begin, std::int64_t end) {
+      decompress_laz(laz, header, start + begin, start + end,
+                     [&](std::int64_t first, auto records) { unpacker(first - start, records); });
+    });
+    return unpacker.cloud();
+  };
+  const std::int64_t rows = pieces != nullptr ? pieces->rows(header.record_bytes) : header.points;
+  PointCloud cloud;
+  if (rows >= header.points) {
+    cloud = read_chunks(0, header.points);
+  } else if (laz.chunk_points == 1 || laz.chunk_points > rows) {
+    cloud = read_in_sequence(laz, header, *pieces);
+  } else {
+    cloud = read_runs(pieces, header.points, header.record_bytes, read_chunks, laz.chunk_points);
+  }
   if (laz.holds_more) {
     note_unread(cloud, join_text("further points, after the declared ", header.points));
   }

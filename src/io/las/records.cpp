@@ -29,10 +29,8 @@ class RecordPlan {
   RecordPlan(const PointCloud& cloud, bool is_from_las, LasChoices& choices, LasRecords& records)
       : cloud_(cloud),
         choices_(choices),
+        records_(records),
         header_(records.header),
-        warnings_(records.warnings),
-        columns_(records.columns),
-        summary_(records.summary),
         unplaced_rows_(rows_without_position(cloud)) {
     records.points_without_position = std::ssize(unplaced_rows_);
     const std::vector<LasExtra> extras =
@@ -58,17 +56,17 @@ class RecordPlan {
       }
       AxisCoder& coder = choices_.axes[axis];
       const Tensor stored = coder.encode(field->values);
-      coder.add_warnings(field->name, warnings_);
+      coder.add_warnings(field->name, records_.warnings);
       header_.scale[axis] = coder.scaling().scale;
       header_.offset[axis] = coder.scaling().offset;
-      columns_.push_back(stored);
+      records_.columns.push_back(stored);
       placed_.insert(field);
       if (cloud_.size() == 0) continue;
       const auto [low, high] =
           std::ranges::minmax(std::span(stored.data<std::int32_t>(), cloud_.size()));
       const auto ends = std::minmax({low * header_.scale[axis], high * header_.scale[axis]});
-      summary_.low[axis] = ends.first + header_.offset[axis];
-      summary_.high[axis] = ends.second + header_.offset[axis];
+      records_.summary.low[axis] = ends.first + header_.offset[axis];
+      records_.summary.high[axis] = ends.second + header_.offset[axis];
     }
   }
 
@@ -84,7 +82,7 @@ class RecordPlan {
     return found;
   }
 
-  /// What fails for one piece of a cloud fails for all.
+  /// Records a dimension that cannot hold one piece's values, and then refuses every piece's.
   static std::optional<Tensor> unless_misfit(std::set<std::string>& misfits,
                                              const std::string& name,
                                              std::optional<Tensor> values) {
@@ -120,12 +118,12 @@ class RecordPlan {
   void add_standard(const LasDimension& dimension) {
     const Tensor values = standard_values(dimension);
     if (dimension.bits == 0) {
-      columns_.push_back(values);
+      records_.columns.push_back(values);
       return;
     }
-    if (next_bit_ == 0) columns_.push_back(zeros({cloud_.size()}, DType::uint8));
+    if (next_bit_ == 0) records_.columns.push_back(zeros({cloud_.size()}, DType::uint8));
     const std::span<const std::uint8_t> parts(values.data<std::uint8_t>(), cloud_.size());
-    auto* bytes = columns_.back().data<std::uint8_t>();
+    auto* bytes = records_.columns.back().data<std::uint8_t>();
     const int shift = next_bit_;
     for (std::size_t row = 0; row < parts.size(); ++row) bytes[row] |= parts[row] << shift;
     if (dimension.name == "withheld") {
@@ -134,7 +132,7 @@ class RecordPlan {
     next_bit_ = (shift + dimension.bits) % 8;
     if (dimension.name != "return_number") return;
     for (const std::uint8_t number : parts) {
-      if (number > 0) ++summary_.points_by_return[number - 1];
+      if (number > 0) ++records_.summary.points_by_return[number - 1];
     }
   }
 
@@ -152,7 +150,7 @@ class RecordPlan {
     for (const auto& [field, values] : parts) {
       placed_.insert(field);
       taken_names_.insert(field->name);
-      columns_.push_back(values);
+      records_.columns.push_back(values);
     }
     descriptors_ += extra.descriptor;
   }
@@ -177,30 +175,28 @@ class RecordPlan {
       left_out_.push_back(field);
       return;
     }
-    DType dtype = field.values.dtype();
-    if (dtype == DType::bool_) dtype = DType::uint8;
-    if (dtype == DType::float16 || dtype == DType::bfloat16) dtype = DType::float32;
     const std::string name = extra_name(field.name);
     if (name != field.name) {
-      warnings_.push_back(join_text("moved ", in_quotes(field.name), " to the extra field ",
-                                    in_quotes(name),
-                                    ", since LAS cannot hold it under its own name"));
+      records_.warnings.push_back(join_text("moved ", in_quotes(field.name), " to the extra field ",
+                                            in_quotes(name),
+                                            ", since LAS cannot hold it under its own name"));
     }
-    columns_.push_back(field.values.astype(dtype));
-    descriptors_ += extra_descriptor(name, dtype);
+    records_.columns.push_back(in_portable_dtype(field.values));
+    descriptors_ += extra_descriptor(name, records_.columns.back().dtype());
   }
 
   void finish() {
     if (!stretched_.empty()) {
-      warnings_.push_back("scaled " + list_names(stretched_) + " to LAS's range of 0 to 65535");
+      records_.warnings.push_back("scaled " + list_names(stretched_) +
+                                  " to LAS's range of 0 to 65535");
     }
     if (!left_out_.empty()) {
-      warnings_.push_back("left out " + list_names(left_out_) +
-                          ": LAS holds 341 extra fields at most");
+      records_.warnings.push_back("left out " + list_names(left_out_) +
+                                  ": LAS holds 341 extra fields at most");
     }
     header_.points = cloud_.size();
     header_.record_bytes = 0;
-    for (const Tensor& column : columns_) header_.record_bytes += itemsize(column.dtype());
+    for (const Tensor& column : records_.columns) header_.record_bytes += itemsize(column.dtype());
     auto& records = header_.records;
     const auto described = std::ranges::find_if(records, &LasRecord::is_extra_bytes);
     if (described == records.end()) {
@@ -214,10 +210,8 @@ class RecordPlan {
 
   const PointCloud& cloud_;
   LasChoices& choices_;
+  LasRecords& records_;
   LasHeader& header_;
-  WriteWarnings& warnings_;
-  std::vector<Tensor>& columns_;
-  LasSummary& summary_;
   std::vector<std::int64_t> unplaced_rows_;
   int next_bit_ = 0;
   std::string descriptors_;

@@ -12,34 +12,23 @@
 namespace pumice::detail {
 namespace {
 
-constexpr std::int64_t buffer_bytes = 1 << 18;
-
-template <class Sink>
-void for_each_batch(const LasRecords& records, const Sink& sink) {
-  const std::int64_t points = records.header.points;
-  const std::int64_t batch = buffer_bytes / records.header.record_bytes;
-  std::string packed;
-  for (std::int64_t first = 0; first < points; first += batch) {
-    pack_records(records.columns, first, std::min(batch, points - first), packed);
-    sink(packed);
-  }
-}
-
-void add_warnings(const WriteWarnings& own, std::int64_t points_without_position,
-                  WriteWarnings& warnings) {
-  if (points_without_position > 0) {
+/// Writes what follows the points, and reports what writing them changed.
+void finish_file(const LasRecords& records, CloudOutput& output) {
+  output.file.write(las_back(records.header));
+  WriteWarnings& warnings = output.warnings;
+  if (records.points_without_position > 0) {
     warnings.push_back(
-        join_text("marked ", points_without_position,
+        join_text("marked ", records.points_without_position,
                   " point(s) as withheld and put stand-ins for their coordinates that "
                   "are not finite, which LAS cannot hold"));
   }
-  warnings.insert(warnings.end(), own.begin(), own.end());
+  warnings.insert(warnings.end(), records.warnings.begin(), records.warnings.end());
 }
 
 /// Lets an ostream write to a spill file. LASzip would lose an exception, so `finish` throws it.
 class SpillBuffer : public std::streambuf {
  public:
-  explicit SpillBuffer(SpillFile& file) : file_(file), buffer_(buffer_bytes, '\0') { drain(); }
+  explicit SpillBuffer(SpillFile& file) : file_(file), buffer_(write_chunk_bytes, '\0') { drain(); }
 
   void finish() {
     drain();
@@ -81,53 +70,51 @@ class SpillBuffer : public std::streambuf {
 class Draft {
  public:
   Draft(const LasHeader& header, const std::filesystem::path& folder)
-      : header_(header), spill_(folder) {
-    header_.points = 0;
-    if (header.is_compressed) laz_.emplace(header_, stream_);
+      : total_{header}, spill_(folder) {
+    total_.header.points = 0;
+    if (header.is_compressed) laz_ = make_laz_writer(total_.header, stream_);
   }
 
   void add(const LasRecords& records) {
-    for_each_batch(records, [&](std::string_view packed) {
+    pack_in_chunks(records.columns, [&](std::string_view packed) {
       if (laz_) return laz_->write(packed);
       spill_.append(packed);
     });
     buffer_.finish();
+    LasSummary& summary = total_.summary;
     const LasSummary& more = records.summary;
-    if (header_.points == 0) {
-      summary_ = more;
+    if (total_.header.points == 0) {
+      summary = more;
     } else {
       for (int axis = 0; axis < 3; ++axis) {
-        summary_.low[axis] = std::min(summary_.low[axis], more.low[axis]);
-        summary_.high[axis] = std::max(summary_.high[axis], more.high[axis]);
+        summary.low[axis] = std::min(summary.low[axis], more.low[axis]);
+        summary.high[axis] = std::max(summary.high[axis], more.high[axis]);
       }
-      std::ranges::transform(summary_.points_by_return, more.points_by_return,
-                             summary_.points_by_return.begin(), std::plus());
+      std::ranges::transform(summary.points_by_return, more.points_by_return,
+                             summary.points_by_return.begin(), std::plus());
     }
-    header_.points += records.header.points;
-    points_without_position_ += records.points_without_position;
-    warnings_ = records.warnings;
+    total_.header.points += records.header.points;
+    total_.points_without_position += records.points_without_position;
+    total_.warnings = records.warnings;
   }
 
-  void finish(OutputFile& file, WriteWarnings& warnings) {
+  void finish(CloudOutput& output) {
     if (laz_) laz_->finish();
     buffer_.finish();
-    const std::int64_t start = laz_ ? std::ssize(las_front(header_, summary_, 0)) : 0;
-    file.write(las_front(header_, summary_, spill_.size() - start));
+    const std::int64_t start = laz_ ? std::ssize(las_front(total_.header, {}, 0)) : 0;
+    output.file.write(las_front(total_.header, total_.summary, spill_.size() - start));
     std::string bytes;
-    for (std::int64_t at = start; at < spill_.size(); at += buffer_bytes) {
-      bytes.resize(std::min(buffer_bytes, spill_.size() - at));
+    for (std::int64_t at = start; at < spill_.size(); at += write_chunk_bytes) {
+      bytes.resize(std::min(write_chunk_bytes, spill_.size() - at));
       spill_.read(at, std::ssize(bytes), bytes.data());
-      file.write(bytes);
+      output.file.write(bytes);
     }
-    file.write(las_back(header_));
-    add_warnings(warnings_, points_without_position_, warnings);
+    finish_file(total_, output);
   }
 
  private:
-  LasHeader header_;
-  LasSummary summary_;
-  std::int64_t points_without_position_ = 0;
-  WriteWarnings warnings_;
+  /// The sum of the pieces so far, without their columns.
+  LasRecords total_;
   SpillFile spill_;
   SpillBuffer buffer_{spill_};
   std::ostream stream_{&buffer_};
@@ -136,9 +123,9 @@ class Draft {
 
 void write_compressed(OutputFile& file, LasRecords& records) {
   std::ostringstream stream;
-  LazWriter laz(records.header, stream);
+  const LazWriter laz = make_laz_writer(records.header, stream);
   const std::size_t start = las_front(records.header, {}, 0).size();
-  for_each_batch(records, [&](std::string_view packed) { laz.write(packed); });
+  pack_in_chunks(records.columns, laz.write);
   laz.finish();
   if (!stream) fail(ErrorKind::out_of_memory, "no memory for the compressed points");
   const std::string_view points = stream.view().substr(start);
@@ -159,8 +146,7 @@ void write_las(const PointCloud& cloud, CloudOutput& output) {
     file.write(las_front(header, records.summary, header.points * header.record_bytes));
     write_records(file, records.columns);
   }
-  file.write(las_back(header));
-  add_warnings(records.warnings, records.points_without_position, output.warnings);
+  finish_file(records, output);
 }
 
 void write_las_stream(const PiecewiseCloud& cloud, CloudOutput& output) {
@@ -181,7 +167,7 @@ void write_las_stream(const PiecewiseCloud& cloud, CloudOutput& output) {
       if (draft) draft->add(records);
     });
   }
-  draft->finish(output.file, output.warnings);
+  draft->finish(output);
 }
 
 }  // namespace pumice::detail

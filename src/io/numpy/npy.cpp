@@ -8,7 +8,6 @@
 #include "io/file.hpp"
 #include "io/format_table.hpp"
 #include "io/numpy/npy_header.hpp"
-#include "io/numpy/python_literal.hpp"
 #include "io/text.hpp"
 
 namespace pumice {
@@ -42,12 +41,6 @@ bool looks_transposed(std::int64_t rows, std::int64_t columns) {
   return (rows == 3 || rows == 4) && columns > 16;
 }
 
-void check_not_transposed(const Shape& shape) {
-  if (shape.size() == 2 && looks_transposed(shape[0], shape[1])) {
-    fail(ErrorKind::file, "its shape is ", shape, "; expected a row for each point: transpose it");
-  }
-}
-
 PointCloud plain_cloud(const NpyLayout& layout) {
   const Shape& shape = layout.shape;
   const Tensor array = load_plain(layout);
@@ -70,7 +63,7 @@ PointCloud structured_cloud(const NpyLayout& layout) {
   return cloud;
 }
 
-/// Some of the indices of the first axis, of two at most. In Fortran order, they go to `storage`.
+/// A run of rows of an array with one or two axes. Rows in Fortran order are copied to `storage`.
 NpyLayout rows_of(const NpyLayout& whole, std::int64_t first, std::int64_t count, Pieces& pieces,
                   std::string& storage) {
   const std::int64_t rows = whole.shape[0];
@@ -130,7 +123,10 @@ bool fits_plain_array(const PointCloud& cloud) {
 
 PointCloud parse_npy_cloud(std::string_view bytes, const ReadOptions& options, Pieces* pieces) {
   const NpyLayout layout = parse_npy_header(bytes);
-  if (!layout.is_structured) check_not_transposed(layout.shape);
+  const Shape& shape = layout.shape;
+  if (!layout.is_structured && shape.size() == 2 && looks_transposed(shape[0], shape[1])) {
+    fail(ErrorKind::file, "its shape is ", shape, "; expected a row for each point: transpose it");
+  }
   PointCloud cloud = read_rows(layout, options, pieces);
   cloud.metadata().format = layout.is_structured ? "NumPy, structured" : "NumPy";
   const std::int64_t extra = std::ssize(layout.data) - layout.records * layout.record_bytes;

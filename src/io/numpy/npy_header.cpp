@@ -2,37 +2,134 @@
 
 #include <array>
 #include <charconv>
+#include <cstdio>
 #include <cstring>
-#include <utility>
+
+#include <utf8.h>
 
 #include "core/fail.hpp"
 #include "core/integer_math.hpp"
 #include "io/fields.hpp"
 #include "io/format_table.hpp"
-#include "io/numpy/python_literal.hpp"
+#include "io/text.hpp"
 
 namespace pumice::detail {
 namespace {
 
-using Kind = PythonLiteral::Kind;
-
 constexpr std::string_view signature = "\x93NUMPY";
 constexpr std::size_t longest_header = 1 << 20;
 
-constexpr std::array<std::pair<std::string_view, DType>, 12> type_codes{{
-    {"b1", DType::bool_},
-    {"i1", DType::int8},
-    {"i2", DType::int16},
-    {"i4", DType::int32},
-    {"i8", DType::int64},
-    {"u1", DType::uint8},
-    {"u2", DType::uint16},
-    {"u4", DType::uint32},
-    {"u8", DType::uint64},
-    {"f2", DType::float16},
-    {"f4", DType::float32},
-    {"f8", DType::float64},
-}};
+/// A value in the part of Python's syntax that a .npy header is written in.
+struct PythonLiteral {
+  enum class Kind : std::uint8_t { integer, string, sequence };
+
+  Kind kind = Kind::integer;
+  /// Never negative. True and False are 1 and 0.
+  std::int64_t integer = 0;
+  /// In UTF-8.
+  std::string string;
+  /// A tuple's or a list's items, or a dict's keys and values in turn.
+  std::vector<PythonLiteral> items;
+};
+
+using Kind = PythonLiteral::Kind;
+
+class LiteralParser {
+ public:
+  /// `text` is UTF-8 in version 3 of .npy, and Latin-1 in earlier versions.
+  LiteralParser(std::string_view text, bool is_utf8) : rest_(text), is_utf8_(is_utf8) {}
+
+  PythonLiteral value(int depth) {
+    constexpr int deepest = 32;
+    if (depth > deepest) fail(ErrorKind::file, "its header nests deeper than ", deepest, " levels");
+    PythonLiteral result;
+    if (take("(")) return sequence(")", depth);
+    if (take("[")) return sequence("]", depth);
+    if (take("{")) return sequence("}", depth);
+    if (take("'") || take("u'")) return string('\'');
+    if (take("\"")) return string('"');
+    if (take("True")) {
+      result.integer = 1;
+    } else if (!take("False")) {
+      result.integer = number(rest_.size(), 10);
+      take("L");  // Python 2 marked long integers.
+    }
+    return result;
+  }
+
+ private:
+  [[noreturn]] void fail_here() const {
+    fail(ErrorKind::file, "its header is damaged at ", in_quotes(rest_, 20));
+  }
+
+  bool take(std::string_view token) {
+    while (rest_.starts_with(' ') || rest_.starts_with('\n')) rest_.remove_prefix(1);
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  char take_character() {
+    if (rest_.empty()) fail_here();
+    const char character = rest_.front();
+    rest_.remove_prefix(1);
+    return character;
+  }
+
+  std::int64_t number(std::size_t most_digits, int base) {
+    const std::string_view digits = rest_.substr(0, most_digits);
+    std::int64_t result = 0;
+    const auto [stop, error] =
+        std::from_chars(digits.data(), digits.data() + digits.size(), result, base);
+    if (error != std::errc() || result < 0) fail_here();
+    rest_.remove_prefix(stop - digits.data());
+    return result;
+  }
+
+  PythonLiteral sequence(std::string_view closer, int depth) {
+    PythonLiteral result;
+    result.kind = Kind::sequence;
+    while (!take(closer)) {
+      result.items.push_back(value(depth + 1));
+      if (take(closer)) break;
+      if (!take(",") && !take(":")) fail_here();
+    }
+    return result;
+  }
+
+  std::uint32_t escape() {
+    switch (const char letter = take_character()) {
+      case 'n': return '\n';
+      case 'r': return '\r';
+      case 't': return '\t';
+      case 'x': return number(2, 16);
+      case 'u': return number(4, 16);
+      case 'U': return number(8, 16);
+      default: return static_cast<unsigned char>(letter);
+    }
+  }
+
+  PythonLiteral string(char quote) {
+    PythonLiteral result;
+    result.kind = Kind::string;
+    for (char character = take_character(); character != quote; character = take_character()) {
+      if (character == '\\') {
+        const std::uint32_t code = escape();
+        if (code > 0x10ffff) fail_here();
+        utf8::unchecked::append(code, std::back_inserter(result.string));
+      } else if (is_utf8_) {
+        result.string += character;
+      } else {
+        utf8::append(static_cast<unsigned char>(character), result.string);
+      }
+    }
+    result.string = as_utf8(result.string);
+    return result;
+  }
+
+  std::string_view rest_;
+  bool is_utf8_;
+};
 
 void expect(bool condition, std::string_view key) {
   if (!condition) fail(ErrorKind::file, "its header has no valid '", key, "'");
@@ -79,9 +176,7 @@ void add_scalar(const std::string& name, const std::string& code, NpyLayout& lay
          "descr");
 
   NpyMember member{name, code, std::nullopt, layout.record_bytes};
-  for (const auto& [known, dtype] : type_codes) {
-    if (rest == known) member.type = StoredType{dtype, code[0] == '>'};
-  }
+  if (const auto dtype = dtype_of_code(rest)) member.type = StoredType{*dtype, code[0] == '>'};
   layout.members.push_back(std::move(member));
   layout.record_bytes += std::int64_t{size} * (rest[0] == 'U' ? 4 : 1);
 }
@@ -140,7 +235,7 @@ NpyLayout parse_npy_front(std::string_view bytes) {
   }
   if (length > bytes.size() - start) fail(ErrorKind::file, "it is truncated within its header");
 
-  const PythonLiteral dict = parse_python_literal(bytes.substr(start, length), version == 3);
+  const PythonLiteral dict = LiteralParser(bytes.substr(start, length), version == 3).value(0);
   NpyLayout layout;
   layout.shape = parse_shape(lookup(dict, "shape"));
   const PythonLiteral& order = lookup(dict, "fortran_order");
@@ -185,10 +280,22 @@ std::string npy_header(std::string_view description, const Shape& shape) {
 }
 
 std::string npy_description(DType dtype) {
-  for (const auto& [code, known] : type_codes) {
-    if (known == dtype) return join_text(itemsize(dtype) == 1 ? "'|" : "'<", code, "'");
+  if (dtype == DType::bfloat16) fail(ErrorKind::type, "NumPy has no ", dtype);
+  return join_text(itemsize(dtype) == 1 ? "'|" : "'<", type_code(dtype), "'");
+}
+
+std::string python_string(std::string_view text) {
+  std::string result = "'";
+  for (const std::uint32_t code : utf8::utf8to32(as_utf8(text))) {
+    if (code >= ' ' && code <= '~' && code != '\'' && code != '\\') {
+      result += static_cast<char>(code);
+    } else {
+      std::array<char, 11> escape{};
+      std::snprintf(escape.data(), escape.size(), code < 0x100 ? "\\x%02x" : "\\U%08x", code);
+      result += escape.data();
+    }
   }
-  fail(ErrorKind::type, "NumPy has no ", dtype);
+  return result + "'";
 }
 
 }  // namespace pumice::detail

@@ -51,6 +51,9 @@ std::string npy_header(std::string_view description, const Shape& shape);
 /// The Python literal of any dtype but bfloat16, such as `'<f4'`.
 std::string npy_description(DType dtype);
 
+/// A Python string literal in ASCII. Bytes that are not UTF-8 become U+FFFD.
+std::string python_string(std::string_view text);
+
 /// Reads the array of a whole .npy file. The result may have any strides.
 Tensor parse_npy_array(std::string_view bytes);
 

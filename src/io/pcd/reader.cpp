@@ -45,13 +45,9 @@ std::int64_t parse_count(std::string_view word, std::string_view keyword) {
 }
 
 DType parse_type(std::string_view type, std::string_view size) {
-  const std::string kind = lower_case(type);
   const std::int64_t bytes = parse_count(size, "SIZE");
-  using enum DType;
-  for (const DType dtype :
-       {int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64}) {
-    if (itemsize(dtype) == bytes && kind == dtype_name(dtype).substr(0, 1)) return dtype;
-  }
+  const auto dtype = dtype_of_code(lower_case(type) + std::to_string(bytes));
+  if (dtype && dtype != DType::bool_) return *dtype;
   fail(ErrorKind::file, "its header has the unknown TYPE ", in_quotes(type), " of SIZE ", bytes);
 }
 

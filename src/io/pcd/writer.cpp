@@ -20,12 +20,6 @@ struct Group {
 /// The name "_" would mark padding.
 std::string pcd_word(std::string_view name) { return name == "_" ? "unnamed" : header_word(name); }
 
-Tensor in_pcd_dtype(const Tensor& values) {
-  const DType dtype = values.dtype();
-  if (dtype == DType::bool_) return values.astype(DType::uint8);
-  return is_floating(dtype) && itemsize(dtype) == 2 ? values.astype(DType::float32) : values;
-}
-
 /// Replaces 8-bit red, green, blue and alpha with the one field that other readers show.
 void pack_colors(std::vector<Group>& groups, Encoding encoding) {
   const auto find = [&](std::string_view name) {
@@ -58,7 +52,7 @@ std::vector<Group> group_fields(const PointCloud& cloud, const PcdDetails& detai
   const std::vector<Field>& fields = cloud.fields();
   std::vector<Group> groups;
   for (std::size_t first = 0; first < fields.size(); first += groups.back().columns.size()) {
-    groups.push_back({names[first], {in_pcd_dtype(fields[first].values)}});
+    groups.push_back({names[first], {in_portable_dtype(fields[first].values)}});
     const auto array = details.arrays.find(names[first]);
     if (array == details.arrays.end()) continue;
     const auto& [name, count] = array->second;
@@ -66,7 +60,7 @@ std::vector<Group> group_fields(const PointCloud& cloud, const PcdDetails& detai
     for (std::size_t i = first; i < fields.size() && std::ssize(whole.columns) < count; ++i) {
       if (names[i] != join_text(name, '_', i - first)) break;
       if (fields[i].values.dtype() != fields[first].values.dtype()) break;
-      whole.columns.push_back(in_pcd_dtype(fields[i].values));
+      whole.columns.push_back(in_portable_dtype(fields[i].values));
     }
     if (std::ssize(whole.columns) == count && std::ranges::count(names, name) == 0) {
       groups.back() = std::move(whole);

@@ -38,9 +38,8 @@ DType parse_type(const Lines& lines, std::string_view word) {
 
 Encoding parse_format_line(Lines& lines) {
   const std::string name = lower_case(lines.word());
-  if (name == "ascii") return Encoding::ascii;
-  if (name == "binary_little_endian") return Encoding::binary;
-  if (name == "binary_big_endian") return Encoding::big_endian;
+  const auto index = std::ranges::find(ply_format_names, name) - ply_format_names.begin();
+  if (index < std::ssize(ply_format_names)) return static_cast<Encoding>(index);
   lines.fail_here("unknown format ", in_quotes(name),
                   "; expected ascii, binary_little_endian or binary_big_endian");
 }
@@ -118,7 +117,7 @@ std::string_view ply_type_name(DType dtype) {
   for (const auto& [name, standard] : standard_types) {
     if (standard == dtype) return name;
   }
-  return {};
+  return dtype_name(dtype);
 }
 
 }  // namespace pumice::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,6 +12,9 @@
 #include "io/lines.hpp"
 
 namespace pumice::detail {
+
+/// The words of the `format` line, in the order of `Encoding`.
+inline constexpr std::array ply_format_names{"binary_little_endian", "ascii", "binary_big_endian"};
 
 struct PlyProperty {
   std::string name;
@@ -39,7 +43,7 @@ bool is_vertex(const PlyElement& element);
 /// Takes the lines up to and including `end_header`.
 PlyHeader parse_ply_header(Lines& lines);
 
-/// The standard name of a type. Empty if PLY has none.
+/// PLY's name for a type, or NumPy's for one that the standard lacks.
 std::string_view ply_type_name(DType dtype);
 
 }  // namespace pumice::detail

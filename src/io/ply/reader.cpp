@@ -218,17 +218,6 @@ void require_room_to_keep(const PlyElement& element, std::string_view rest, cons
 }
 
 template <class Body>
-PointCloud read_vertices(PlyElement& element, Body& body, Pieces* pieces) {
-  const auto read = [&](std::int64_t /*first*/, std::int64_t rows) {
-    PointCloud cloud;
-    body.read(element, rows, add_fields(element, rows, cloud));
-    return cloud;
-  };
-  return read_runs(has_lists(element) ? nullptr : pieces, element.count,
-                   8 * std::ssize(element.properties), read);
-}
-
-template <class Body>
 PointCloud read_body(PlyHeader& header, Body body, Pieces* pieces) {
   if (const auto count = std::ranges::count_if(header.elements, is_vertex); count != 1) {
     fail(ErrorKind::file, "it has ", count, " elements named 'vertex'; expected one");
@@ -242,7 +231,13 @@ PointCloud read_body(PlyHeader& header, Body body, Pieces* pieces) {
       require_room_to_keep(element, body.rest(), *pieces);
     }
     if (is_vertex(element)) {
-      cloud = read_vertices(element, body, pieces);
+      const auto read = [&](std::int64_t /*first*/, std::int64_t rows) {
+        PointCloud piece;
+        body.read(element, rows, add_fields(element, rows, piece));
+        return piece;
+      };
+      cloud = read_runs(has_lists(element) ? nullptr : pieces, element.count,
+                        8 * std::ssize(element.properties), read);
       details->points = element.count;
       std::erase_if(element.properties, [](const PlyProperty& p) { return !p.length_dtype; });
     } else {

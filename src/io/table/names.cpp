@@ -40,10 +40,7 @@ bool is_usual_name(std::string_view lower) {
   return std::ranges::count(usual, lower) > 0;
 }
 
-bool is_byte_column(std::span<const double> values) {
-  return std::ranges::all_of(values,
-                             [](double v) { return v >= 0 && v < 256 && v == std::rint(v); });
-}
+bool is_byte_column(std::span<const double> values) { return counts_up_to(values, UINT8_MAX); }
 
 using Columns = std::span<const std::span<const double>>;
 
@@ -140,6 +137,39 @@ std::vector<std::string> names_from_values(const std::vector<std::span<const dou
     }
   }
   return names;
+}
+
+std::vector<std::int64_t> deciding_rows(const std::vector<std::span<const double>>& columns) {
+  std::set<std::int64_t> rows;
+  const auto keep_greatest = [&](std::int64_t count, const auto& measure) {
+    std::int64_t best = 0;
+    double greatest = -HUGE_VAL;
+    for (std::int64_t row = 0; row < count; ++row) {
+      if (const double value = measure(row); value > greatest) {
+        best = row;
+        greatest = value;
+      }
+    }
+    if (count > 0) rows.insert(best);
+  };
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    const std::span<const double> values = columns[i];
+    const std::int64_t count = std::ssize(values);
+    keep_greatest(count, [&](auto row) { return values[row]; });
+    keep_greatest(count, [&](auto row) { return -values[row]; });
+    keep_greatest(count, [&](auto row) { return values[row] == std::rint(values[row]) ? 0 : 1; });
+    if (i < 5 || columns[i - 1].empty() || columns[i - 2].empty()) continue;
+    keep_greatest(count, [&](auto row) {
+      const double length = std::hypot(columns[i - 2][row], columns[i - 1][row], values[row]);
+      return length > 0 ? std::abs(length - 1) : -1;
+    });
+  }
+  return {rows.begin(), rows.end()};
+}
+
+bool counts_up_to(std::span<const double> values, double most) {
+  return std::ranges::all_of(values,
+                             [&](double v) { return v >= 0 && v <= most && v == std::rint(v); });
 }
 
 }  // namespace pumice::detail

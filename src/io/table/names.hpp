@@ -27,6 +27,14 @@ std::vector<std::string> names_from_header(std::vector<std::string> names, Cloud
 std::vector<std::string> names_from_values(const std::vector<std::span<const double>>& columns,
                                            bool is_pts);
 
+/// A few rows, in order, from which a table's columns get the same names and types as from all:
+/// those with a column's extremes, its first fraction, or the triple least like a unit vector. A
+/// column of text is empty.
+std::vector<std::int64_t> deciding_rows(const std::vector<std::span<const double>>& columns);
+
+/// Whether each value is a whole number from 0 to `most`, however it was written.
+bool counts_up_to(std::span<const double> values, double most);
+
 /// Whether a spreadsheet would take the text for a formula.
 inline bool is_formula(std::string_view text) { return text.find_first_of("=+-@") == 0; }
 

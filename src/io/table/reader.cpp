@@ -5,7 +5,6 @@
 #include "io/format_table.hpp"
 #include "io/table/layout.hpp"
 #include "io/table/names.hpp"
-#include "io/table/sample.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {
@@ -61,12 +60,6 @@ class Column {
   /// From 0 or 1.
   bool counts_rows() const { return may_name_points() && counts_rows_; }
 
-  /// Whether each value is a whole number from 0 to `most`, however it was written.
-  bool counts_up_to(double most) const {
-    return std::ranges::all_of(reals_,
-                               [&](double v) { return v >= 0 && v <= most && v == std::rint(v); });
-  }
-
   /// The type for a field whose name says nothing.
   DType plain_dtype() const {
     if (!is_whole_ || reals_.empty()) return DType::float64;
@@ -119,31 +112,26 @@ class TableReader {
     for (const std::string& name : names_) columns_.emplace_back(is_axis(name));
   }
 
-  PointCloud read() {
-    read_rows(0);
-    check_declared_rows();
-    settle_columns();
-    return make_cloud();
-  }
-
-  /// Names and types depend on all the values, so a first pass keeps the rows that decide them.
-  PointCloud read(Pieces& pieces) {
+  /// Names and types depend on all the values. So reading in pieces takes two passes, and the first
+  /// keeps only the rows that decide them.
+  PointCloud read(Pieces* pieces) {
     const TableLayout start = layout_;
     const auto read_piece = [&] {
-      return read_rows(std::ssize(layout_.rows.rest()) - pieces.bytes());
+      return read_rows(pieces != nullptr ? std::ssize(layout_.rows.rest()) - pieces->bytes() : 0);
     };
     while (read_piece()) {
       keep_rows(deciding_rows(reals()));
-      pieces.passed(layout_.rows.rest());
+      pieces->passed(layout_.rows.rest());
     }
     check_declared_rows();
     settle_columns();
+    if (pieces == nullptr) return make_cloud();
 
     const auto total = static_cast<double>(rows_);
     layout_ = start;
     rows_ = 0;
     for (keep_rows({}); read_piece(); keep_rows({})) {
-      pieces.hand_over(make_cloud(), static_cast<double>(rows_) / total);
+      pieces->hand_over(make_cloud(), static_cast<double>(rows_) / total);
     }
     return make_cloud();
   }
@@ -299,13 +287,13 @@ class TableReader {
     const Column& column = columns_[index];
     const std::string& name = names_[index];
     if (is_axis(name)) return DType::float64;
-    if (name == "intensity" && column.is_whole() && column.counts_up_to(UINT16_MAX)) {
+    if (name == "intensity" && column.is_whole() && counts_up_to(column.reals(), UINT16_MAX)) {
       return DType::uint16;
     }
     if (!is_color(name)) return column.plain_dtype();
     const auto colors_count_up_to = [&](double most) {
       for (std::size_t i = 0; i < names_.size(); ++i) {
-        if (is_color(names_[i]) && !columns_[i].counts_up_to(most)) return false;
+        if (is_color(names_[i]) && !counts_up_to(columns_[i].reals(), most)) return false;
       }
       return true;
     };
@@ -350,8 +338,7 @@ class TableReader {
 }  // namespace
 
 PointCloud parse_table(std::string_view text, const ReadOptions& options, Pieces* pieces) {
-  TableReader reader(text, options, pieces);
-  return pieces != nullptr ? reader.read(*pieces) : reader.read();
+  return TableReader(text, options, pieces).read(pieces);
 }
 
 }  // namespace pumice::detail
