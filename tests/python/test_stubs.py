@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from pumice._core import elementwise
 
 import pumice
+from pumice._core import elementwise
 
 PACKAGE = Path(pumice.__file__).parent
 
