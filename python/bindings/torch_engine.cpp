@@ -4,6 +4,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <pumice/sparse/voxelizer.hpp>
+
 #include "torch_call.hpp"
 
 namespace pumice::python {
@@ -102,6 +104,22 @@ nb::list call_with_views(nb::handle function, nb::handle first, const nb::dict& 
   return results;
 }
 
+/// The voxelizer, with the recipe of spconv's.
+nb::tuple list_points(nb::handle positions, nb::handle features, const std::vector<double>& size,
+                      const std::vector<double>& origin, const std::vector<int>& extent,
+                      const std::vector<int>& axes, std::int64_t max_voxels,
+                      std::int64_t max_points) {
+  using Recipe = detail::VoxelRecipe;
+  TorchCall call(positions);
+  const Tensor values = TorchCall::view(features);
+  const detail::Voxelizer voxelizer({size, origin, extent, Recipe::Arithmetic::as_positions, axes,
+                                     Recipe::Order::by_appearance, max_voxels, max_points,
+                                     Recipe::Features::points});
+  const auto voxels = without_gil([&] { return voxelizer.finish(call.first(), values); });
+  return nb::make_tuple(call.give(voxels.features), call.give(voxels.coordinates.indices()),
+                        call.give(voxels.point_counts), call.give(voxels.point_rows));
+}
+
 void bind(nb::module_& module) {
   nb::class_<Coordinates>(module, "Coordinates")
       .def_static("make",
@@ -126,6 +144,7 @@ void bind(nb::module_& module) {
            "needs_tape"_a);
   nb::class_<Tape>(module, "Tape").def("backward", backward);
   module.def("call_with_views", call_with_views)
+      .def("list_points", list_points)
       .def("configure", TorchCall::configure, "allocates_on_cpu"_a, "uses_exchange_api"_a);
 }
 

@@ -8,7 +8,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sparse/limits.hpp"
+#include "sparse/rows.hpp"
 
 namespace pumice::detail::graph {
 namespace {

@@ -2,7 +2,6 @@
 
 #include "core/op_stream.hpp"
 #include "kernels/geometry/job.hpp"
-#include "sparse/limits.hpp"
 #include "sparse/rows.hpp"
 
 namespace pumice::detail {

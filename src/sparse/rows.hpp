@@ -12,6 +12,8 @@
 namespace pumice::detail {
 
 inline constexpr std::int64_t max_channels = 1 << 20;
+/// Of a window, a neighbour list, or a layer in a model file.
+inline constexpr int max_taps = 4096;
 
 /// Whether each row of this matrix is dense in itself.
 inline bool has_dense_rows(const Tensor& matrix) {

@@ -1,7 +1,7 @@
 #include "sparse/window.hpp"
 
 #include "core/fail.hpp"
-#include "sparse/limits.hpp"
+#include "sparse/rows.hpp"
 
 namespace pumice::detail {
 namespace {

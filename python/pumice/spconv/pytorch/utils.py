@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pumice._core import torch_voxelize
+from pumice._core import torch_engine
 from pumice._engine.dispatch import uncompiled
 
 
@@ -69,7 +69,7 @@ class PointToVoxel:
             )
         pc = pc.detach()
         positions = pc[:, : self.ndim].to(torch.promote_types(pc.dtype, torch.float32))
-        voxels, indices, counts, point_voxels = torch_voxelize.list_points(
+        voxels, indices, counts, point_voxels = torch_engine.list_points(
             positions,
             pc,
             self.vsize[::-1],
