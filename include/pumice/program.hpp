@@ -3,6 +3,7 @@
 // Private, for the PyTorch front ends: graphs whose parameters come with each run, and gradients.
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -42,10 +43,12 @@ class PUMICE_API Tape {
   int input_count() const;
 
   /// Fills those of `parameter_gradients` that are there, and returns the wanted gradients of the
-  /// inputs, where they have any. Each saved tensor is dropped once it has served.
-  OptionalTensors backward(const OptionalTensors& output_gradients, OptionalTensors saved,
+  /// inputs, where they have any. It calls `release` with the position of each saved output
+  /// and block, once that has served.
+  OptionalTensors backward(const OptionalTensors& output_gradients, const OptionalTensors& saved,
                            const std::vector<bool>& wanted,
-                           const OptionalTensors& parameter_gradients, ResultMemory& memory) const;
+                           const OptionalTensors& parameter_gradients, ResultMemory& memory,
+                           const std::function<void(std::size_t)>& release) const;
 
  private:
   std::shared_ptr<graph::Run> run_;

@@ -154,10 +154,9 @@ class Described {
                 "got a tensor on " + describe("device") + "; expected CPU or CUDA");
   }
 
-  Tensor view(bool writable = false, bool holds = false) const {
-    const nb::object held = holds && !resolved_.is_valid() ? nb::borrow(tensor_) : resolved_;
+  Tensor view(bool writable = false) const {
     return view_of(given_, dtype(), device(),
-                   held.is_valid() ? keep_alive(given_.data, held) : nullptr, writable);
+                   resolved_.is_valid() ? keep_alive(given_.data, resolved_) : nullptr, writable);
   }
 
  private:
@@ -258,8 +257,6 @@ void TorchCall::replace_with_results(detail::OptionalTensors& tensors) {
       torch.split(torch.make_empty({total}, parts[0]->dtype(), device_), sizes);
   for (std::size_t i = 0; i < parts.size(); ++i) *parts[i] = add_result(pieces[i]);
 }
-
-Tensor TorchCall::hold(nb::handle tensor) { return Described(tensor).view(false, true); }
 
 Tensor TorchCall::view(nb::handle tensor) { return Described(tensor).view(); }
 

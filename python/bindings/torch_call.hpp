@@ -38,8 +38,6 @@ class TorchCall final : public detail::ResultMemory {
   /// A read-only view that does not keep `tensor` alive.
   static Tensor view(nb::handle tensor);
   static std::optional<Tensor> view_optional(nb::handle tensor_or_none);
-  /// A read-only view that does keep it alive.
-  static Tensor hold(nb::handle tensor);
 
   /// A PyTorch tensor that takes over a result's memory. What is read-only, such as a view of an
   /// argument or of a cache, is copied.

@@ -61,23 +61,20 @@ nb::list backward(const Tape& tape, const nb::tuple& gradients, nb::list saved,
   for (std::size_t i = 1; i < gradients.size(); ++i) {
     given.push_back(TorchCall::view_optional(gradients[i]));
   }
-  const auto inputs = static_cast<std::size_t>(tape.input_count());
   OptionalTensors kept;
-  OptionalTensors parameters;
   kept.reserve(saved.size());
-  for (const nb::handle tensor : saved) {
-    const std::size_t position = kept.size();
-    const bool is_argument = position < wanted.size();
-    kept.push_back(is_argument || tensor.is_none() ? TorchCall::view_optional(tensor)
-                                                   : TorchCall::hold(tensor));
-    if (is_argument && position >= inputs) {
-      parameters.push_back(wanted[position] ? kept.back() : std::nullopt);
-    }
+  for (const nb::handle tensor : saved) kept.push_back(TorchCall::view_optional(tensor));
+  OptionalTensors parameters;
+  for (std::size_t i = tape.input_count(); i < wanted.size(); ++i) {
+    parameters.push_back(wanted[i] ? kept.at(i) : std::nullopt);
   }
-  while (saved.size() > wanted.size()) nb::del(saved[saved.size() - 1]);
   call.replace_with_results(parameters);
+  const auto release = [&](std::size_t position) {
+    const nb::gil_scoped_acquire gil;
+    saved[position] = nb::none();
+  };
   OptionalTensors found =
-      call.run([&] { return tape.backward(given, std::move(kept), wanted, parameters, call); });
+      call.run([&] { return tape.backward(given, kept, wanted, parameters, call, release); });
 
   nb::list results;
   for (const OptionalTensors* part : {&found, &parameters}) {

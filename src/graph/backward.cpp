@@ -7,7 +7,7 @@
 
 namespace pumice::detail::graph {
 
-BackwardCall::BackwardCall(Run& run, OptionalTensors& saved,
+BackwardCall::BackwardCall(Run& run, const OptionalTensors& saved,
                            const OptionalTensors& parameter_gradients, ResultMemory& memory)
     : Call(run, std::span(saved).subspan(run.plan->graph.inputs)),
       saved_(saved),
@@ -18,7 +18,8 @@ BackwardCall::BackwardCall(Run& run, OptionalTensors& saved,
       results_(plan_.graph.inputs) {}
 
 OptionalTensors BackwardCall::run_steps(const OptionalTensors& output_gradients,
-                                        const std::vector<bool>& wanted) {
+                                        const std::vector<bool>& wanted,
+                                        const std::function<void(std::size_t)>& release) {
   find_wanted(wanted);
   for (std::size_t i = 0; i < plan_.graph.outputs.size(); ++i) {
     std::optional<Tensor>& total = gradients_[plan_.graph.outputs[i].value];
@@ -36,7 +37,7 @@ OptionalTensors BackwardCall::run_steps(const OptionalTensors& output_gradients,
     }
     // The arguments are their owner's, so dropping them would free nothing.
     for (auto i = parameter_gradients_.size() + plan_.graph.inputs; i < saved_.size(); ++i) {
-      if (last_steps.at(i) == index) saved_[i].reset();
+      if (last_steps.at(i) == index) release(i);
     }
   }
   gradients_.resize(plan_.graph.inputs);

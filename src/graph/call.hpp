@@ -93,10 +93,11 @@ class ForwardCall final : public Call {
 
 class BackwardCall final : public Call {
  public:
-  BackwardCall(Run& run, OptionalTensors& saved, const OptionalTensors& parameter_gradients,
+  BackwardCall(Run& run, const OptionalTensors& saved, const OptionalTensors& parameter_gradients,
                ResultMemory& memory);
   OptionalTensors run_steps(const OptionalTensors& output_gradients,
-                            const std::vector<bool>& wanted);
+                            const std::vector<bool>& wanted,
+                            const std::function<void(std::size_t)>& release);
 
   const std::any& note() const { return run_.notes[step_index()]; }
   /// The gradient of one of the op's own results. The executor deals with the epilogue.
@@ -132,7 +133,7 @@ class BackwardCall final : public Call {
   const Tensor& gradient_of(int value);
   void find_wanted(const std::vector<bool>& wanted);
 
-  OptionalTensors& saved_;
+  const OptionalTensors& saved_;
   const OptionalTensors& parameter_gradients_;
   ResultMemory& memory_;
   /// For each value.

@@ -132,12 +132,12 @@ bool Tape::reads(int position) const { return run_->saved->last_steps().at(posit
 
 int Tape::input_count() const { return run_->plan->graph.inputs; }
 
-OptionalTensors Tape::backward(const OptionalTensors& output_gradients, OptionalTensors saved,
-                               const std::vector<bool>& wanted,
-                               const OptionalTensors& parameter_gradients,
-                               ResultMemory& memory) const {
+OptionalTensors Tape::backward(const OptionalTensors& output_gradients,
+                               const OptionalTensors& saved, const std::vector<bool>& wanted,
+                               const OptionalTensors& parameter_gradients, ResultMemory& memory,
+                               const std::function<void(std::size_t)>& release) const {
   return BackwardCall(*run_, saved, parameter_gradients, memory)
-      .run_steps(output_gradients, wanted);
+      .run_steps(output_gradients, wanted, release);
 }
 
 }  // namespace pumice::detail

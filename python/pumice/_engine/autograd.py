@@ -66,10 +66,10 @@ def _apply(function: type[Function], *args: Any) -> Any:
 class Run(Function):
     @staticmethod
     def forward(ctx: Any, call: Any, *tensors: Tensor) -> Any:
-        ctx.program, ctx.settings = program, settings = call
+        ctx.program, (ctx.buffers, grids, _, ctx.casts_weights) = program, settings = call
         outputs, made, *kept = program.core.forward(tensors, *settings, any(ctx.needs_input_grad))
         if kept:
-            ctx.tape = kept[0]
+            ctx.tape, ctx.voxels = kept[0], [sites and sites.coordinates for sites in grids] + made
             ctx.save_for_backward(*kept[1])
         return *outputs, made
 
@@ -103,8 +103,8 @@ def _gradients_layer_by_layer(ctx: Any, gradient: Tensor) -> Tensors:
     program, wanted = ctx.program, ctx.needs_input_grad[1:]
     # Views, so that a parameter that is used twice gets each share once.
     tensors = [None if x is None else x.view_as(x) for x in ctx.saved_tensors[: len(wanted)]]
-    all_buffers, grids, _, casts_weights = ctx.settings
-    parameters, buffers = iter(tensors[program.input_count :]), iter(all_buffers)
+    grids = [voxels and Sites(voxels) for voxels in ctx.voxels]
+    parameters, buffers = iter(tensors[program.input_count :]), iter(ctx.buffers)
     values: list[Any] = tensors[:1]
     for layer, inputs, reference, _ in program.steps:
         x = values[inputs[0]]
@@ -113,7 +113,7 @@ def _gradients_layer_by_layer(ctx: Any, gradient: Tensor) -> Tensors:
             sources = inputs if reference is None else (*inputs, reference)
             sites = tuple(grids[program.grid_of[source]] for source in sources)
             others = (None,) * (len(sites) - 1) + tuple(own.values())
-            x = run_layer(x, layer, sites, others, None, casts_weights)[0][0]
+            x = run_layer(x, layer, sites, others, None, ctx.casts_weights)[0][0]
         elif layer.op == "batch_norm":
             running, training = [next(buffers) for _ in layer.buffers], layer.options["training"]
             mean, variance = (None, None) if training else running
@@ -129,15 +129,15 @@ def _gradients_layer_by_layer(ctx: Any, gradient: Tensor) -> Tensors:
 
 def _mean_gradient(ctx: Any, gradient: Tensor, has_offsets: bool) -> Tensor:
     # Points without a voxel share a first row of zeros.
-    rows, (_, grids, *_) = ctx.saved_tensors[-1] + 1, ctx.settings
-    first = grids[-1].coordinates.dims if has_offsets else 0
+    rows = ctx.saved_tensors[-1] + 1
+    first = ctx.voxels[-1].dims if has_offsets else 0
     padded = nn.functional.pad(gradient[:, first:], (0, 0, 1, 0))
     return padded[rows] / torch.bincount(rows)[rows, None]
 
 
 def _conv_gradients(ctx: Any, gradient: Tensor) -> Tensors:
-    count = ctx.program.input_count
-    saved = ctx.saved_tensors
+    program, tape, casts_weights = ctx.program, ctx.tape, ctx.casts_weights
+    count, saved = program.input_count, ctx.saved_tensors
     features, (weight, *bias, _) = saved[0], saved[count:]
     no_bias = [torch.zeros_like(values) for values in bias]
 
@@ -154,7 +154,7 @@ def _conv_gradients(ctx: Any, gradient: Tensor) -> Tensors:
         found = tape.backward((gradient,), kept, wanted)
         return found[0], found[count]
 
-    program, tape, (_, grids, _, casts_weights) = ctx.program, ctx.tape, ctx.settings
+    grids = [voxels and Sites(voxels) for voxels in ctx.voxels]
     both = _apply(ConvGradients, features, weight, gradient, convolve, differentiate)
     return arguments(both[0], both[1], [gradient.sum(0) for _ in bias])
 

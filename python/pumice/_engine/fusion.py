@@ -163,16 +163,12 @@ def add_batch_norm(stretch: Stretch, norm: Any, value: int) -> int | None:
     if training and mean is not None and id(mean) in map(id, stretch.buffers):
         return None
     weight, bias = weight_and_bias(norm)
-    has = [x is not None for x in (weight, bias, mean, variance, seen)]
-    settings = (
-        stretch.channels[value],
-        training or mean is None,
-        float(norm.momentum),
-        float(norm.eps),
-    )
-    stretch.buffers += tuple(compress((mean, variance, seen), has[2:]))
-    parameters = tuple(compress((weight, bias), has))
-    return stretch.add(layers.batch_norm_layer(*settings, *has), (value,), parameters)
+    tensors = weight, bias, mean, variance, seen
+    has = tuple([x is not None for x in tensors])
+    momentum, epsilon = float(norm.momentum), float(norm.eps)
+    layer = layers.batch_norm_layer(stretch.channels[value], training, momentum, epsilon, has)
+    stretch.buffers += tuple(compress(tensors[2:], has[2:]))
+    return stretch.add(layer, (value,), tuple(compress(tensors[:2], has)))
 
 
 def is_unhooked(module: nn.Module) -> bool:

@@ -86,14 +86,14 @@ def pool_layer(op: str, window: Window) -> Layer:
 
 @functools.lru_cache(1024)
 def batch_norm_layer(
-    channels: int, training: bool, momentum: float, eps: float, *has: bool
+    channels: int, training: bool, momentum: float, eps: float, has: tuple[bool, ...]
 ) -> Layer:
     """`has` says which of its five tensors the norm uses."""
     roles = "weight", "bias", "running_mean", "running_var", "num_batches_tracked"
     every = zip(roles, [(channels,)] * 4 + [()], has, strict=True)
     shapes: dict[str, tuple[int, ...]] = {role: shape for role, shape, is_used in every if is_used}
     parameters = {role: shapes.pop(role) for role in ("weight", "bias") if role in shapes}
-    options = {"training": bool(training), "momentum": momentum}
+    options = {"training": bool(training) or "running_mean" not in shapes, "momentum": momentum}
     return Layer("batch_norm", {"epsilon": eps}, parameters, shapes, options, ("points",))
 
 

@@ -127,7 +127,7 @@ def test_large_outputs_are_made_again_rather_than_kept(torch_device):
     torch.testing.assert_close(outcome(model, x), outcome(plain, x))
 
 
-def test_large_blocks_are_freed_as_the_backward_pass_goes(torch_device):
+def test_large_blocks_are_freed_as_the_backward_pass_goes(torch_device, each_allocator):
     rows, width = 70_000, 16
     indices = nn.functional.pad(torch.arange(rows)[:, None], (1, 2))
     x = pt.SparseTensor(torch.randn(rows, width).double().to(torch_device), indices)

@@ -84,14 +84,14 @@ class SparseConvolution(WindowedModule):
             raise TypeError(
                 f"{type(self).__name__}: got a {type(input).__name__}; expected a SparseConvTensor"
             )
-        layer, parameters, target = self._describe(input)
+        (layer, parameters), target = self._describe(input)
         sites = None if self.conv1x1 else input._find_sites()
         features, sites = layers.convolve(input._features, layer, parameters, sites, target)
         if add_input is not None:
             features = features + add_input.features
         return self._wrap(input, layer, features, sites)
 
-    def _describe(self, x: SparseConvTensor) -> tuple[Layer, Any, Sites | None]:
+    def _describe(self, x: SparseConvTensor) -> tuple[tuple[Layer, Any], Sites | None]:
         """The layer, its parameters, and for an inverse one the voxels that it leads back to."""
         target = window = None
         if self.inverse and not self.conv1x1:
@@ -106,8 +106,8 @@ class SparseConvolution(WindowedModule):
         elif not self.conv1x1:
             kind = "submanifold" if self.subm else "transposed" if self.transposed else "strided"
             window = self._window(kind)
-        options = constants.SPCONV_ALLOW_TF32, not self.conv1x1, "from" if target else None
-        return *layers.describe_conv(self, window, *options), target
+        tf32, reference = constants.SPCONV_ALLOW_TF32, "from" if target else None
+        return layers.describe_conv(self, window, tf32, not self.conv1x1, reference), target
 
     def _wrap(
         self, x: SparseConvTensor, layer: Layer, features: torch.Tensor, sites: Sites
@@ -313,7 +313,7 @@ def _add_conv(stretch: Stretch, conv: SparseConvolution, value: int) -> int | No
     # branch would not get to record its count.
     if conv.record_voxel_count or (conv.inverse and stretch.steps):
         return None
-    layer, parameters, target = conv._describe(stretch.x)
+    (layer, parameters), target = conv._describe(stretch.x)
     stretch.target = target or stretch.target
     value = stretch.add(layer, (value,), parameters, -1 if target else None)
     stretch.pending += ((conv, layer, value),)

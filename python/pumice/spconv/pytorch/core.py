@@ -41,16 +41,16 @@ class _Indices:
     def holds(self, tensor: Tensor) -> bool:
         return self._tensor is tensor
 
-    def sites(self, extent: list[int]) -> Sites:
+    def sites(self, extent: Sequence[int]) -> Sites:
         sites, tensor = self._sites, self._tensor
         is_unchanged = sites is not None and (tensor is None or tensor._version == self._version)
-        if sites is not None and is_unchanged and sites.extent == extent:
+        if sites is not None and is_unchanged and sites.extent == [*extent]:
             return sites
         tensor = self.tensor()
         if tensor.is_inference():
             with torch.inference_mode(False):
                 tensor = self._tensor = tensor.clone()
-        self._sites, self._version = make_sites(tensor, extent), tensor._version
+        self._sites, self._version = make_sites(tensor, [*map(int, extent)]), tensor._version
         return self._sites
 
 
@@ -187,7 +187,7 @@ class SparseConvTensor(SparseBase):
         return f"SparseConvTensor[shape={self._features.shape}]"
 
     def _find_sites(self) -> Sites:
-        return self._indices.sites([int(size) for size in self.spatial_shape])
+        return self._indices.sites(self.spatial_shape)
 
     def _count_batches(self) -> int:
         return int(self.batch_size)
