@@ -50,8 +50,11 @@ def run_layer(
     if has_torch_function_unary(first):  # This shows the layer to `export` as one op.
         arguments = first, layer, sites, others, batches, casts_weights
         return handle_torch_function(run_layer, (first,), *arguments)
-    program, grids = layer.program, [*sites]
-    outputs = run(program, (first, *others), (), grids, batches, casts_weights)
+    program, tensors, grids = layer.program, (first, *others), [*sites]
+    if layer.makes_voxels or is_grad_enabled():
+        outputs = run(program, tensors, (), grids, batches, casts_weights)
+    else:  # This saves a call, which is 3% of a small layer's time.
+        outputs = program.core.forward(tensors, (), grids, batches, casts_weights, False)[0]
     return outputs, grids[program.result_grid]
 
 

@@ -3,7 +3,7 @@
 On a GPU, autograd's work for a layer takes longer than the layer's kernels do.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -33,21 +33,30 @@ class Fusion:
         """A container gives a `module_type` the whole sparse tensor. `wrap` makes the tensor of a
         result from the stretch, the features, the grids and each value's place among those."""
         self._tensor_type, self.module_type, self._wrap = tensor_type, module_type, wrap
-        # By a module's `forward`, which a subclass may inherit, and a user may replace.
-        self.rules: dict[Any, Rule] = {nn.Identity.forward: lambda _stretch, _module, value: value}
-        # These share their `forward` with other classes.
-        self.norms: set[type] = {nn.BatchNorm1d}
-        self.relus: set[type] = {nn.ReLU}
+        # By a module's `forward`, which a subclass may inherit and a user may replace, or by its
+        # class where other classes share that.
+        self.rules: dict[Any, Rule] = {
+            nn.BatchNorm1d: add_batch_norm,
+            nn.ReLU: add_relu,
+            nn.Identity.forward: lambda _stretch, _module, value: value,
+        }
 
     def find_rule(self, module: Any) -> Rule | None:
-        kind = type(module)
-        rule = add_batch_norm if kind in self.norms else self.rules.get(kind.forward)
+        """None unless calling the module would run its class's `forward`, and nothing else."""
+        kind, state = type(module), module.__dict__
+        if (
+            state["_forward_hooks"]
+            or state["_forward_pre_hooks"]
+            or state["_backward_hooks"]
+            or state["_backward_pre_hooks"]
+            or "forward" in state
+            or kind.__call__ is not nn.Module.__call__
+        ):
+            return None
+        rule = self.rules.get(kind) or self.rules.get(kind.forward)
         if rule is None and isinstance(module, self.module_type) and tracing.is_pure(kind.forward):
-            rule = tracing.add_block
-        return rule if kind.__call__ is nn.Module.__call__ and is_unhooked(module) else None
-
-    def is_relu(self, module: nn.Module) -> bool:
-        return type(module) in self.relus and is_unhooked(module)
+            return tracing.add_block
+        return rule
 
     def run_all(self, modules: Sequence[Any], x: Any, call: Callable[[Any, Any], Any]) -> Any:
         """Runs the modules in order. Those that cannot be fused go to `call`."""
@@ -61,18 +70,16 @@ class Fusion:
         if type(x) is not self._tensor_type or not _may_fuse(x._features):
             return None
         stretch = Stretch(self, x)
-        end, _ = stretch.add_modules(modules, start, 0)
+        end = stretch.add_some(modules, start)
         if not stretch.steps:
             return None
         program, features = compile_steps(tuple(stretch.steps)), x._features
-        # Derivatives of higher order need the input, which only a convolution or a norm saves.
-        if all(layer in (layers.RELU, layers.ADD) for layer in program.input_readers):
-            return None
         dtype = layers.autocast_dtype(features) if program.has_conv else None
-        if dtype is not None and features.dtype != dtype:
-            if not all(layer.is_conv for layer in program.input_readers):
-                return None
-            features = features.to(dtype)
+        casts = dtype is not None and features.dtype != dtype
+        # Derivatives of higher order need the input, which only a convolution or a norm saves.
+        if not (program.only_convolves_input if casts else program.saves_input):
+            return None
+        features = features.to(dtype) if casts else features
         count = program.input_count
         grids = [x._find_sites() if program.needs_voxels else None, stretch.target][:count]
         tensors = (features, None)[:count] + stretch.parameters
@@ -91,6 +98,7 @@ class Stretch:
         self.channels: list[int] = [x._features.shape[1]]
         self.parameters: Tensors = ()
         self.buffers: Tensors = ()
+        self.norms: set[nn.Module] = set()
         # The voxels of value -1, to which an inverse convolution leads.
         self.target: Sites | None = None
         # What the front end must do afterwards for the layers that led to the latest value.
@@ -119,33 +127,39 @@ class Stretch:
         is_alike = is_alike and self.channels[first] == self.channels[second]
         return self.add(layers.ADD, (first, second)) if is_alike else None
 
-    def add_modules(self, modules: Sequence[Any], at: int, value: int) -> tuple[int, int]:
-        """Adds as many modules from `at` as it can, of which the first reads `value`. Returns where
-        they end, and their result."""
-        fusion, given = self.fusion, value
-        for module in modules[at:]:
-            # A ReLU on the value that was given might have to change it in place.
-            if value != given and fusion.is_relu(module):
-                at, value = at + 1, self.add(layers.RELU, (value,))
-                continue
-            rule = fusion.find_rule(module)
-            count = len(self.steps)
-            before = self.parameters, self.buffers, self.pending
-            result = rule and rule(self, module, value)
+    def add_some(self, modules: Sequence[Any], start: int) -> int:
+        """Adds as many of the modules from `start` as it can, and returns where they end."""
+        value = 0
+        for at in range(start, len(modules)):
+            count, before = len(self.steps), (self.parameters, self.buffers, self.pending)
+            result = self.add_all(modules[at : at + 1], value, 0)
             if result is None or len(self.steps) > _MOST_STEPS:
-                del self.steps[count:], self.channels[count + 1 :], self.makers[count + 1 :]
+                del self.steps[count:]
                 self.parameters, self.buffers, self.pending = before
-                break
-            at, value = at + 1, result
-        return at, value
+                return at
+            value = result
+        return len(modules)
 
-    def add_all(self, modules: Sequence[Any], value: int) -> int | None:
-        end, result = self.add_modules(modules, 0, value)
-        return result if end == len(modules) else None
+    def add_all(self, modules: Iterable[Any], value: int, given: int | None = None) -> int | None:
+        """None if a module cannot be added, after which the stretch is of no further use. `given`
+        is the value that belongs to the caller, and by default the first."""
+        find_rule, given = self.fusion.find_rule, value if given is None else given
+        for module in modules:
+            rule = find_rule(module)
+            # A ReLU might have to change the caller's value in place.
+            rule = None if rule is add_relu and value == given else rule
+            if rule is None or (result := rule(self, module, value)) is None:
+                return None
+            value = result
+        return value
+
+
+def add_relu(stretch: Stretch, _relu: Any, value: int) -> int:
+    return stretch.add(layers.RELU, (value,))
 
 
 def add_sequence(stretch: Stretch, container: Any, value: int) -> int | None:
-    return stretch.add_all([*container], value)
+    return stretch.add_all(container, value)
 
 
 def add_batch_norm(stretch: Stretch, norm: Any, value: int) -> int | None:
@@ -160,27 +174,20 @@ def add_batch_norm(stretch: Stretch, norm: Any, value: int) -> int | None:
     if seen is not None and (seen.dtype is not torch.int64 or seen.ndim != 0):
         return None
     # The planner may reorder steps, and with them two updates of one norm's statistics.
-    if training and mean is not None and id(mean) in map(id, stretch.buffers):
+    if training and norm in stretch.norms:
         return None
+    stretch.norms.add(norm)
     weight, bias = weight_and_bias(norm)
-    tensors = weight, bias, mean, variance, seen
-    has = tuple([x is not None for x in tensors])
+    has: tuple[bool, ...] = weight is not None, bias is not None
+    has += mean is not None, variance is not None, seen is not None
     momentum, epsilon = float(norm.momentum), float(norm.eps)
     layer = layers.batch_norm_layer(stretch.channels[value], training, momentum, epsilon, has)
-    stretch.buffers += tuple(compress(tensors[2:], has[2:]))
-    return stretch.add(layer, (value,), tuple(compress(tensors[:2], has)))
-
-
-def is_unhooked(module: nn.Module) -> bool:
-    """Whether calling the module would run its class's `forward`, and nothing else."""
-    state = module.__dict__
-    return not (
-        state["_forward_hooks"]
-        or state["_forward_pre_hooks"]
-        or state["_backward_hooks"]
-        or state["_backward_pre_hooks"]
-        or "forward" in state
-    )
+    parameters: Tensors = weight, bias
+    used: Tensors = mean, variance, seen
+    if not all(has):
+        parameters, used = tuple(compress(parameters, has)), tuple(compress(used, has[2:]))
+    stretch.buffers += used
+    return stretch.add(layer, (value,), parameters)
 
 
 def _may_fuse(features: Tensor) -> bool:

@@ -71,7 +71,9 @@ class Program:
             self.grid_of[value] = self.grid_of[maker]
         self.result_grid = self.grid_of[len(steps)]
         self.has_conv = any(layer.is_conv for layer, *_ in steps)
-        self.input_readers = [layer for layer, inputs, *_ in steps if 0 in inputs]
+        readers = [layer for layer, inputs, *_ in steps if 0 in inputs]
+        self.only_convolves_input = all(layer.is_conv for layer in readers)
+        self.saves_input = any(layer.op not in ("relu", "add") for layer in readers)
         self.core = core.Program(json.dumps(_describe(steps, rows), default=lambda x: x.item()))
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -148,16 +148,15 @@ def merge(
     return outputs[0], union
 
 
-def move_channels(dense: Tensor, to_front: bool) -> Any:
+def move_channels(dense: Tensor, to_front: bool) -> Tensor:
     if has_torch_function_unary(dense):  # This shows it to `export` as one op.
-        return handle_torch_function(move_channels, (dense,), dense, to_front)
+        return cast(Tensor, handle_torch_function(move_channels, (dense,), dense, to_front))
     return dense.movedim(-1, 1).contiguous() if to_front else dense.movedim(1, -1)
 
 
 def to_dense(features: Tensor, sites: Sites, batches: int, channels_first: bool) -> Tensor:
     dense = apply(_TO_DENSE, features, sites, batches)[0]
-    dense = move_channels(dense, True) if channels_first else dense
-    return dense
+    return move_channels(dense, True) if channels_first else dense
 
 
 def from_dense(dense: Tensor, channels_first: bool) -> tuple[Tensor, Sites]:

@@ -129,10 +129,10 @@ class _Module:
         module, is_sparse = self._module, type(x) is _Sparse
         features: _Features = x._features if is_sparse else x
         stretch = features._stretch
-        if not is_sparse and stretch.fusion.is_relu(module):
-            return features._replace(features.relu()) if module.inplace else features.relu()
         rule = stretch.fusion.find_rule(module)
         assert rule is not None
+        if isinstance(module, nn.ReLU) and not is_sparse:
+            return features._replace(features.relu()) if module.inplace else features.relu()
         is_identity = type(module) is nn.Identity
         _require(is_identity or is_sparse == isinstance(module, stretch.fusion.module_type))
         stretch.pending = x._pending if is_sparse else ()

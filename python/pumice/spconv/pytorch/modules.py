@@ -127,6 +127,5 @@ def _wrap(stretch: fusion.Stretch, features: Tensor, grids: Grids, grid_of: dict
 
 
 _FUSION = fusion.Fusion(SparseConvTensor, SparseModule, _wrap)
-_FUSION.norms.add(SparseBatchNorm)
-_FUSION.relus.add(SparseReLU)
+_FUSION.rules |= {SparseBatchNorm: fusion.add_batch_norm, SparseReLU: fusion.add_relu}
 _FUSION.rules[SparseSequential.forward] = fusion.add_sequence
