@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from pumice._core import Tensor, as_dtype, synchronize, wrap_buffer
 from pumice._dlpack import from_dlpack
+from pumice._masks import refuse_masked
 
 
 def asarray(x: object, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
@@ -27,6 +28,7 @@ def as_index(x: object) -> int | Tensor:
     if isinstance(x, int | np.integer) and not isinstance(x, bool):
         return int(x)
     if isinstance(x, list | tuple | range):
+        refuse_masked(x)
         array = np.asarray(x)
         return asarray(array if array.size else array.astype(np.int64))
     if isinstance(x, bool) or hasattr(x, "__dlpack__") or isinstance(x, np.bool_):
@@ -40,7 +42,13 @@ def as_index(x: object) -> int | Tensor:
 
 def _from_numpy(x: object, dtype: DTypeLike | None) -> Tensor:
     is_array = isinstance(x, np.ndarray)
-    array = np.asarray(x, None if is_array or dtype is None else as_dtype(dtype))
+    if not is_array:
+        refuse_masked(x)
+    # An object such as a netCDF variable may turn into a masked array.
+    array = np.asanyarray(x, None if is_array or dtype is None else as_dtype(dtype))
+    if type(array) is not np.ndarray:
+        refuse_masked(array)
+        array = np.asarray(array)
     native = as_dtype(array.dtype)
     whole_steps = all(stride % array.itemsize == 0 for stride in array.strides)
     if not (array.dtype.isnative and array.flags.aligned and whole_steps):

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from pumice._arrays import asarray
 from pumice._core import Tensor, tensor_ops
+from pumice._masks import refuse_masked
 from pumice._types import Sizes, TensorLike
 
 
@@ -131,6 +132,7 @@ def _or_float64(dtype: DTypeLike | None) -> DTypeLike:
 
 
 def _number(x: Any) -> Any:
+    refuse_masked(x)
     return x.item() if isinstance(x, Tensor | np.ndarray | np.generic) else x
 
 

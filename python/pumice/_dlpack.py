@@ -4,6 +4,7 @@ from typing import Any
 
 from pumice._core import Tensor
 from pumice._core.exchange import Stream, current_stream, from_capsule, record_use, to_capsule
+from pumice._masks import refuse_masked
 
 _CPU, _CUDA, _CUDA_PINNED, _CUDA_MANAGED, _ONEAPI = 1, 2, 3, 13, 14
 _DEVICE_CODES = {"cpu": _CPU, "cuda": _CUDA, "sycl": _ONEAPI}
@@ -31,6 +32,7 @@ def from_dlpack(x: Any, /, *, device: str | None = None) -> Tensor:
 def _import(x: Any) -> Tensor:
     if not hasattr(x, "__dlpack__"):
         raise TypeError(f"from_dlpack: got a {type(x).__name__}; expected an array with __dlpack__")
+    refuse_masked(x)
     code, index = x.__dlpack_device__()
     # The protocol allows any Enum, and Open3D's is not an int.
     device = _device_name(getattr(code, "value", code), index)

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from pumice._arrays import asarray
 from pumice._core import Tensor, algebra
+from pumice._masks import refuse_masked
 from pumice._matmul import tensor_near
 from pumice._types import TensorLike
 
@@ -83,6 +84,7 @@ class HashMap:
 
     def _batch(self, keys: TensorLike) -> Tensor:
         if isinstance(keys, list | tuple):
+            refuse_masked(keys)
             values = np.array(keys, object)
             if values.shape == (0,):
                 keys = np.empty((0, self.columns), self.dtype)

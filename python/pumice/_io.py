@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from pumice._arrays import asarray
 from pumice._core import Tensor
 from pumice._core import io as _core
+from pumice._masks import masked_as_nan
 
 type Points = ArrayLike | Tensor | Mapping[str, ArrayLike | Tensor]
 
@@ -19,7 +20,7 @@ class PointCloud(MutableMapping[str, NDArray[Any]]):
     """A dict of fields, each a NumPy array with a value for each point, and what their file said.
 
     It is made from a dict of columns, a structured array, an [N, 3 or more] array of x, y, z and
-    intensity, or another cloud. The values are shared where they can be.
+    intensity, or another cloud. The values are shared where they can be. Masked floats become NaN.
     """
 
     def __init__(self, points: Points) -> None:
@@ -109,7 +110,7 @@ class PointCloud(MutableMapping[str, NDArray[Any]]):
 
 def _column(name: str, values: ArrayLike | Tensor) -> Tensor:
     try:
-        return asarray(values, device="cpu")
+        return asarray(masked_as_nan(values), device="cpu")
     except (TypeError, ValueError) as error:
         raise type(error)(f"field {name!r}: {error}") from None
 
@@ -124,7 +125,7 @@ def native_cloud(columns: Mapping[str, ArrayLike | Tensor]) -> _core.Cloud:
 def points_array(points: object) -> Tensor:
     """`asarray`, with an error about points for what is no array at all."""
     try:
-        return asarray(points)
+        return asarray(masked_as_nan(points))
     except TypeError:
         kind = type(points)
         if issubclass(kind, list | tuple) or hasattr(kind, "__dlpack__"):

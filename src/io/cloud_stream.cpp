@@ -6,6 +6,7 @@
 
 #include "io/fields.hpp"
 #include "io/file.hpp"
+#include "io/scale_check.hpp"
 #include "io/source_details.hpp"
 #include "io/spill_file.hpp"
 
@@ -105,7 +106,8 @@ void CloudStream::for_each(const Pieces::Sink& sink) {
                   pass_on(piece, done);
                 });
   try {
-    const PointCloud last = parse_cloud_file(path_, file_->view(), options_, &pieces);
+    const PointCloud last = file_->read(
+        [&](std::string_view bytes) { return parse_cloud_file(path_, bytes, options_, &pieces); });
     file_->release_pages();
     if (!metadata_) metadata_ = last.metadata();
     if (points == 0 || last.size() > 0) pass_on(last, 1);
@@ -138,7 +140,17 @@ WriteWarnings write_cloud_stream(OutputFile& file, const PiecewiseCloud& cloud, 
   const Codec& codec = codec_of(format);
   if (is_written_whole(codec, encoding)) return write_cloud(file, gather(cloud), format, encoding);
   CloudOutput output{file, codec, encoding, cloud.points};
-  codec.write_stream(cloud, output);
+  ScaleCheck scales(codec);
+  const auto for_each = [&](const auto& sink) {
+    cloud.for_each([&](const PointCloud& piece) {
+      scales.add(piece);
+      sink(piece);
+    });
+  };
+  PiecewiseCloud checked = cloud;
+  checked.for_each = for_each;
+  codec.write_stream(checked, output);
+  scales.add_warnings(output.warnings);
   return output.warnings;
 }
 

@@ -1,7 +1,5 @@
 #include "io/file.hpp"
 
-#include <sys/stat.h>
-
 #include <climits>
 #include <cstdio>
 #include <cstring>
@@ -23,7 +21,38 @@ void reallocate(FileBytes& bytes, std::size_t capacity, const std::filesystem::p
   bytes.data = std::move(larger);
 }
 
+bool is_same_time(const timespec& a, const timespec& b) {
+  return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
 }  // namespace
+
+FileWatch::FileWatch(std::filesystem::path path, int descriptor)
+    : path_(std::move(path)), descriptor_(descriptor) {
+  if (fstat(descriptor_, &status_) != 0) fail_with_cause("read", path_, errno);
+  if (S_ISDIR(status_.st_mode)) fail_to_read(path_, "it is a folder, not a file");
+  std::error_code ignored;
+  absolute_path_ = std::filesystem::absolute(path_, ignored);
+  stat(absolute_path_.c_str(), &named_status_);
+}
+
+void FileWatch::check_unchanged() const {
+  if (!S_ISREG(status_.st_mode)) return;
+  struct stat now{};
+  if (fstat(descriptor_, &now) != 0) fail_with_cause("read", path_, errno);
+  // A writer can put the modification time back, but not the change time. That one also moves with
+  // a new link or mode, which leaves the content alone.
+  const bool is_relabelled = now.st_nlink != status_.st_nlink || now.st_mode != status_.st_mode;
+  const bool is_written = now.st_size != status_.st_size ||
+                          !is_same_time(now.st_mtim, status_.st_mtim) ||
+                          (!is_same_time(now.st_ctim, status_.st_ctim) && !is_relabelled);
+  const bool is_replaced =
+      S_ISREG(named_status_.st_mode) && stat(absolute_path_.c_str(), &now) == 0 &&
+      (now.st_ino != named_status_.st_ino || now.st_dev != named_status_.st_dev);
+  if (is_written || is_replaced) {
+    fail_to_read(path_, "it changed while it was being read; try again once nothing writes to it");
+  }
+}
 
 std::string quoted_path(const std::filesystem::path& path) {
   return in_quotes(path.native(), PATH_MAX);
@@ -48,9 +77,9 @@ void fail_with_cause(std::string_view verb, const std::filesystem::path& path, i
 FileBytes read_file(const std::filesystem::path& path) {
   const auto close = [](std::FILE* open) { std::fclose(open); };
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"));
-  struct stat status{};
-  if (!file || fstat(fileno(file.get()), &status) != 0) fail_with_cause("read", path, errno);
-  if (S_ISDIR(status.st_mode)) fail_to_read(path, "it is a folder, not a file");
+  if (!file) fail_with_cause("read", path, errno);
+  const FileWatch watch(path, fileno(file.get()));
+  const struct stat& status = watch.status();
   if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) {
     fail_to_read(path, "it is a device, not a file");
   }
@@ -61,6 +90,7 @@ FileBytes read_file(const std::filesystem::path& path) {
     reallocate(bytes, capacity, path);
     bytes.size += std::fread(bytes.data.get() + bytes.size, 1, capacity - bytes.size, file.get());
     if (std::ferror(file.get()) != 0) fail_with_cause("read", path, errno);
+    watch.check_unchanged();
     if (bytes.size < capacity) return bytes;
   }
 }

@@ -2,6 +2,8 @@
 
 // Reading whole files. To write one, use pumice::OutputFile.
 
+#include <sys/stat.h>
+
 #include <cerrno>
 #include <filesystem>
 #include <memory>
@@ -18,6 +20,26 @@ struct FileBytes {
   std::size_t size = 0;
 
   std::string_view view() const { return {data.get(), size}; }
+};
+
+/// Notices if an open file is written to, or if its path comes to name another file.
+class FileWatch {
+ public:
+  /// Throws for a folder. `descriptor` must stay open.
+  FileWatch(std::filesystem::path path, int descriptor);
+
+  /// As it was at first.
+  const struct stat& status() const { return status_; }
+  /// A pipe never counts as changed.
+  void check_unchanged() const;
+
+ private:
+  std::filesystem::path path_;
+  /// The working folder may change during a read.
+  std::filesystem::path absolute_path_;
+  int descriptor_;
+  struct stat status_{};
+  struct stat named_status_{};
 };
 
 /// Reads a file, or a pipe to its end. Throws "cannot read 'path': reason".

@@ -9,6 +9,8 @@
 #include "io/file.hpp"
 #include "io/format_table.hpp"
 #include "io/mapped_file.hpp"
+#include "io/other_formats.hpp"
+#include "io/scale_check.hpp"
 #include "io/source_details.hpp"
 #include "io/text.hpp"
 #include "io/text_file.hpp"
@@ -32,33 +34,22 @@ std::string formats_with(Encoding encoding) {
   return detail::list_formats(extension, "and");
 }
 
-/// What a file is, if it is of a known kind that Pumice does not read.
-std::string_view other_format(std::string_view bytes) {
-  constexpr std::array<std::array<std::string_view, 2>, 7> signatures{{
-      {"ASTM-E57", "an E57 file"},
-      {"#ROSBAG", "a ROS bag"},
-      {"\x89MCAP", "an MCAP recording"},
-      {"\x89HDF", "an HDF5 file"},
-      {"\x89PNG", "a PNG image"},
-      {"\x1f\x8b\x08", "compressed with gzip"},
-      {"version https://git-lfs", "a Git LFS pointer, not the data"},
-  }};
-  for (const auto& [signature, description] : signatures) {
-    if (bytes.starts_with(signature)) return description;
-  }
-  if (detail::lower_case(bytes.substr(0, 5)) == "ncols") return "an ESRI grid of heights";
-  if (bytes.size() > 10 && bytes.substr(4, 6) == "\0\0\0\0{\""sv) return "a model file";
-  return {};
-}
-
-/// The content decides the format before the name does. `named` is the name's row, or null.
-const Codec& identify(std::string_view bytes, const Codec* named) {
+/// The content decides the format before the name does.
+const Codec& identify(std::string_view bytes, const fs::path& path, const ReadOptions& options) {
   for (const Codec& codec : detail::codecs) {
     if (codec.recognize != nullptr && codec.recognize(bytes)) return codec;
   }
   const std::string readable = "Pumice reads " + detail::list_formats(&Codec::name, "and");
-  if (const std::string_view other = other_format(bytes); !other.empty()) {
-    fail(ErrorKind::file, "it is ", other, "; as point clouds, ", readable);
+  const bool has_columns = !options.columns.empty();
+  std::string_view other = detail::other_format_by_content(bytes, has_columns);
+  if (other.empty() && !(has_columns && detail::may_be_text(bytes))) {
+    other = detail::other_format_by_name(path);
+  }
+  if (!other.empty()) fail(ErrorKind::file, "it is ", other, "; as point clouds, ", readable);
+  const Codec* named = detail::codec_of_name(path);
+  // A pipe has no extension, but the option `columns` says all that a raw scan needs.
+  if (named == nullptr && has_columns && detail::is_surely_binary(bytes)) {
+    return detail::codec_of(CloudFormat::kitti);
   }
   // Text under any other name is read as CSV is, with whichever separator it has.
   const Codec& text = detail::codec_of(CloudFormat::csv);
@@ -70,20 +61,21 @@ const Codec& identify(std::string_view bytes, const Codec* named) {
   }
   if (codec.signature.empty()) {
     fail(ErrorKind::file, "its format is unknown; ", readable,
-         "; text in UTF-16 needs a byte order mark");
+         "; text in UTF-16 needs a byte order mark",
+         named == nullptr ? ", and rows of float32 need the option 'columns'" : "");
   }
   fail(ErrorKind::file, "it is truncated or misnamed: it starts with ",
        detail::in_quotes(bytes, 12), ", not with ", codec.signature);
 }
 
-PointCloud parse_cloud(std::string_view file, const Codec* named, const ReadOptions& options,
+PointCloud parse_cloud(std::string_view file, const fs::path& path, const ReadOptions& options,
                        detail::Pieces* pieces) {
   // UTF-16 is decoded whole, so try the start first to learn whether that needs memory.
   std::string storage;
   detail::without_text_encoding(file.substr(0, 4096), storage);
   if (pieces != nullptr && !storage.empty()) pieces->require(2.0 * file.size(), "UTF-16 text");
   const std::string_view bytes = detail::without_text_encoding(file, storage);
-  const Codec& codec = identify(bytes, named);
+  const Codec& codec = identify(bytes, path, options);
   if (codec.has_field_names && !options.columns.empty()) {
     fail(ErrorKind::file, "it names its own fields; leave out the option 'columns'");
   }
@@ -177,7 +169,7 @@ PointCloud detail::parse_cloud_file(const fs::path& path, std::string_view bytes
                                     const ReadOptions& options, Pieces* pieces) {
   check(options);
   return while_reading(path, [&] {
-    PointCloud cloud = parse_cloud(bytes, codec_of_name(path), options, pieces);
+    PointCloud cloud = parse_cloud(bytes, path, options, pieces);
     check_positions(cloud);
     std::vector<Field> garbled = cloud.fields();
     std::erase_if(garbled,
@@ -195,7 +187,8 @@ PointCloud read_cloud(const fs::path& path, const ReadOptions& options) {
   const Codec* named = detail::codec_of_name(path);
   if (std::error_code ignored;
       named != nullptr && named->is_mapped && fs::is_regular_file(path, ignored)) {
-    return detail::parse_cloud_file(path, detail::MappedFile(path).view(), options);
+    return detail::MappedFile(path).read(
+        [&](std::string_view bytes) { return detail::parse_cloud_file(path, bytes, options); });
   }
   return detail::parse_cloud_file(path, detail::read_file(path).view(), options);
 }
@@ -216,6 +209,9 @@ std::vector<std::string> write_cloud(OutputFile& file, const PointCloud& cloud, 
                                      Encoding encoding) {
   detail::CloudOutput output{file, detail::codec_of(format), encoding, cloud.size()};
   detail::write_piece(cloud, output);
+  detail::ScaleCheck scales(output.codec);
+  scales.add(cloud);
+  scales.add_warnings(output.warnings);
   return output.warnings;
 }
 

@@ -27,6 +27,29 @@ void check_header_lines(std::int64_t count) {
   if (count > most) fail(ErrorKind::file, "its header has more than ", most, " lines");
 }
 
+std::string repeated_name_warning(std::string_view given, std::string_view name) {
+  return join_text("the header repeats the name ", in_quotes(given), "; read the repeat as ",
+                   in_quotes(name));
+}
+
+std::string low_count_warning(std::int64_t declared, std::int64_t held) {
+  return join_text("the file declares ", declared, " points, but holds ", held, "; read them all");
+}
+
+void note_extra_bytes(std::size_t count, CloudMetadata& metadata) {
+  const std::string part = join_text("last ", count, " bytes, which the header does not describe");
+  metadata.omitted.push_back(part);
+  metadata.warnings.push_back("did not read the file's " + part);
+}
+
+std::int64_t count_rows(Lines lines, Pieces* pieces) {
+  std::int64_t rows = 0;
+  for (; lines.next(); ++rows) {
+    if (pieces != nullptr) pieces->passed(lines.rest());
+  }
+  return rows;
+}
+
 std::string header_word(std::string_view text) {
   std::string word = header_text(text);
   std::ranges::replace(word, ' ', '_');

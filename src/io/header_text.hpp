@@ -1,11 +1,12 @@
 #pragma once
 
-// Makes names and comments safe for a file's header.
+// What the text headers of PLY, PCD and tables share: safe names and comments, and their warnings.
 
 #include <algorithm>
 #include <functional>
 
 #include "io/codecs.hpp"
+#include "io/lines.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {
@@ -13,14 +14,28 @@ namespace pumice::detail {
 /// Throws if a PLY or PCD header cannot have this many lines.
 void check_header_lines(std::int64_t count);
 
-/// A field's name as UTF-8. Names in a code page may all decode alike, so such a repeat is
-/// numbered.
+std::string repeated_name_warning(std::string_view given, std::string_view name);
+std::string low_count_warning(std::int64_t declared, std::int64_t held);
+
+/// A field's name as UTF-8, numbered if it is a repeat. Names in a code page may all decode alike,
+/// which has a warning of its own.
 template <class Column>
-std::string decode_name(std::string_view bytes, const std::vector<Column>& earlier) {
-  const std::string name = as_utf8(bytes);
-  const bool is_repeat = name != bytes && std::ranges::count(earlier, name, &Column::name) > 0;
-  return is_repeat ? name + '_' + std::to_string(earlier.size()) : name;
+std::string decode_name(std::string_view bytes, const std::vector<Column>& earlier,
+                        std::vector<std::string>& warnings) {
+  const std::string given = as_utf8(bytes);
+  std::string name = given;
+  while (std::ranges::count(earlier, name, &Column::name) > 0) {
+    name += '_' + std::to_string(earlier.size());
+  }
+  if (name != given && given == bytes) warnings.push_back(repeated_name_warning(given, name));
+  return name;
 }
+
+/// Notes bytes after a binary file's points, which the header does not describe.
+void note_extra_bytes(std::size_t count, CloudMetadata& metadata);
+
+/// The lines that are not blank, from the next one on.
+std::int64_t count_rows(Lines lines, Pieces* pieces);
 
 /// One word of printable ASCII.
 std::string header_word(std::string_view text);

@@ -32,6 +32,7 @@ class Lines {
       }
       skip_blanks();
       if (!line_.empty()) return true;
+      if (whole_line_.starts_with('\t')) ++lines_of_tabs_;
     }
     return false;
   }
@@ -46,10 +47,18 @@ class Lines {
     return result;
   }
 
+  std::int64_t count_words() const {
+    std::int64_t count = 0;
+    for (Lines rest = *this; !rest.word().empty();) ++count;
+    return count;
+  }
+
   /// The line with its blanks, which may be the tabs around empty cells.
   std::string_view whole_line() const { return whole_line_; }
   /// Counts from 1.
   std::int64_t number() const { return number_; }
+  /// How many of the blank lines so far held tabs.
+  std::int64_t lines_of_tabs() const { return lines_of_tabs_; }
   /// The words that have not been taken.
   std::string_view line() const { return line_; }
   /// The bytes after this line.
@@ -73,6 +82,7 @@ class Lines {
   std::string_view whole_line_;
   std::string_view rest_;
   std::int64_t number_ = 0;
+  std::int64_t lines_of_tabs_ = 0;
   char terminator_ = '\n';
 };
 

@@ -6,39 +6,41 @@
 
 #include <cerrno>
 
-#include "io/file.hpp"
-
 namespace pumice::detail {
 
 MappedFile::MappedFile(std::filesystem::path path, int descriptor)
     : path_(std::move(path)),
       descriptor_(descriptor >= 0 ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0)
                                   : open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
-  if (descriptor_ >= 0 && fstat(descriptor_, &status_) == 0 && !S_ISDIR(status_.st_mode)) {
-    if (status_.st_size == 0) return;
-    data_ =
-        static_cast<char*>(mmap(nullptr, status_.st_size, PROT_READ, MAP_PRIVATE, descriptor_, 0));
-    if (data_ != MAP_FAILED) return;
+  if (descriptor_ < 0) fail_with_cause("read", path_, errno);
+  try {
+    size_ = watch_.emplace(path_, descriptor_).status().st_size;
+    if (size_ == 0) return;
+    void* data = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor_, 0);
+    if (data == MAP_FAILED) fail_with_cause("read", path_, errno);
+    data_ = static_cast<char*>(data);
+    guard_.emplace(data_, size_);
+  } catch (...) {
+    if (data_ != nullptr) munmap(data_, size_);
+    close(descriptor_);
+    throw;
   }
-  const int cause = errno;
-  if (descriptor_ >= 0) close(descriptor_);
-  if (S_ISDIR(status_.st_mode)) fail_to_read(path_, "it is a folder, not a file");
-  fail_with_cause("read", path_, cause);
 }
 
 MappedFile::~MappedFile() {
-  if (data_ != nullptr) munmap(data_, status_.st_size);
+  guard_.reset();
+  if (data_ != nullptr) munmap(data_, size_);
   close(descriptor_);
 }
 
 void MappedFile::release_pages() const {
-  if (data_ != nullptr) madvise(data_, status_.st_size, MADV_DONTNEED);
-  struct stat now{};
-  if (fstat(descriptor_, &now) != 0 || now.st_size != status_.st_size ||
-      now.st_mtim.tv_sec != status_.st_mtim.tv_sec ||
-      now.st_mtim.tv_nsec != status_.st_mtim.tv_nsec) {
-    fail_to_read(path_, "it changed while it was being read");
-  }
+  if (data_ != nullptr) madvise(data_, size_, MADV_DONTNEED);
+  check_unchanged();
+}
+
+void MappedFile::check_unchanged() const {
+  if (watch_) watch_->check_unchanged();
+  if (guard_ && guard_->has_lost_pages()) fail_with_cause("read", path_, EIO);
 }
 
 }  // namespace pumice::detail

@@ -8,7 +8,7 @@
 namespace pumice::detail {
 namespace {
 
-constexpr std::uint32_t layout_version = 1;
+constexpr std::uint32_t layout_version = 2;
 
 template <class T, class... Types>
 constexpr bool is_one_of = (std::is_same_v<T, Types> || ...);
@@ -19,6 +19,9 @@ class Archive {
   Archive() = default;
   explicit Archive(std::string_view input) : input_(input) {}
 
+  /// Of the layout. Members that were added later keep their defaults.
+  std::uint32_t version = layout_version;
+
   const std::string& output() const { return output_; }
 
   /// Structures are taken apart by bindings, so that a new member cannot be forgotten.
@@ -27,9 +30,13 @@ class Archive {
     if constexpr (is_one_of<T, PlyProperty>) {
       auto& [a, b, c] = value;
       pass_each(a, b, c);
-    } else if constexpr (is_one_of<T, LasRecord, PcdDetails, PlyElement, SourceDetails>) {
+    } else if constexpr (is_one_of<T, LasRecord, PcdDetails, PlyElement>) {
       auto& [a, b, c, d] = value;
       pass_each(a, b, c, d);
+    } else if constexpr (is_one_of<T, SourceDetails>) {
+      auto& [a, b, c, d, order] = value;
+      pass_each(a, b, c, d);
+      if (version >= 2) pass_each(order.step, order.positions);
     } else if constexpr (is_one_of<T, CloudMetadata>) {
       auto& [a, b, c, d, e, f, g, h] = value;
       pass_each(a, b, c, d, e, f, g, h);
@@ -100,9 +107,8 @@ class Archive {
 };
 
 void pass_metadata(Archive& archive, CloudMetadata& metadata) {
-  std::uint32_t version = layout_version;
-  archive.pass(version);
-  if (version != layout_version) fail(ErrorKind::value, "a newer Pumice pickled this cloud");
+  archive.pass(archive.version);
+  if (archive.version > layout_version) fail(ErrorKind::value, "a newer Pumice pickled this cloud");
   archive.pass(metadata);
 }
 

@@ -9,6 +9,8 @@
 
 #include <fast_float/fast_float.h>
 
+#include "io/text.hpp"
+
 namespace pumice::detail {
 namespace {
 
@@ -58,6 +60,37 @@ bool parse_number(std::string_view word, DType dtype, void* target) {
   if (word.starts_with('+') && !word.starts_with("+-")) word.remove_prefix(1);
   if (word.empty()) return false;
   return visit_dtype(dtype, [&]<class T>() { return parse_as(word, *static_cast<T*>(target)); });
+}
+
+std::optional<double> parse_old_spelling(std::string_view word, char decimal) {
+  const double sign = word.starts_with('-') ? -1 : 1;
+  if (word.starts_with('-') || word.starts_with('+')) word.remove_prefix(1);
+  std::string text = lower_case(word);
+  if (text == "nanq" || text == "nans" || text == "qnan" || text == "snan") return std::nan("");
+  if (text == "\u221e") return sign * HUGE_VAL;
+  if (!text.starts_with(std::string{'1', decimal, '#'})) return std::nullopt;
+  // Windows pads the letters with zeros or rounds them, as if they were digits.
+  text = text.substr(3, std::min(text.find("e+0"), text.size()) - 3);
+  text.erase(text.find_last_not_of('0') + 1);
+  if (text == "inf" || text == "io" || text == "j") return sign * HUGE_VAL;
+  constexpr std::array<std::string_view, 9> nans{"ind", "qnan", "snan", "qnb", "snb",
+                                                 "qo",  "so",   "r",    "t"};
+  return std::ranges::count(nans, text) > 0 ? std::optional(std::nan("")) : std::nullopt;
+}
+
+bool ValueParser::parse_old(std::string_view word, DType dtype, void* target) {
+  const std::optional<double> value = parse_old_spelling(word);
+  if (!value) return false;
+  if (first_old_spelling_.empty()) first_old_spelling_ = word;
+  return parse_number(std::isnan(*value) ? "nan" : *value > 0 ? "inf" : "-inf", dtype, target);
+}
+
+void ValueParser::report(std::vector<std::string>& warnings) const {
+  if (!first_old_spelling_.empty()) warnings.push_back(old_spelling_warning(first_old_spelling_));
+}
+
+std::string old_spelling_warning(std::string_view word) {
+  return "read " + in_quotes(word) + " and the like as NaN or infinity";
 }
 
 void append_number(std::string& text, DType dtype, const void* source) {

@@ -36,7 +36,8 @@ void list_ply_parts(const PlyElement& element, std::vector<std::string>& parts) 
 
 const SourceDetails* details_in_step(const PointCloud& cloud, std::int64_t points) {
   const SourceDetails* details = cloud.metadata().details.get();
-  return details != nullptr && details->points == points ? details : nullptr;
+  if (details == nullptr || details->points != points) return nullptr;
+  return cloud.size() < points || keeps_order(cloud, details->order) ? details : nullptr;
 }
 
 WriteWarnings metadata_warnings(const PointCloud& cloud, std::int64_t points, const Codec& codec) {
@@ -47,6 +48,9 @@ WriteWarnings metadata_warnings(const PointCloud& cloud, std::int64_t points, co
     if (details->las && !codec.holds(Holds::las_header)) list_las_parts(*details->las, parts);
     if (!codec.holds(Holds::ply_elements) || !is_in_step) {
       for (const PlyElement& element : details->ply_elements) list_ply_parts(element, parts);
+      if (codec.holds(Holds::ply_elements) && !details->ply_elements.empty()) {
+        parts.back() += ", since the vertices were reordered, removed or replaced";
+      }
     }
     if (const auto& pcd = details->pcd) {
       if ((!codec.holds(Holds::pcd_grid) || !is_in_step) && std::min(pcd->width, pcd->height) > 1) {
@@ -64,14 +68,6 @@ WriteWarnings metadata_warnings(const PointCloud& cloud, std::int64_t points, co
   }
   WriteWarnings warnings;
   for (const std::string& part : parts) warnings.push_back("left out the input's " + part);
-  if (const Field* intensity = cloud.find("intensity")) {
-    const DType dtype = intensity->values.dtype();
-    if ((dtype == DType::uint8 && !codec.holds(Holds::uint8_intensity)) ||
-        (dtype == DType::uint16 && !codec.holds(Holds::uint16_intensity))) {
-      warnings.push_back(join_text("left out that ", in_quotes(intensity->name), " is ", dtype,
-                                   ", so models will scale it differently; .ply keeps that"));
-    }
-  }
   if (!metadata.comments.empty() && !codec.holds(Holds::comments)) {
     const auto name = [](const Codec& row) { return row.holds(Holds::comments) ? row.name : ""; };
     warnings.push_back("left out the comments, which only " + list_formats(name, "and") + " hold");

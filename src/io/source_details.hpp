@@ -6,6 +6,7 @@
 #include "io/codecs.hpp"
 #include "io/las/header.hpp"
 #include "io/ply/header.hpp"
+#include "io/point_order.hpp"
 
 namespace pumice::detail {
 
@@ -26,9 +27,11 @@ struct SourceDetails {
   std::optional<PcdDetails> pcd;
   /// Other elements, and the vertices with only their list properties.
   std::vector<PlyElement> ply_elements;
+  /// Recorded for a mesh or a grid that is read whole. Pieces are never reordered.
+  PointOrder order{};
 };
 
-/// The cloud's details, unless it has none or they are for another number of points.
+/// The cloud's details, unless it has none or its rows hold other points than those read.
 const SourceDetails* details_in_step(const PointCloud& cloud, std::int64_t points);
 
 /// A warning for each part of the metadata that the format will not keep.

@@ -57,4 +57,17 @@ bool is_surely_text(std::string_view bytes) {
          sample.find_first_of("\r\n") != std::string_view::npos;
 }
 
+bool is_surely_binary(std::string_view bytes) {
+  const std::string_view sample = bytes.substr(0, sample_bytes);
+  const auto count = [&](const auto& test) { return std::ranges::count_if(sample, test); };
+  const std::int64_t size = std::ssize(sample);
+  const auto digits = count([](char c) { return c >= '0' && c <= '9'; });
+  const auto zeros = count([](char c) { return c == 0; });
+  if (may_be_text(sample)) {
+    return digits < size / 8 && count([](unsigned char c) { return c > 0x7e; }) > size / 8;
+  }
+  const bool is_utf16 = zeros == count(is_control) && zeros > size / 3 && digits > size / 10;
+  return !is_utf16;
+}
+
 }  // namespace pumice::detail

@@ -17,4 +17,7 @@ bool may_be_text(std::string_view bytes);
 /// Also requires a line of nearly all ASCII, so that binary floats cannot pass by chance.
 bool is_surely_text(std::string_view bytes);
 
+/// False for any table of numbers, even in UTF-16 without a byte order mark.
+bool is_surely_binary(std::string_view bytes);
+
 }  // namespace pumice::detail

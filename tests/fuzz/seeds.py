@@ -47,11 +47,24 @@ DATA ascii
 nan nan nan 0 0 -4 5 65535
 """
 
+MISCOUNTED_GRID = """WIDTH 4
+FIELDS x y z z
+COUNT 1
+WIDTH 3
+VIEWPOINT 0 0
+POINTS 1
+DATA ascii
+1 2 3 4
+1.#INF 2 3 4
+"""
+
 TABLES = [
     'Site 7\r\nsep=;\r\n"Name";"Easting (ft)";"Northing (ft)";Z;R;G;B\r\na;1.234,5;2,5;3;1;2;3\r\n',
     "//X\tY\tZ\tid\n2\n1\t2\t3\t18446744073709551615\n\n# note\n4e2\tNA\t-6\t1\n",
     "0 1.5 2.5 3.5\n1 2.5 3.5 4.5\n2 1 1 1.5\nA",
     "1 2 3 0 0 1 255 0 0\n4 5 6 1 0 0 0 9 0\n",
+    "Title,,,\n2,,,\nNA,NA,NA,\n,,,\n1,2,-1.#IND,4\n",
+    "id\tx\ty\tz\tid\nP1\t\t\t\t\n\t\t\nP2\t1.#INF00\t2\t3\t4\n",
 ]
 
 
@@ -133,6 +146,10 @@ def main(folder):
         (folder / parser).mkdir(parents=True, exist_ok=True)
     (folder / "ply/mesh.ply").write_text(MESH)
     (folder / "pcd/grid.pcd").write_text(GRID)
+    miscounted = MESH.replace("list int short tags", "int x").replace("vertex 3", "vertex 1")
+    miscounted = miscounted.replace(" 2 7 -7", " 2").replace("nan 1 9", "1.#QNAN 1")
+    (folder / "ply/miscounted.ply").write_text(miscounted)
+    (folder / "pcd/miscounted.pcd").write_text(MISCOUNTED_GRID)
     for number, table in enumerate(TABLES):
         (folder / f"table/{number}.txt").write_text(table)
     (folder / "table/wide.txt").write_text(TABLES[1], "utf-16")

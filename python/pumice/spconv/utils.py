@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pumice._masks import refuse_masked
 from pumice.spconv._cumm.tensorview import Tensor
 from pumice.spconv.pytorch.utils import PointToVoxel
 
@@ -46,7 +47,8 @@ class _Point2VoxelCPU:
         return self._voxelize(points, empty_mean=True)
 
     def _voxelize(self, points: Any, empty_mean: bool) -> tuple[Tensor, ...]:
-        array = np.array(points) if isinstance(points, np.ndarray) else points.numpy()
+        array = points.copy() if isinstance(points, np.ndarray) else points.numpy()
+        refuse_masked(array)
         results = self._voxelizer(torch.from_numpy(array), empty_mean=empty_mean)
         return tuple(Tensor(result.numpy()) for result in results)
 

@@ -12,6 +12,7 @@ from pumice._core.torch_engine import call_with_views
 from pumice._engine.autograd import run_layer
 from pumice._engine.dispatch import uncompiled
 from pumice._engine.layers import autocast_dtype, points_layer
+from pumice._masks import refuse_masked
 
 __all__ = ["fixed_radius_search", "invert_neighbors_list", "sparse_conv", "sparse_conv_transpose"]
 
@@ -113,7 +114,10 @@ def _convolve(
 
 
 def _as_tensor(array: Any) -> Tensor:
-    return array if torch.is_tensor(array) else torch.from_numpy(np.array(array))
+    if torch.is_tensor(array):
+        return array
+    refuse_masked(array)
+    return torch.from_numpy(np.array(array))
 
 
 def __dir__() -> list[str]:

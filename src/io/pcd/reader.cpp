@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <set>
 
 #include <liblzf/lzf.h>
 
@@ -28,6 +30,11 @@ struct PcdHeader {
   std::int64_t points = 0;
   std::string encoding;
   std::vector<std::string> comments;
+  std::vector<std::string> warnings;
+  /// WIDTH times HEIGHT, if that is not POINTS.
+  std::optional<std::int64_t> rival_points;
+  /// Whether SIZE, TYPE or COUNT had the wrong length, so that the data must bear the fields out.
+  bool has_guessed_fields = false;
   PcdDetails details;
 };
 
@@ -51,30 +58,34 @@ DType parse_type(std::string_view type, std::string_view size) {
   fail(ErrorKind::file, "its header has the unknown TYPE ", in_quotes(type), " of SIZE ", bytes);
 }
 
-std::vector<PcdField> parse_fields(std::map<std::string, Words>& entries) {
+void parse_fields(std::map<std::string, Words>& entries, PcdHeader& header) {
   const Words& names = entries[entries.contains("columns") ? "columns" : "fields"];
   // The oldest files have float32 alone, and do not say so.
   const auto listed = [&](const char* keyword, std::string_view usual) {
     const Words words = entries.try_emplace(lower_case(keyword), names.size(), usual).first->second;
-    if (words.size() != names.size()) {
-      fail(ErrorKind::file, "its header has ", names.size(), " FIELDS, but ", words.size(),
-           " values for ", keyword);
-    }
-    return words;
+    if (words.size() == names.size()) return words;
+    const std::string fault = join_text("header has ", names.size(), " FIELDS, but ", words.size(),
+                                        " values for ", keyword);
+    // Where all are alike, it does not matter which are missing or spare.
+    const std::string_view value = words.empty() ? usual : words[0];
+    if (std::ranges::count(words, value) != std::ssize(words)) fail(ErrorKind::file, "its ", fault);
+    header.warnings.push_back(join_text("the ", fault, "; took ", in_quotes(value), " for each"));
+    header.has_guessed_fields = true;
+    return Words(names.size(), value);
   };
   const Words sizes = listed("SIZE", "4");
   const Words types = listed("TYPE", "F");
   const Words counts = listed("COUNT", "1");
-  std::vector<PcdField> fields;
+  std::vector<PcdField>& fields = header.fields;
   std::int64_t values = 0;
   for (std::size_t i = 0; i < names.size(); ++i) {
-    fields.push_back({decode_name(names[i], fields), parse_type(types[i], sizes[i]),
-                      parse_count(counts[i], "COUNT")});
+    std::string name = names[i] == "_" ? "_" : decode_name(names[i], fields, header.warnings);
+    fields.push_back(
+        {std::move(name), parse_type(types[i], sizes[i]), parse_count(counts[i], "COUNT")});
     check_field_count(fields.back().count);
     check_field_count(values += fields.back().count);
   }
   if (values == 0) fail(ErrorKind::file, "its header has no FIELDS");
-  return fields;
 }
 
 void parse_extent(std::map<std::string, Words>& entries, PcdHeader& header) {
@@ -87,20 +98,18 @@ void parse_extent(std::map<std::string, Words>& entries, PcdHeader& header) {
   details.width = count("WIDTH", points);
   details.height = count("HEIGHT", 1);
   if (details.width < 0) fail(ErrorKind::file, "its header has neither WIDTH nor POINTS");
-  if (__builtin_mul_overflow(details.width, details.height, &header.points) ||
-      (points >= 0 && points != header.points)) {
-    fail(ErrorKind::file, "its header's WIDTH ", details.width, " and HEIGHT ", details.height,
-         " do not match its POINTS");
-  }
+  std::int64_t cells = 0;
+  if (__builtin_mul_overflow(details.width, details.height, &cells)) cells = INT64_MAX;
+  header.points = points >= 0 ? points : cells;
+  if (cells != header.points) header.rival_points = cells;
 }
 
+/// Empty unless it is seven numbers.
 std::string parse_viewpoint(const Words& words) {
   std::string text;
   for (const std::string_view word : words) {
     double value = 0;
-    if (words.size() != 7 || !parse_number(word, DType::float64, &value)) {
-      fail(ErrorKind::file, "its header's VIEWPOINT is not 7 numbers");
-    }
+    if (words.size() != 7 || !parse_number(word, DType::float64, &value)) return {};
     if (!text.empty()) text += ' ';
     append_number(text, DType::float64, &value);
     if (text.ends_with(".0")) text.resize(text.size() - 2);
@@ -111,6 +120,7 @@ std::string parse_viewpoint(const Words& words) {
 PcdHeader parse_header(Lines& lines) {
   PcdHeader header;
   std::map<std::string, Words> entries;
+  std::set<std::string> repeated;
   while (!entries.contains("data")) {
     if (!lines.next()) fail(ErrorKind::file, "it is truncated: the header has no DATA line");
     check_header_lines(lines.number());
@@ -119,7 +129,14 @@ PcdHeader parse_header(Lines& lines) {
       if (!line.starts_with(".PCD")) header.comments.push_back(as_utf8(line));
       continue;
     }
-    Words& words = entries[lower_case(lines.word())];
+    const std::string_view keyword = lines.word();
+    const auto [entry, is_new] = entries.try_emplace(lower_case(keyword));
+    Words& words = entry->second;
+    if (!is_new) {
+      const std::string warning = "the header repeats " + in_quotes(keyword) + "; took the last";
+      if (repeated.insert(entry->first).second) header.warnings.push_back(warning);
+      words.clear();
+    }
     while (!lines.line().empty()) {
       words.push_back(lines.word());
       check_field_count(std::ssize(words));
@@ -127,10 +144,14 @@ PcdHeader parse_header(Lines& lines) {
     if (entries.size() > 32) lines.fail_here("the header has no DATA line");
   }
   header.encoding = entries["data"].empty() ? "" : lower_case(entries["data"][0]);
-  header.fields = parse_fields(entries);
+  parse_fields(entries, header);
   parse_extent(entries, header);
-  if (!entries["viewpoint"].empty())
-    header.details.viewpoint = parse_viewpoint(entries["viewpoint"]);
+  if (!entries.contains("viewpoint")) return header;
+  if (std::string viewpoint = parse_viewpoint(entries["viewpoint"]); viewpoint.empty()) {
+    header.warnings.emplace_back("the header's VIEWPOINT is not 7 numbers; left it out");
+  } else {
+    header.details.viewpoint = std::move(viewpoint);
+  }
   return header;
 }
 
@@ -139,25 +160,27 @@ PcdHeader parse_header(Lines& lines) {
        " points, but the file ends sooner");
 }
 
-Columns read_ascii(const PcdHeader& header, Lines& lines, std::int64_t rows) {
+Columns read_ascii(const PcdHeader& header, Lines& lines, std::int64_t rows, ValueParser& values) {
   std::vector<const PcdField*> owners;
   for (const PcdField& field : header.fields) owners.insert(owners.end(), field.count, &field);
   if (rows > (std::ssize(lines.rest()) + 1) / (2 * std::ssize(owners))) {
     fail_truncated(header);
   }
   Columns columns;
+  // Where each value of a row goes, or null for padding.
+  std::vector<char*> targets;
   for (const PcdField* field : owners) {
     if (!field->is_padding()) columns.push_back(empty({rows}, field->dtype));
+    targets.push_back(field->is_padding() ? nullptr : static_cast<char*>(columns.back().data()));
   }
   for (std::int64_t row = 0; row < rows; ++row) {
     if (!lines.next()) fail_truncated(header);
-    const Tensor* column = columns.data();
-    for (const PcdField* field : owners) {
+    for (std::size_t i = 0; i < owners.size(); ++i) {
+      const PcdField* field = owners[i];
       const std::string_view word = lines.word();
       if (word.empty() && lines.rest().empty()) fail_truncated(header);
-      if (field->is_padding()) continue;
-      char* target = static_cast<char*>(column++->data()) + row * itemsize(field->dtype);
-      if (!parse_number(word, field->dtype, target)) {
+      if (targets[i] == nullptr) continue;
+      if (!values.parse(word, field->dtype, targets[i] + row * itemsize(field->dtype))) {
         lines.fail_here("expected ", field->dtype, " for field ", in_quotes(field->name),
                         ", but found ", word.empty() ? "the row's end" : in_quotes(word));
       }
@@ -230,6 +253,54 @@ Columns read_compressed(const PcdHeader& header, std::string_view data, const Pi
   return columns;
 }
 
+/// Where POINTS is not WIDTH times HEIGHT, the data decides between them.
+void settle_count(PcdHeader& header, const Lines& lines, Pieces* pieces) {
+  if (!header.rival_points) return;
+  const std::string_view data = lines.rest();
+  std::int64_t held = std::ssize(data) / point_bytes(header, true);
+  if (header.encoding == "ascii") {
+    held = count_rows(lines, pieces);
+  } else if (header.encoding == "binary_compressed" && data.size() >= 8) {
+    held = load<std::uint32_t>(data, 4) / std::max<std::int64_t>(point_bytes(header, false), 1);
+  }
+  PcdDetails& details = header.details;
+  const std::string fault = join_text("the header's WIDTH ", details.width, " and HEIGHT ",
+                                      details.height, " do not match its POINTS ", header.points);
+  if (held == *header.rival_points) {
+    header.points = held;
+  } else {
+    details.width = header.points;
+    details.height = 1;
+  }
+  header.warnings.push_back(join_text(fault, "; took ", header.points, " for the count"));
+}
+
+/// Values at the end of the first row that no field takes are padding in every row.
+void pad_ascii_rows(PcdHeader& header, Lines lines) {
+  std::int64_t spare = lines.next() ? lines.count_words() : 0;
+  check_field_count(spare);
+  for (const PcdField& field : header.fields) spare -= field.count;
+  if (spare <= 0 || header.has_guessed_fields) return;
+  header.fields.push_back({"_", DType::float32, spare});
+  header.warnings.push_back(join_text("left out the last ", spare,
+                                      " value(s) of each row, which the header does not declare"));
+}
+
+/// Takes rows beyond the header's count as points, if they have as many values as those.
+bool add_undeclared_rows(PcdHeader& header, Lines lines, Pieces* pieces) {
+  std::int64_t values = 0;
+  for (const PcdField& field : header.fields) values += field.count;
+  std::int64_t rows = 0;
+  for (; lines.next() && (rows < header.points || lines.count_words() == values); ++rows) {
+    if (pieces != nullptr) pieces->passed(lines.rest());
+  }
+  if (rows <= header.points) return false;
+  header.warnings.push_back(low_count_warning(header.points, rows));
+  header.points = header.details.width = rows;
+  header.details.height = 1;
+  return true;
+}
+
 /// A packed colour's bytes are blue, green, red and alpha, whatever its declared type.
 void add_colors(const Tensor& packed, bool has_alpha, PointCloud& cloud) {
   const auto add = [&](const char* name, int byte) {
@@ -267,17 +338,57 @@ PointCloud name_fields(PcdHeader& header, const Columns& columns) {
   return cloud;
 }
 
+PointCloud read_text_points(PcdHeader& header, const Lines& start, Pieces* pieces) {
+  pad_ascii_rows(header, start);
+  // Counting the rows takes a pass, so it waits until some are left. Pieces cannot be taken back.
+  if (pieces != nullptr) add_undeclared_rows(header, start, pieces);
+  for (;;) {
+    Lines lines = start;
+    ValueParser values;
+    PointCloud cloud =
+        read_runs(pieces, header.points, 2 * point_bytes(header, true),
+                  [&](std::int64_t /*first*/, std::int64_t rows) {
+                    return name_fields(header, read_ascii(header, lines, rows, values));
+                  });
+    if (!lines.next()) {
+      values.report(header.warnings);
+      return cloud;
+    }
+    if (pieces != nullptr || !add_undeclared_rows(header, start, pieces)) {
+      lines.fail_here("found ", in_quotes(lines.line()), " after the last point");
+    }
+  }
+}
+
+PointCloud read_binary_points(PcdHeader& header, std::string_view data, Pieces* pieces) {
+  const std::int64_t stride = point_bytes(header, true);
+  PointCloud cloud = read_runs(pieces, header.points, 2 * stride, [&](auto first, auto rows) {
+    return name_fields(header, read_binary(header, data, first, rows));
+  });
+  // PCL pads a file with zeros.
+  const std::string_view rest = data.substr(header.points * stride);
+  if (rest.find_first_not_of(std::string_view("\0\r\n", 3)) == std::string_view::npos) return cloud;
+  if (header.has_guessed_fields) {
+    fail(ErrorKind::file, "its header's SIZE, TYPE and COUNT do not match its FIELDS or its data");
+  }
+  note_extra_bytes(rest.size(), cloud.metadata());
+  return cloud;
+}
+
 }  // namespace
 
 bool is_pcd(std::string_view bytes) {
   if (bytes.starts_with("# .PCD")) return true;
   Lines lines(bytes.substr(0, 1 << 16));
-  while (lines.next() && lines.line().starts_with('#')) continue;
-  std::string keyword = lower_case(lines.word());
-  while ((keyword == "version" || keyword.starts_with('#')) && lines.next()) {
-    keyword = lower_case(lines.word());
+  constexpr std::array<std::string_view, 5> may_come_first{"version", "width", "height",
+                                                           "viewpoint", "points"};
+  while (lines.next()) {
+    const std::string keyword = lower_case(lines.word());
+    if (keyword.starts_with('#') || std::ranges::count(may_come_first, keyword) > 0) continue;
+    return keyword == "fields" || (keyword == "columns" &&
+                                   bytes.substr(0, 1024).find("\nDATA ") != std::string_view::npos);
   }
-  return keyword == "fields";
+  return false;
 }
 
 PointCloud parse_pcd(std::string_view bytes, const ReadOptions& /*options*/, Pieces* pieces) {
@@ -288,30 +399,22 @@ PointCloud parse_pcd(std::string_view bytes, const ReadOptions& /*options*/, Pie
     lines.fail_here("unknown DATA ", in_quotes(encoding),
                     "; expected ascii, binary or binary_compressed");
   }
-  const auto read = [&](std::int64_t first, std::int64_t rows) {
-    return name_fields(header, encoding == "ascii" ? read_ascii(header, lines, rows)
-                               : encoding == "binary"
-                                   ? read_binary(header, lines.rest(), first, rows)
-                                   : read_compressed(header, lines.rest(), pieces));
-  };
-  PointCloud cloud = read_runs(encoding == "binary_compressed" ? nullptr : pieces, header.points,
-                               2 * point_bytes(header, true), read);
-  if (encoding == "ascii" && lines.next()) {
-    lines.fail_here("more rows follow than the header's POINTS declares");
-  }
+  settle_count(header, lines, pieces);
+  PointCloud cloud = encoding == "ascii" ? read_text_points(header, lines, pieces)
+                     : encoding == "binary"
+                         ? read_binary_points(header, lines.rest(), pieces)
+                         : name_fields(header, read_compressed(header, lines.rest(), pieces));
   CloudMetadata& metadata = cloud.metadata();
   metadata.format = "PCD, " + encoding;
-  if (encoding == "binary") {
-    // PCL pads a file with zeros.
-    const std::string_view rest = lines.rest().substr(header.points * point_bytes(header, true));
-    if (rest.find_first_not_of(std::string_view("\0\r\n", 3)) != std::string_view::npos) {
-      metadata.omitted.push_back(
-          join_text("last ", rest.size(), " bytes, which the header does not describe"));
-    }
-  }
   metadata.comments = header.comments;
-  metadata.details =
-      std::make_shared<SourceDetails>(SourceDetails{header.points, {}, header.details, {}});
+  metadata.warnings.insert(metadata.warnings.begin(), header.warnings.begin(),
+                           header.warnings.end());
+  SourceDetails details{header.points, {}, header.details, {}};
+  if (pieces == nullptr && std::min(header.details.width, header.details.height) > 1) {
+    // A copy of all positions would slow reading down, and a sample shows a grid's order.
+    details.order = record_order(cloud, header.points / 4096 + 1);
+  }
+  metadata.details = std::make_shared<SourceDetails>(std::move(details));
   return cloud;
 }
 

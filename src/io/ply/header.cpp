@@ -54,7 +54,7 @@ PlyElement parse_element(Lines& lines) {
   return element;
 }
 
-PlyProperty parse_property(Lines& lines, const PlyElement& element) {
+PlyProperty parse_property(Lines& lines, PlyHeader& header) {
   PlyProperty property;
   std::string_view type = lines.word();
   if (lower_case(type) == "list") {
@@ -66,9 +66,22 @@ PlyProperty parse_property(Lines& lines, const PlyElement& element) {
   }
   property.dtype = parse_type(lines, type);
   // Some writers leave spaces in names.
-  property.name = decode_name(lines.line(), element.properties);
+  property.name = decode_name(lines.line(), header.elements.back().properties, header.warnings);
   if (property.name.empty()) lines.fail_here("the property has no name");
   return property;
+}
+
+/// The first `vertex` element with properties holds the points, as it does for other readers.
+void rename_repeated_vertices(PlyHeader& header) {
+  if (std::ranges::count_if(header.elements, is_vertex) < 2) return;
+  header.warnings.emplace_back(
+      "the header repeats the element 'vertex'; read the points of the first");
+  bool is_found = false;
+  for (PlyElement& element : header.elements) {
+    if (!is_vertex(element)) continue;
+    if (is_found || element.properties.empty()) element.name += "_repeated";
+    is_found |= !element.properties.empty();
+  }
 }
 
 }  // namespace
@@ -91,6 +104,7 @@ PlyHeader parse_ply_header(Lines& lines) {
     if (keyword == "end_header") {
       if (!has_format) lines.fail_here("the header has no 'format' line");
       if (!lines.line().empty()) lines.fail_here("'end_header' must end its line");
+      rename_repeated_vertices(header);
       return header;
     }
     if (lines.rest().empty()) break;
@@ -103,7 +117,7 @@ PlyHeader parse_ply_header(Lines& lines) {
       header.elements.push_back(parse_element(lines));
     } else if (keyword == "property") {
       if (header.elements.empty()) lines.fail_here("a property comes before any element");
-      header.elements.back().properties.push_back(parse_property(lines, header.elements.back()));
+      header.elements.back().properties.push_back(parse_property(lines, header));
       check_field_count(std::ssize(header.elements.back().properties));
     } else {
       lines.fail_here("found ", in_quotes(word),

@@ -35,6 +35,7 @@ struct PlyHeader {
   Encoding encoding = Encoding::ascii;
   std::vector<std::string> comments;
   std::vector<PlyElement> elements;
+  std::vector<std::string> warnings;
 };
 
 /// Whether this is the element that holds the points.

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "io/format_table.hpp"
+#include "io/header_text.hpp"
 #include "io/numbers.hpp"
 #include "io/ply/header.hpp"
 #include "io/records.hpp"
@@ -46,6 +47,7 @@ class AsciiBody {
   }
 
   std::string_view rest() const { return lines_.rest(); }
+  void skip_rest() { lines_ = Lines(""); }
 
   void read(PlyElement& element, std::int64_t rows, const Targets& targets) {
     for (std::int64_t row = 0; row < rows; ++row) {
@@ -75,8 +77,12 @@ class AsciiBody {
 
   void finish(CloudMetadata& metadata) {
     if (lines_.next()) {
-      lines_.fail_here("more rows follow than the header declares; correct its 'element' counts");
+      const std::string part =
+          join_text("lines from ", lines_.number(), " on, which the header does not describe");
+      metadata.omitted.push_back(part);
+      metadata.warnings.push_back("did not read the file's " + part);
     }
+    values_.report(metadata.warnings);
     metadata.format = "PLY, ASCII";
   }
 
@@ -91,22 +97,22 @@ class AsciiBody {
     return word;
   }
 
-  void parse(std::string_view word, DType dtype, const PlyProperty& property, void* target) const {
-    if (parse_number(word, dtype, target)) return;
+  void parse(std::string_view word, DType dtype, const PlyProperty& property, void* target) {
+    if (values_.parse(word, dtype, target)) return;
     const bool has_comma = word.find_first_of(",;") != std::string_view::npos;
     lines_.fail_here("expected ", dtype_name(dtype), " for property ", in_quotes(property.name),
                      ", but found ", in_quotes(word),
                      has_comma ? "; PLY needs decimal points, and spaces between values" : "");
   }
 
-  void keep(std::string_view word, DType dtype, const PlyProperty& property,
-            PlyElement& element) const {
+  void keep(std::string_view word, DType dtype, const PlyProperty& property, PlyElement& element) {
     alignas(double) std::array<char, 8> value{};
     parse(word, dtype, property, value.data());
     element.kept_rows.append(value.data(), itemsize(dtype));
   }
 
   Lines lines_;
+  ValueParser values_;
 };
 
 class BinaryBody {
@@ -119,6 +125,7 @@ class BinaryBody {
   }
 
   std::string_view rest() const { return bytes_; }
+  void skip_rest() { bytes_ = {}; }
 
   void read(PlyElement& element, std::int64_t rows, const Targets& targets) {
     if (has_lists(element) || !is_vertex(element)) {
@@ -130,8 +137,7 @@ class BinaryBody {
 
   void finish(CloudMetadata& metadata) const {
     if (bytes_.find_first_not_of(" \r\n") != std::string_view::npos) {
-      metadata.omitted.push_back(
-          join_text("last ", bytes_.size(), " bytes, which the header does not describe"));
+      note_extra_bytes(bytes_.size(), metadata);
     }
     metadata.format = is_big_endian_ ? "PLY, binary, big-endian" : "PLY, binary";
   }
@@ -218,37 +224,89 @@ void require_room_to_keep(const PlyElement& element, std::string_view rest, cons
 }
 
 template <class Body>
-PointCloud read_body(PlyHeader& header, Body body, Pieces* pieces) {
-  if (const auto count = std::ranges::count_if(header.elements, is_vertex); count != 1) {
-    fail(ErrorKind::file, "it has ", count, " elements named 'vertex'; expected one");
+void read_element(PlyElement& element, Body& body, Pieces* pieces, PointCloud& cloud) {
+  if (element.count > body.most_rows(element)) fail_truncated(element);
+  if (pieces != nullptr && (has_lists(element) || !is_vertex(element))) {
+    require_room_to_keep(element, body.rest(), *pieces);
+  }
+  if (!is_vertex(element)) {
+    return body.read(element, element.count, Targets(element.properties.size()));
+  }
+  const auto read = [&](std::int64_t /*first*/, std::int64_t rows) {
+    PointCloud piece;
+    body.read(element, rows, add_fields(element, rows, piece));
+    return piece;
+  };
+  cloud = read_runs(has_lists(element) ? nullptr : pieces, element.count,
+                    8 * std::ssize(element.properties), read);
+  std::erase_if(element.properties, [](const PlyProperty& p) { return !p.length_dtype; });
+}
+
+template <class Body>
+PointCloud read_body(PlyHeader header, Body body, Pieces* pieces) {
+  if (std::ranges::none_of(header.elements, is_vertex)) {
+    fail(ErrorKind::file, "it has 0 elements named 'vertex'; expected one");
   }
   PointCloud cloud;
   const auto details = std::make_shared<SourceDetails>();
   for (PlyElement& element : header.elements) {
     if (element.properties.empty()) continue;
-    if (element.count > body.most_rows(element)) fail_truncated(element);
-    if (pieces != nullptr && (has_lists(element) || !is_vertex(element))) {
-      require_room_to_keep(element, body.rest(), *pieces);
+    const bool has_points = !cloud.fields().empty();
+    try {
+      read_element(element, body, pieces, cloud);
+    } catch (const Error& error) {
+      if (!has_points || error.kind() != ErrorKind::file) throw;
+      const std::string part = join_text(in_quotes(element.name), " elements and all after them");
+      cloud.metadata().omitted.push_back(part);
+      header.warnings.push_back(join_text("read the ", details->points,
+                                          " vertices that the header declares, but not the ", part,
+                                          ": ", error.what()));
+      body.skip_rest();
+      break;
     }
-    if (is_vertex(element)) {
-      const auto read = [&](std::int64_t /*first*/, std::int64_t rows) {
-        PointCloud piece;
-        body.read(element, rows, add_fields(element, rows, piece));
-        return piece;
-      };
-      cloud = read_runs(has_lists(element) ? nullptr : pieces, element.count,
-                        8 * std::ssize(element.properties), read);
-      details->points = element.count;
-      std::erase_if(element.properties, [](const PlyProperty& p) { return !p.length_dtype; });
-    } else {
-      body.read(element, element.count, Targets(element.properties.size()));
-    }
+    if (is_vertex(element)) details->points = element.count;
     if (!element.kept_rows.empty()) details->ply_elements.push_back(std::move(element));
   }
+  if (pieces == nullptr && !details->ply_elements.empty()) details->order = record_order(cloud);
+  cloud.metadata().warnings = header.warnings;
   body.finish(cloud.metadata());
   cloud.metadata().comments = header.comments;
   cloud.metadata().details = details;
   return cloud;
+}
+
+/// Rows beyond the header's counts are vertices, if they lie where those do and have their form.
+bool add_undeclared_vertices(PlyHeader& header, Lines lines, Pieces* pieces) {
+  std::int64_t spare = count_rows(lines, pieces);
+  for (const PlyElement& element : header.elements) {
+    if (!element.properties.empty()) spare -= std::min(spare, element.count);
+  }
+  const auto vertices = std::ranges::find_if(header.elements, is_vertex);
+  if (spare == 0 || vertices == header.elements.end() || has_lists(*vertices)) return false;
+  const auto next = [&] {
+    if (pieces != nullptr) pieces->passed(lines.rest());
+    return lines.next();
+  };
+  bool may_be_faces = false;
+  for (auto element = header.elements.begin(); element != header.elements.end(); ++element) {
+    if (element->properties.empty()) continue;
+    may_be_faces |= element > vertices;
+    for (std::int64_t row = 0; element <= vertices && row < element->count && next();) ++row;
+  }
+  const auto is_vertex_row = [&] {
+    double first = 0;
+    const std::int64_t words = lines.count_words();
+    const bool is_number = parse_number(lines.word(), DType::float64, &first);
+    // A face starts with the number of its corners.
+    const bool is_face = may_be_faces && first == static_cast<double>(words - 1);
+    return words == std::ssize(vertices->properties) && is_number && !is_face;
+  };
+  std::int64_t added = 0;
+  while (added < spare && next() && is_vertex_row()) ++added;
+  if (added == 0) return false;
+  header.warnings.push_back(low_count_warning(vertices->count, vertices->count + added));
+  vertices->count += added;
+  return true;
 }
 
 }  // namespace
@@ -256,9 +314,18 @@ PointCloud read_body(PlyHeader& header, Body body, Pieces* pieces) {
 PointCloud parse_ply(std::string_view bytes, const ReadOptions& /*options*/, Pieces* pieces) {
   Lines lines(bytes);
   PlyHeader header = parse_ply_header(lines);
-  if (header.encoding == Encoding::ascii) return read_body(header, AsciiBody(lines), pieces);
-  return read_body(header, BinaryBody(lines.rest(), header.encoding == Encoding::big_endian),
-                   pieces);
+  if (header.encoding != Encoding::ascii) {
+    return read_body(header, BinaryBody(lines.rest(), header.encoding == Encoding::big_endian),
+                     pieces);
+  }
+  // Counting the rows takes a pass, so it waits for a sign of trouble. Pieces cannot be taken back.
+  if (pieces != nullptr) {
+    add_undeclared_vertices(header, lines, pieces);
+  } else if (PointCloud cloud = read_body(header, AsciiBody(lines), pieces);
+             cloud.metadata().omitted.empty() || !add_undeclared_vertices(header, lines, pieces)) {
+    return cloud;
+  }
+  return read_body(header, AsciiBody(lines), pieces);
 }
 
 }  // namespace pumice::detail

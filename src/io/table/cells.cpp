@@ -9,6 +9,7 @@
 #include <fast_float/fast_float.h>
 
 #include "io/fields.hpp"
+#include "io/numbers.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {
@@ -131,6 +132,7 @@ CellValue parse_cell(std::string_view cell, char decimal) {
   if (std::ranges::count(missing, text) > 0) {
     return {Kind::missing, std::numeric_limits<double>::quiet_NaN()};
   }
+  if (const auto old = parse_old_spelling(cell, decimal)) return {Kind::real, *old, 0, true};
   if (text == "true") return {Kind::whole, 1, 1};
   if (text == "false") return {Kind::whole, 0, 0};
   constexpr std::string_view minus_sign = "\xe2\x88\x92";

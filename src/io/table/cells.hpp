@@ -32,6 +32,7 @@ struct CellValue {
   double real = 0;
   /// Exact, where `real` may not be. A negative one is in two's complement.
   std::uint64_t whole = 0;
+  bool is_old_spelling = false;
 
   bool is_number() const { return kind == Kind::whole || kind == Kind::real; }
 };

@@ -26,6 +26,12 @@ struct TableLayout {
   std::vector<std::string> comments{};
   /// Whether the first column is named, and is not an axis.
   bool starts_with_label = false;
+  /// Whether a spreadsheet put empty cells after the count.
+  bool has_padded_count = false;
+  /// Rows of nothing but delimiters, between the header and the first row.
+  std::int64_t empty_rows = 0;
+  std::int64_t lines_of_tabs_above_header = 0;
+  std::vector<std::string> warnings{};
 
   /// False for a comment, unless its mark only starts a label such as "#12".
   bool may_be_row(std::string_view line) const;

@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "io/fields.hpp"
+#include "io/header_text.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {
@@ -40,7 +41,7 @@ bool is_usual_name(std::string_view lower) {
   return std::ranges::count(usual, lower) > 0;
 }
 
-bool is_byte_column(std::span<const double> values) { return counts_up_to(values, UINT8_MAX); }
+bool is_byte_column(std::span<const double> values) { return largest_count(values) <= UINT8_MAX; }
 
 using Columns = std::span<const std::span<const double>>;
 
@@ -111,7 +112,12 @@ std::vector<std::string> names_from_header(std::vector<std::string> names,
     if (name.starts_with('\'') && is_formula(name.substr(1))) name.erase(0, 1);
     const std::string lower = lower_case(name);
     if ((is_upper_case || is_usual_name(lower)) && !given.contains(lower)) name = lower;
+    const std::string wanted = name;
     while (!taken.insert(name).second) name += join_text('_', i);
+    // Names that lost their letters have a warning of their own.
+    if (name != wanted && wanted.find("\ufffd") == std::string::npos) {
+      metadata.warnings.push_back(repeated_name_warning(wanted, name));
+    }
   }
   return names;
 }
@@ -125,7 +131,9 @@ std::vector<std::string> names_from_values(const std::vector<std::span<const dou
   while (names.size() < columns.size()) {
     const Columns rest = Columns(columns).subspan(names.size());
     const bool may_guess = names.size() < most_guessed;
-    if (may_guess && !has("nx") && starts_with_normals(rest)) {
+    // A dark colour such as (0, 1, 0) has the length of a normal, which PTS does not hold.
+    const bool is_pts_color = is_pts && columns.size() <= 7 && starts_with_color(rest);
+    if (may_guess && !has("nx") && !is_pts_color && starts_with_normals(rest)) {
       names.insert(names.end(), {"nx", "ny", "nz"});
     } else if (may_guess && !has("red") && starts_with_color(rest)) {
       names.insert(names.end(), {"red", "green", "blue"});
@@ -167,9 +175,25 @@ std::vector<std::int64_t> deciding_rows(const std::vector<std::span<const double
   return {rows.begin(), rows.end()};
 }
 
-bool counts_up_to(std::span<const double> values, double most) {
-  return std::ranges::all_of(values,
-                             [&](double v) { return v >= 0 && v <= most && v == std::rint(v); });
+double largest_count(std::span<const double> values) {
+  double largest = 0;
+  for (const double value : values) {
+    if (value < 0 || value != std::rint(value)) return HUGE_VAL;
+    largest = std::max(largest, value);
+  }
+  return largest;
+}
+
+bool is_color(std::string_view name) {
+  return name == "red" || name == "green" || name == "blue" || name == "r" || name == "g" ||
+         name == "b";
+}
+
+std::optional<DType> scaled_dtype(std::string_view name, bool is_written_whole, double largest) {
+  if (largest > UINT16_MAX) return std::nullopt;
+  if (name == "intensity" && is_written_whole) return DType::uint16;
+  if (!is_color(name) || (!is_written_whole && largest <= 1)) return std::nullopt;
+  return largest <= UINT8_MAX ? DType::uint8 : DType::uint16;
 }
 
 }  // namespace pumice::detail

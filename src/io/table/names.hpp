@@ -32,8 +32,14 @@ std::vector<std::string> names_from_values(const std::vector<std::span<const dou
 /// column of text is empty.
 std::vector<std::int64_t> deciding_rows(const std::vector<std::span<const double>>& columns);
 
-/// Whether each value is a whole number from 0 to `most`, however it was written.
-bool counts_up_to(std::span<const double> values, double most);
+/// The largest value, if each is a whole number from 0 up, however it was written; else infinity.
+double largest_count(std::span<const double> values);
+
+bool is_color(std::string_view name);
+
+/// Colours and intensities get the types that other formats give them, so that models scale them
+/// alike. `largest` is the `largest_count` of the column, or for a colour that of all colours.
+std::optional<DType> scaled_dtype(std::string_view name, bool is_written_whole, double largest);
 
 /// Whether a spreadsheet would take the text for a formula.
 inline bool is_formula(std::string_view text) { return text.find_first_of("=+-@") == 0; }

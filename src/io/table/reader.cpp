@@ -3,6 +3,8 @@
 
 #include "io/fields.hpp"
 #include "io/format_table.hpp"
+#include "io/header_text.hpp"
+#include "io/numbers.hpp"
 #include "io/table/layout.hpp"
 #include "io/table/names.hpp"
 #include "io/text.hpp"
@@ -23,6 +25,7 @@ class Column {
   bool add(const CellValue& value) {
     has_text_ |= value.kind == Kind::text;
     has_numbers_ |= value.is_number();
+    has_values_ |= value.kind != Kind::missing;
     if (has_text_) return !has_numbers_;
     reals_.push_back(value.real);
     if (is_whole_ && value.kind != Kind::whole) wholes_ = {};
@@ -51,6 +54,7 @@ class Column {
 
   bool has_text() const { return has_text_; }
   bool has_numbers() const { return has_numbers_; }
+  bool has_values() const { return has_values_; }
   std::span<const double> reals() const { return reals_; }
 
   // These four hold for all rows, even those that were dropped.
@@ -74,7 +78,7 @@ class Column {
 
   Tensor values(DType dtype) const {
     const Shape shape{std::ssize(reals_)};
-    if (dtype == DType::int64 || dtype == DType::uint64) {
+    if (is_whole_ && (dtype == DType::int64 || dtype == DType::uint64)) {
       return Tensor::from_host(wholes_.data(), shape, dtype);
     }
     return Tensor::from_vector(reals_, shape).astype(dtype);
@@ -92,6 +96,7 @@ class Column {
   bool always_changes_ = true;
   bool has_numbers_;
   bool has_text_ = false;
+  bool has_values_ = false;
 };
 
 class TableReader {
@@ -99,6 +104,7 @@ class TableReader {
   TableReader(std::string_view text, const ReadOptions& options, Pieces* pieces)
       : layout_(find_table_layout(text, options, pieces)), names_(options.columns) {
     metadata_.comments = layout_.comments;
+    metadata_.warnings = layout_.warnings;
     if (text.empty()) metadata_.warnings.emplace_back("the file is empty");
     if (names_.empty() && !layout_.names.empty()) {
       names_ = names_from_header(layout_.names, metadata_);
@@ -124,6 +130,7 @@ class TableReader {
       pieces->passed(layout_.rows.rest());
     }
     check_declared_rows();
+    warn_of_rows();
     settle_columns();
     if (pieces == nullptr) return make_cloud();
 
@@ -152,6 +159,7 @@ class TableReader {
         if (value.kind == Kind::text && i + 1 == columns_.size() && columns_[i].has_numbers()) {
           value = parse_before_comment(cells[i]);
         }
+        if (value.is_old_spelling && old_spelling_.empty()) old_spelling_ = cells[i];
         if (!columns_[i].add(value)) fail_mixed(i, cells[i]);
       }
       ++rows_;
@@ -184,12 +192,19 @@ class TableReader {
   /// Files that were joined repeat their header, or their count.
   bool skips(const Lines& lines) {
     const std::string_view line = lines.line();
-    if (is_empty_row(line) || lines.whole_line() == layout_.header_line) return true;
+    if (is_empty_row(line)) {
+      ++layout_.empty_rows;
+      return true;
+    }
+    if (lines.whole_line() == layout_.header_line) return true;
     if (!layout_.may_be_row(line)) {
       drops_comments_ = true;
       return true;
     }
     if (!layout_.declared_rows) return false;
+    const bool has_cells = layout_.delimiter != ' ' &&
+                           lines.whole_line().find(layout_.delimiter) != std::string_view::npos;
+    if (has_cells && !layout_.has_padded_count) return false;
     const auto count = lone_count(line);
     if (count) *layout_.declared_rows += std::min(*count, INT64_MAX - *layout_.declared_rows);
     return count.has_value();
@@ -203,16 +218,22 @@ class TableReader {
     while (cells.size() > least && cells.back().empty()) cells.pop_back();
   }
 
-  void start_without_names(Cells& cells) {
+  /// Empty cells at the first row's end are missing values, or a spreadsheet's spare columns.
+  void start_without_names(Cells cells) {
+    const auto width = std::ranges::find_if(cells, is_comment) - cells.begin();
     drop_empty_end(cells, 0);
     check_field_count(std::ssize(cells));
     first_line_ = layout_.rows.number();
-    columns_.assign(std::max<std::size_t>(cells.size(), 3), Column(true));
+    filled_cells_ = cells.size();
+    columns_.assign(std::clamp<std::int64_t>(width, 3, max_fields), Column(true));
   }
 
   void fit_to_columns(Cells& cells) {
     if (cells.size() == columns_.size()) return;
     drop_empty_end(cells, columns_.size());
+    if (filled_cells_ >= 3 && cells.size() >= filled_cells_ && cells.size() < columns_.size()) {
+      cells.resize(columns_.size());
+    }
     if (cells.size() == columns_.size()) return;
     const Lines& lines = layout_.rows;
     const bool is_short = cells.size() < columns_.size();
@@ -247,14 +268,26 @@ class TableReader {
            rows_);
     }
     if (declared < rows_) {
-      metadata_.warnings.push_back(join_text("the file declares ", declared, " points, but holds ",
-                                             rows_, "; read them all"));
+      metadata_.warnings.push_back(low_count_warning(declared, rows_));
     }
   }
 
-  void check_first_column() const {
+  void warn_of_rows() {
+    std::int64_t empty_rows = layout_.empty_rows;
+    if (layout_.delimiter == '\t') {
+      empty_rows += layout_.rows.lines_of_tabs() - layout_.lines_of_tabs_above_header;
+    }
+    if (empty_rows > 0) {
+      metadata_.warnings.push_back(
+          join_text("left out ", empty_rows,
+                    " row(s) of empty cells; write NaN in those that should keep their place"));
+    }
+    if (!old_spelling_.empty()) metadata_.warnings.push_back(old_spelling_warning(old_spelling_));
+  }
+
+  void check_first_column(std::size_t columns) const {
     // PTS, which declares its rows, fixes the order of the columns.
-    if (columns_.size() <= 3 || layout_.declared_rows) return;
+    if (columns <= 3 || layout_.declared_rows) return;
     const Column& first = columns_[0];
     const char* doubt = nullptr;
     if (first.may_name_points() && !columns_[3].is_whole()) {
@@ -271,35 +304,28 @@ class TableReader {
   void settle_columns() {
     if (columns_.empty()) columns_.assign(3, Column(true));
     if (names_.empty()) {
-      check_first_column();
-      names_ = names_from_values(reals(), layout_.declared_rows.has_value());
+      std::vector<std::span<const double>> values = reals();
+      while (values.size() > std::max<std::size_t>(filled_cells_, 3) &&
+             !columns_[values.size() - 1].has_values()) {
+        values.pop_back();
+      }
+      check_first_column(values.size());
+      names_ = names_from_values(values, layout_.declared_rows.has_value());
+      names_.resize(columns_.size());
     }
     for (std::size_t i = 0; i < columns_.size(); ++i) dtypes_.push_back(dtype_for(i));
   }
 
-  /// Colours and intensities get the types that other formats give them, so that models scale
-  /// them alike.
   DType dtype_for(std::size_t index) const {
-    const auto is_color = [](std::string_view name) {
-      return name == "red" || name == "green" || name == "blue" || name == "r" || name == "g" ||
-             name == "b";
-    };
     const Column& column = columns_[index];
     const std::string& name = names_[index];
     if (is_axis(name)) return DType::float64;
-    if (name == "intensity" && column.is_whole() && counts_up_to(column.reals(), UINT16_MAX)) {
-      return DType::uint16;
+    double largest = name == "intensity" ? largest_count(column.reals()) : 0;
+    for (std::size_t i = 0; is_color(name) && i < names_.size(); ++i) {
+      if (is_color(names_[i])) largest = std::max(largest, largest_count(columns_[i].reals()));
     }
-    if (!is_color(name)) return column.plain_dtype();
-    const auto colors_count_up_to = [&](double most) {
-      for (std::size_t i = 0; i < names_.size(); ++i) {
-        if (is_color(names_[i]) && !counts_up_to(columns_[i].reals(), most)) return false;
-      }
-      return true;
-    };
-    if (!column.is_whole() && colors_count_up_to(1)) return DType::float64;
-    if (colors_count_up_to(UINT8_MAX)) return DType::uint8;
-    return colors_count_up_to(UINT16_MAX) ? DType::uint16 : column.plain_dtype();
+    const std::optional<DType> scaled = scaled_dtype(name, column.is_whole(), largest);
+    return scaled ? *scaled : column.plain_dtype();
   }
 
   PointCloud make_cloud() const {
@@ -309,7 +335,7 @@ class TableReader {
     if (drops_comments_) cloud.metadata().omitted.emplace_back("comments among the rows");
     for (std::size_t i = 0; i < columns_.size(); ++i) {
       const Column& column = columns_[i];
-      if (names_[i].empty() && !column.has_numbers() && !column.has_text()) continue;
+      if (names_[i].empty() && !column.has_values()) continue;
       const std::string name = names_[i].empty() ? join_text("column_", i) : names_[i];
       if (name == "_") {
         cloud.metadata().omitted.push_back(skipped_column(i));
@@ -332,6 +358,9 @@ class TableReader {
   CloudMetadata metadata_;
   std::int64_t rows_ = 0;
   std::int64_t first_line_ = 0;
+  /// Without names, the first row's cells up to the last that is not empty.
+  std::size_t filled_cells_ = 0;
+  std::string old_spelling_;
   bool drops_comments_ = false;
 };
 

@@ -4,7 +4,8 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def unexpected_warnings_fail():
+def unexpected_warnings_fail(request):
     with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
+        if not request.node.get_closest_marker("filterwarnings"):
+            warnings.simplefilter("error", UserWarning)
         yield

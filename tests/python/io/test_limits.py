@@ -139,7 +139,8 @@ def test_an_empty_xyz_file_gets_a_warning(tmp_path):
 
 def test_points_past_a_pcd_headers_count_are_reported(tmp_path):
     contents = b"FIELDS x y z\nPOINTS 1\nDATA binary\n" + np.ones(6, "f4").tobytes()
-    omitted = read_bytes(tmp_path, contents).omitted
+    with pytest.warns(UserWarning, match="did not read the file's last 12 bytes"):
+        omitted = read_bytes(tmp_path, contents).omitted
     assert omitted == ["last 12 bytes, which the header does not describe"]
 
 

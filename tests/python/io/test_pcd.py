@@ -85,7 +85,6 @@ def test_a_colour_stays_packed_beside_a_field_with_a_channels_name(tmp_path, nam
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
-        ("POINTS 4", "POINTS 5", "do not match its POINTS"),
         ("SIZE 4 4 8", "SIZE 4 8", "6 FIELDS, but 5 values for SIZE"),
         ("SIZE 4 4 8", "SIZE 4 4 3", "unknown TYPE 'F' of SIZE 3"),
         ("1 3 1 2", "1 3 1 99999999999", "4096 fields at most"),

@@ -93,7 +93,6 @@ def test_as_an_editor_saves_it(tmp_path, codec, line_end):
     ("text", "reason"),
     [
         (HEADER + "1 2 3\n4,5 5 6\n", "line 9: expected float32 for property 'x'.*decimal points"),
-        (HEADER + "1 2 3\n4 5 6\n7 8 9\n", "line 10: more rows"),
         (HEADER + "1 2 3 0\n4 5 6\n", "line 8: found '0' after the 3 properties"),
         (HEADER.replace("2", "9" * 15) + "1 2 3\n", "truncated"),
         (HEADER.replace("float x", "real x"), "line 4: unknown type 'real'"),

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from clouds import assert_same, read_bytes, survey
@@ -33,7 +35,8 @@ def test_as_people_save_it(tmp_path, delimiter, decimal, quote, case, title, gap
     lines = [delimiter.join(quote.format(cell) for cell in row) + gap for row in header + rows]
     mark = "\ufeff" if codec == "utf-16-be" else ""
     text = mark + "\n".join([title, *lines]).replace("\n", end)
-    assert_same(read_bytes(tmp_path, text.encode(codec)), CLEAN)
+    with pytest.warns(UserWarning, match="of empty cells") if "," in gap else nullcontext():
+        assert_same(read_bytes(tmp_path, text.encode(codec)), CLEAN)
 
 
 @pytest.mark.parametrize(
