@@ -38,7 +38,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: build stubs configure env conda-env demo test test-large test-sanitized fuzz
+.PHONY: build stubs configure env conda-env pdal demo test test-large test-sanitized fuzz
 .PHONY: wheel test-wheel format clean lint lint-format lint-includes lint-python lint-tidy
 # Two runs of Ninja must not share the build folder.
 .NOTPARALLEL:
@@ -66,6 +66,10 @@ conda-env: env
 	@[ -d .env/conda-meta ] || \
 	  { echo "This target needs micromamba, mamba or conda; install one, and remove .env." >&2; false; }
 
+# Without a conda tool, the tests that need PDAL are skipped.
+pdal: env
+	@[ ! -d .env/conda-meta ] || sh tools/environment.sh "$(ENV)/pdal" tools/pdal.yml || [ $$? = 3 ]
+
 demo: build
 	@mkdir -p $(DEMO)
 	$(if $(CLOUD),,$(WITH_BUILD) $(PYTHON) examples/make_scene.py $(DEMO)/scene.ply)
@@ -73,7 +77,7 @@ demo: build
 	  -o $(DEMO)/out.ply --png $(DEMO)/out.png
 	@cat $(BUILD)/left-out.txt
 
-test: build
+test: build pdal
 	$(BUILD)/bin/pumice_tests --gtest_brief=1 --gtest_filter='-*.Large*'
 	! $(HAS_MODULE) || $(WITH_BUILD) $(PYTHON) -m pytest
 	@cat $(BUILD)/left-out.txt

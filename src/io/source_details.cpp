@@ -13,7 +13,8 @@ void list_las_parts(const LasHeader& header, std::vector<std::string>& parts) {
   std::int64_t others = 0;
   for (const LasRecord& record : header.records) {
     has_system |= record.is_projection();
-    others += record.is_projection() || record.is_extra_bytes() ? 0 : 1;
+    if (record.is_copc()) parts.emplace_back("COPC index");
+    others += record.is_projection() || record.is_extra_bytes() || record.is_copc() ? 0 : 1;
   }
   if (has_system) parts.emplace_back("coordinate system");
   if (las_parts(header.point_format).has_time && header.has_standard_time()) {

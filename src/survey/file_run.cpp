@@ -7,6 +7,7 @@
 
 #include "io/codecs.hpp"
 #include "io/file.hpp"
+#include "io/las/copc.hpp"
 #include "model/model_file.hpp"
 
 namespace pumice {
@@ -95,6 +96,7 @@ FileRun::FileRun(const Runner& runner, fs::path input, const fs::path& output,
 }
 
 FileReport FileRun::run_whole(const PointCloud& cloud) {
+  check_copc_name(file_.path(), cloud.metadata(), cloud.size());
   end_stage("read");
   const Prediction prediction = runner_.run(cloud, {.time_stages = true});
   report_.stages.insert(report_.stages.end(), prediction.stages.begin(), prediction.stages.end());

@@ -4,6 +4,7 @@
 #include <pumice/views.hpp>
 
 #include "io/cloud_stream.hpp"
+#include "io/las/copc.hpp"
 #include "io/numpy/npy_header.hpp"
 #include "survey/file_run.hpp"
 #include "survey/tiles.hpp"
@@ -100,6 +101,7 @@ class FileRun::Tiled {
       }
       progress("read", done / files);
     });
+    check_copc_name(run_.file_.path(), input_.metadata(), input_.points());
     const Box needed = field_.with_margin(extent);
     for (std::size_t i = 0; i < neighbors.size(); ++i) {
       read_usable_points(run_.runner_, neighbors[i], run_.options_.read, limits_.stream,

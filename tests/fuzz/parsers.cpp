@@ -61,7 +61,7 @@ void check_copy(const PointCloud& cloud, const char* extension, Encoding encodin
   fs::remove(path);
   if (!warnings.empty()) return;
   if (copy.size() != cloud.size()) broken("every point is kept", extension);
-  const bool is_quantized = std::string_view(extension).starts_with(".la");
+  const bool is_quantized = std::string_view(extension).find(".la") != std::string_view::npos;
   for (const char* axis : {"x", "y", "z"}) {
     if (!is_quantized && detail::largest_change(cloud.at(axis), copy.at(axis)) != 0) {
       broken("positions are kept", extension);
@@ -90,6 +90,7 @@ void check_cloud(const PointCloud& cloud, std::size_t size) {
   std::ranges::for_each(unit_warnings(cloud), check_message);
   const auto& [extension, encoding] = outputs[size % outputs.size()];
   check_copy(cloud, extension, encoding);
+  if (cloud.metadata().format.starts_with("COPC")) check_copy(cloud, ".copc.laz", binary);
 }
 
 using Parse = std::function<PointCloud(detail::Pieces* pieces)>;

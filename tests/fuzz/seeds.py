@@ -13,6 +13,8 @@ import numpy as np
 import pumice
 
 sys.path.append(str(Path(__file__).parent.parent / "python/network"))
+sys.path.append(str(Path(__file__).parent.parent / "python/io"))
+import las_files
 import model_files
 
 MESH = """ply
@@ -101,17 +103,23 @@ def write_numpy(folder):
 
 
 def write_las(folder):
-    for point_format, version in [(0, "1.1"), (3, "1.2"), (5, "1.3"), (6, "1.4"), (10, "1.4")]:
+    versions = {0: "1.1", 3: "1.2", 5: "1.3", 6: "1.4", 7: "1.5", 10: "1.4"}
+    for point_format, version in versions.items():
         las = laspy.create(point_format=point_format, file_version=version)
         las.add_extra_dim(laspy.ExtraBytesParams("h", "2i2", scales=[0.1, 1], offsets=[0, 1]))
+        las.add_extra_dim(laspy.ExtraBytesParams("t", "u8", scales=[1e-9], offsets=[0]))
         keys = struct.pack("<12H", 1, 1, 0, 2, 3072, 0, 1, 2263, 3076, 0, 1, 9002)
         wkt = laspy.VLR("LASF_Projection", 2112, "", b'PROJCS["a",UNIT["foot",0.3048]]')
         las.vlrs.append(laspy.VLR("LASF_Projection", 34735, "", keys))
-        if version == "1.4":
+        if version >= "1.4":
             las.evlrs = laspy.vlrs.vlrlist.VLRList([wkt])
         las.x = las.y = las.z = np.arange(3.0)
         for extension in ["las", "laz"]:
             las.write(folder / f"format_{point_format}.{extension}")
+    (folder / "tree.copc.laz").write_bytes(las_files.copc(las_files.plain_las(4))[0])
+    two_fields = las_files.plain_las(3, extras=[("a", "u2"), ("b", "u1")])
+    two_records = las_files.with_descriptions(two_fields, slice(192), slice(192, None))
+    (folder / "two_records.las").write_bytes(two_records)
 
 
 def write_models(folder):

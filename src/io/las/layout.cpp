@@ -1,6 +1,7 @@
 #include "io/las/layout.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "core/fail.hpp"
@@ -17,6 +18,9 @@ using enum DType;
 constexpr std::array extra_types{uint8, int8,   uint16, int16,   uint32,
                                  int32, uint64, int64,  float32, float64};
 
+/// Each has a code for pairs and for triples too.
+constexpr int last_type = 30;
+
 /// Byte offsets in a descriptor.
 namespace at {
 constexpr std::size_t type = 2;
@@ -26,14 +30,26 @@ constexpr std::size_t scales = 112;
 constexpr std::size_t offsets = 136;
 }  // namespace at
 
+std::string name_in(std::string_view descriptor) {
+  return as_utf8(fixed_text(descriptor.substr(at::name, las_name_bytes)));
+}
+
+/// Whether every stored value can be worked out again from its scaled value in float64.
+bool scales_reversibly(const LasDimension& dimension) {
+  const auto [scale, offset] = *dimension.scaling;
+  return is_integer(dimension.dtype) && itemsize(dimension.dtype) <= 4 &&
+         std::abs(scale) > 0x1p-500 && std::abs(scale) < 0x1p500 &&
+         std::abs(offset / scale) < 0x1p48;
+}
+
 LasExtra parse_descriptor(std::string_view descriptor) {
   constexpr int has_scale = 1 << 3;
   constexpr int has_offset = 1 << 4;
   const int type = load<std::uint8_t>(descriptor, at::type);
   const int options = load<std::uint8_t>(descriptor, at::options);
-  std::string name = as_utf8(fixed_text(descriptor.substr(at::name, las_name_bytes)));
+  std::string name = name_in(descriptor);
   if (name.empty()) name = "extra";
-  if (type > 30) {
+  if (type > last_type) {
     fail(ErrorKind::file, "its extra field ", in_quotes(name), " has the unknown type ", type);
   }
   // Type 0 is plain bytes, which `options` counts. The types from 11 on are pairs and triples.
@@ -55,6 +71,11 @@ LasExtra parse_descriptor(std::string_view descriptor) {
     extra.dimensions.push_back(std::move(dimension));
   }
   return extra;
+}
+
+std::int64_t described_bytes(std::string_view descriptor) {
+  const std::vector<LasDimension> dimensions = parse_descriptor(descriptor).dimensions;
+  return dimensions.empty() ? 0 : std::ssize(dimensions) * itemsize(dimensions[0].dtype);
 }
 
 }  // namespace
@@ -124,6 +145,46 @@ std::vector<LasDimension> standard_dimensions(const LasHeader& header) {
   return result;
 }
 
+void join_extra_bytes_records(LasFile& file) {
+  std::vector<LasRecord>& records = file.header.records;
+  const auto first = std::ranges::find_if(records, &LasRecord::is_extra_bytes);
+  if (first == records.end()) return;
+  std::vector<std::string_view> descriptors;
+  std::int64_t described = 0;
+  bool has_fragment = false;
+  bool has_unknown_type = false;
+  for (const LasRecord& record : records) {
+    if (!record.is_extra_bytes()) continue;
+    std::string_view rest = record.payload;
+    for (; rest.size() >= las_descriptor_bytes; rest.remove_prefix(las_descriptor_bytes)) {
+      has_unknown_type |= load<std::uint8_t>(rest, at::type) > last_type;
+      if (has_unknown_type) continue;
+      descriptors.push_back(rest.substr(0, las_descriptor_bytes));
+      described += described_bytes(descriptors.back());
+    }
+    has_fragment |= !rest.empty();
+  }
+  if (has_fragment) file.warnings.emplace_back("the description of an extra field is cut short");
+  if (has_unknown_type) {
+    file.warnings.emplace_back(
+        "an extra field has an unknown type; read it and those after it as plain bytes");
+  }
+  const int held = file.header.record_bytes - standard_bytes(file.header.point_format);
+  if (described > held) {
+    file.warnings.push_back(join_text("the file describes ", described,
+                                      " extra bytes, but its points have ", held,
+                                      "; left out descriptions that repeat or do not fit"));
+  }
+  std::string joined;
+  std::set<std::string> names;
+  for (const std::string_view descriptor : descriptors) {
+    if (names.insert(name_in(descriptor)).second || described <= held) joined += descriptor;
+  }
+  first->payload = std::move(joined);
+  records.erase(std::remove_if(first + 1, records.end(), std::mem_fn(&LasRecord::is_extra_bytes)),
+                records.end());
+}
+
 std::vector<LasExtra> extra_dimensions(const LasHeader& header) {
   int spare = header.record_bytes - standard_bytes(header.point_format);
   if (spare < 0) {
@@ -146,15 +207,32 @@ std::vector<LasExtra> extra_dimensions(const LasHeader& header) {
 
   std::set<std::string> taken;
   for (const LasDimension& dimension : standard_dimensions(header)) taken.insert(dimension.name);
+  const auto unique = [&](std::string name) {
+    check_field_count(std::ssize(taken) + 1);
+    while (!taken.insert(name).second) name += join_text('_', taken.size());
+    return name;
+  };
+  for (LasExtra& extra : extras) {
+    for (LasDimension& dimension : extra.dimensions) dimension.name = unique(dimension.name);
+  }
   for (LasExtra& extra : extras) {
     for (LasDimension& dimension : extra.dimensions) {
-      check_field_count(std::ssize(taken) + 1);
-      while (!taken.insert(dimension.name).second) {
-        dimension.name += join_text('_', taken.size());
-      }
+      if (!dimension.scaling || scales_reversibly(dimension)) continue;
+      dimension.stored_name = unique(dimension.name + "_stored");
     }
   }
   return extras;
+}
+
+std::string descriptor_to_write(const LasExtra& extra) {
+  std::string descriptor = extra.descriptor;
+  std::string name = extra.dimensions[0].name;
+  if (extra.dimensions.size() == 1 && name != name_in(descriptor) &&
+      name.size() <= las_name_bytes) {
+    name.resize(las_name_bytes);
+    descriptor.replace(at::name, las_name_bytes, name);
+  }
+  return descriptor;
 }
 
 std::string extra_descriptor(std::string_view name, DType dtype) {

@@ -15,6 +15,8 @@ struct LasDimension {
   struct Scaling {
     double scale = 1;
     double offset = 0;
+
+    double apply(double stored) const { return stored * scale + offset; }
   };
 
   std::string name;
@@ -22,6 +24,8 @@ struct LasDimension {
   /// Not 0 for a part of a byte. The parts are listed from the lowest bit.
   int bits = 0;
   std::optional<Scaling> scaling{};
+  /// If float64 cannot tell all scaled values apart, the field that holds them unscaled as well.
+  std::string stored_name{};
 };
 
 /// The dimensions that one descriptor of extra bytes stands for.
@@ -40,11 +44,17 @@ std::vector<LasDimension> standard_dimensions(const LasHeader& header);
 /// The bytes that the standard dimensions of a point format take.
 int standard_bytes(int point_format);
 
+/// Joins the records that describe extra bytes into one, which describes no more than there are.
+void join_extra_bytes_records(LasFile& file);
+
 /// All that follows the standard dimensions, with names that differ from theirs.
 std::vector<LasExtra> extra_dimensions(const LasHeader& header);
 
 /// `dtype` is neither bool nor a 16-bit float.
 std::string extra_descriptor(std::string_view name, DType dtype);
+
+/// The descriptor with the name that its field has, which differs if the file repeats a name.
+std::string descriptor_to_write(const LasExtra& extra);
 
 struct LasParts {
   bool has_time;

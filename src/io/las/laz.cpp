@@ -122,6 +122,10 @@ class LazBuffer : public std::streambuf {
  public:
   LazBuffer(std::string_view front, std::string_view rest) : front_(front), rest_(rest) {}
 
+  std::size_t read_of_rest() const {
+    return std::max<off_type>(position() - std::ssize(front_), 0);
+  }
+
  protected:
   int_type underflow() override {
     if (position() == size()) return traits_type::eof();
@@ -168,6 +172,7 @@ class Decoder {
   }
 
   std::int64_t end_point() const { return entry_.end_point; }
+  std::size_t bytes_read() const { return buffer_.read_of_rest(); }
 
   laszip_point& next() {
     laszip_.call(laszip_read_point);
@@ -184,8 +189,8 @@ class Decoder {
 
 }  // namespace
 
-void decompress_laz(const LazStream& laz, const LasHeader& header, std::int64_t begin,
-                    std::int64_t end, const RecordSink& sink) {
+std::size_t decompress_laz(const LazStream& laz, const LasHeader& header, std::int64_t begin,
+                           std::int64_t end, const RecordSink& sink) {
   const RecordCodec codec(header);
   std::optional<Decoder> decoder;
   std::string records;
@@ -198,13 +203,18 @@ void decompress_laz(const LazStream& laz, const LasHeader& header, std::int64_t 
     }
     sink(first, records);
   }
+  if (!decoder) return 0;
+  // On entering a chunk, LASzip checks it against the table, which the next range will seek by.
+  if (laz.has_table && end < header.points) decoder->next();
+  return decoder->bytes_read();
 }
 
-LazWriter make_laz_writer(LasHeader& header, std::ostream& stream) {
+LazWriter make_laz_writer(LasHeader& header, std::ostream& stream, std::uint32_t chunk_points) {
   constexpr std::size_t head_bytes = 54;
   const auto laszip = std::make_shared<Laszip>("cannot compress the points");
   laszip->call(laszip_request_native_extension, 1);
   laszip->call(laszip_set_point_type_and_size, header.point_format, header.record_bytes);
+  laszip->call(laszip_set_chunk_size, chunk_points);
   laszip_U8* record = nullptr;
   laszip_U32 record_size = 0;
   laszip->call(laszip_create_laszip_vlr, &record, &record_size);

@@ -4,6 +4,7 @@
 // so it is never shown a file's own.
 
 #include <functional>
+#include <optional>
 #include <ostream>
 
 #include "io/las/header.hpp"
@@ -30,19 +31,33 @@ struct LazStream {
   /// Whether points are known to follow the declared ones. Before LAS 1.4's point formats, a chunk
   /// has no count, so only a whole further chunk shows.
   bool holds_more = false;
+  /// Whether `without_chunk_table` must take its place.
+  bool has_wrong_table = false;
 };
 
 /// Checks that the file is consistent, and can hold the points that it claims.
-LazStream make_laz_stream(std::string_view bytes, const LasFile& file, Pieces* pieces);
+LazStream make_laz_stream(std::string_view bytes, LasFile& file, Pieces* pieces);
+
+/// For point formats 0 to 5, if the chunk table cannot be used: a stream that is read from its
+/// start. It decompresses every point to check that they are whole, and gives nothing if not.
+std::optional<LazStream> without_chunk_table(std::string_view bytes, const LasFile& file,
+                                             Pieces* pieces);
+
+/// Decompresses every point, only to check it. Returns what `decompress_laz` does.
+std::size_t check_laz(const LazStream& laz, const LasHeader& header, Pieces* pieces);
+
+inline constexpr std::string_view wrong_chunk_table =
+    "the size or the table of the compressed chunks is wrong; read the points without the table";
 
 inline constexpr std::int64_t laz_batch_points = 2048;
 
 /// Takes the number of the first point in a run of records, and the records.
 using RecordSink = std::function<void(std::int64_t first, std::string_view records)>;
 
-/// Passes the points from `begin` up to `end` to `sink`, `laz_batch_points` at a time.
-void decompress_laz(const LazStream& laz, const LasHeader& header, std::int64_t begin,
-                    std::int64_t end, const RecordSink& sink);
+/// Passes the points from `begin` up to `end` to `sink`, `laz_batch_points` at a time. Returns
+/// how far that read into the bytes of the last entry.
+std::size_t decompress_laz(const LazStream& laz, const LasHeader& header, std::int64_t begin,
+                           std::int64_t end, const RecordSink& sink);
 
 /// Writes compressed points, with positions that count from the stream's start.
 struct LazWriter {
@@ -50,7 +65,12 @@ struct LazWriter {
   std::function<void()> finish;
 };
 
+/// Values for the number of points in a chunk. With `varying_chunks`, a writer makes only one.
+inline constexpr std::uint32_t usual_chunk_points = 50'000;
+inline constexpr std::uint32_t varying_chunks = UINT32_MAX;
+
 /// Adds LASzip's record to `header`, and leaves room in `stream` for what precedes the points.
-LazWriter make_laz_writer(LasHeader& header, std::ostream& stream);
+LazWriter make_laz_writer(LasHeader& header, std::ostream& stream,
+                          std::uint32_t chunk_points = usual_chunk_points);
 
 }  // namespace pumice::detail

@@ -14,11 +14,15 @@ namespace {
 
 }  // namespace
 
-void decompress_laz(const LazStream& /*laz*/, const LasHeader& /*header*/, std::int64_t /*begin*/,
-                    std::int64_t /*end*/, const RecordSink& /*sink*/) {
+std::size_t decompress_laz(const LazStream& /*laz*/, const LasHeader& /*header*/,
+                           std::int64_t /*begin*/, std::int64_t /*end*/,
+                           const RecordSink& /*sink*/) {
   refuse();
 }
 
-LazWriter make_laz_writer(LasHeader& /*header*/, std::ostream& /*stream*/) { refuse(); }
+LazWriter make_laz_writer(LasHeader& /*header*/, std::ostream& /*stream*/,
+                          std::uint32_t /*chunk_points*/) {
+  refuse();
+}
 
 }  // namespace pumice::detail

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <atomic>
 #include <exception>
 
 #include "core/integer_math.hpp"
 #include "core/threads.hpp"
 #include "io/format_table.hpp"
+#include "io/las/copc.hpp"
 #include "io/las/layout.hpp"
 #include "io/las/laz.hpp"
 #include "io/records.hpp"
@@ -20,12 +22,19 @@ class Unpacker {
     for (const LasExtra& extra : extra_dimensions(header)) {
       dimensions.insert(dimensions.end(), extra.dimensions.begin(), extra.dimensions.end());
     }
-    int bit = 0;
-    for (const LasDimension& dimension : dimensions) {
+    const auto add = [&](const LasDimension& dimension, int bit) {
       const Tensor values = empty({points}, dimension.scaling ? DType::float64 : dimension.dtype);
       cloud_.add(dimension.name, values);
       targets_.push_back({dimension, bit, static_cast<char*>(values.data())});
+    };
+    int bit = 0;
+    for (const LasDimension& dimension : dimensions) {
+      add(dimension, bit);
       bit += dimension.bits > 0 ? dimension.bits : 8 * itemsize(dimension.dtype);
+    }
+    for (std::size_t i = 0; i < dimensions.size(); ++i) {
+      if (dimensions[i].stored_name.empty()) continue;
+      add({dimensions[i].stored_name, dimensions[i].dtype}, targets_[i].bit);
     }
   }
 
@@ -58,7 +67,7 @@ class Unpacker {
       if constexpr (std::is_arithmetic_v<T>) {
         for (std::int64_t i = 0; i < count; ++i) {
           const auto stored = static_cast<double>(load<T>(source, i * record_bytes_));
-          target[i] = stored * scaling.scale + scaling.offset;
+          target[i] = scaling.apply(stored);
         }
       }
     });
@@ -108,10 +117,6 @@ PointCloud read_plain_points(const LasFile& file, Pieces* pieces) {
   const LasHeader& header = file.header;
   const std::int64_t size = header.record_bytes;
   const std::int64_t held = std::ssize(file.point_data) / std::max<std::int64_t>(size, 1);
-  if (header.points > held) {
-    fail(ErrorKind::file, "it is truncated: the header declares ", header.points,
-         " points, but the file holds ", held);
-  }
   PointCloud cloud = read_runs(pieces, header.points, size, [&](auto start, auto count) {
     const std::string_view records = file.point_data.substr(start * size);
     const Unpacker unpacker(header, count);
@@ -129,61 +134,128 @@ PointCloud read_plain_points(const LasFile& file, Pieces* pieces) {
   return cloud;
 }
 
-/// Reads without seeking, which is slow if chunks are larger than a piece or of unknown sizes.
-PointCloud read_in_sequence(const LazStream& laz, const LasHeader& header, Pieces& pieces) {
-  const std::int64_t rows = round_up(pieces.rows(header.record_bytes), laz_batch_points);
-  Unpacker unpacker(header, std::min(rows, header.points));
-  decompress_laz(laz, header, 0, header.points, [&](std::int64_t first, std::string_view records) {
-    if (first > 0 && first % rows == 0) {
-      pieces.hand_over(unpacker.cloud(), static_cast<double>(first) / header.points);
-      unpacker = Unpacker(header, std::min(rows, header.points - first));
+/// Decompresses a file's points, and does without its chunk table from where that proves wrong.
+class LazReader {
+ public:
+  LazReader(std::string_view bytes, LasFile& file, Pieces* pieces)
+      : bytes_(bytes),
+        file_(file),
+        header_(file.header),
+        pieces_(pieces),
+        laz_(make_laz_stream(bytes, file, pieces)),
+        index_(read_copc_index(bytes, header_, laz_)) {
+    if (laz_.has_wrong_table && !drop_table()) {
+      fail(ErrorKind::file, "it is truncated or damaged: its compressed chunks do not hold the ",
+           header_.points, " points that the header declares");
     }
-    unpacker(first % rows, records);
-  });
-  return unpacker.cloud();
-}
+  }
 
-PointCloud read_compressed_points(const LazStream& laz, const LasHeader& header, Pieces* pieces) {
-  // `start` is a multiple of the points in a chunk.
-  const auto read_chunks = [&](std::int64_t start, std::int64_t count) {
-    const Unpacker unpacker(header, count);
-    read_in_parallel(count, laz.chunk_points, [&](std::int64_t begin, std::int64_t end) {
-      decompress_laz(laz, header, start + begin, start + end,
-                     [&](std::int64_t first, auto records) { unpacker(first - start, records); });
+  PointCloud read() {
+    PointCloud cloud;
+    try {
+      cloud = read_rest();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::file || !laz_.has_table || !drop_table()) throw;
+      cloud = read_rest();
+    }
+    if (laz_.holds_more) {
+      note_unread(cloud, join_text("further points, after the declared ", header_.points));
+    }
+    if (index_) index_->digest = digest_;
+    return cloud;
+  }
+
+  /// Complete after `read`.
+  const std::optional<CopcIndex>& copc_index() const { return index_; }
+
+ private:
+  bool drop_table() {
+    std::optional<LazStream> laz = without_chunk_table(bytes_, file_, pieces_);
+    if (!laz) return false;
+    laz_ = std::move(*laz);
+    file_.warnings.emplace_back(wrong_chunk_table);
+    return true;
+  }
+
+  void decompress(std::int64_t begin, std::int64_t end, const RecordSink& sink) {
+    decompress_laz(laz_, header_, begin, end, [&](std::int64_t first, std::string_view records) {
+      if (index_) digest_ += position_digest(header_, first, records);
+      sink(first, records);
+    });
+  }
+
+  /// Reads the points that have not been handed over.
+  PointCloud read_rest() {
+    const std::int64_t rows =
+        pieces_ != nullptr ? pieces_->rows(header_.record_bytes) : header_.points;
+    if (rows >= header_.points) return read_chunks(0, header_.points);
+    if (laz_.chunk_points == 1 || laz_.chunk_points > rows) return read_in_sequence();
+    const auto read_run = [&](std::int64_t start, std::int64_t count) {
+      handed_over_ = start;
+      return read_chunks(start, count);
+    };
+    return read_runs(pieces_, header_.points, header_.record_bytes, read_run, laz_.chunk_points);
+  }
+
+  /// `start` is a multiple of the points in a chunk.
+  PointCloud read_chunks(std::int64_t start, std::int64_t count) {
+    const Unpacker unpacker(header_, count);
+    read_in_parallel(count, laz_.chunk_points, [&](std::int64_t begin, std::int64_t end) {
+      decompress(start + begin, start + end,
+                 [&](std::int64_t first, auto records) { unpacker(first - start, records); });
     });
     return unpacker.cloud();
-  };
-  const std::int64_t rows = pieces != nullptr ? pieces->rows(header.record_bytes) : header.points;
-  PointCloud cloud;
-  if (rows >= header.points) {
-    cloud = read_chunks(0, header.points);
-  } else if (laz.chunk_points == 1 || laz.chunk_points > rows) {
-    cloud = read_in_sequence(laz, header, *pieces);
-  } else {
-    cloud = read_runs(pieces, header.points, header.record_bytes, read_chunks, laz.chunk_points);
   }
-  if (laz.holds_more) {
-    note_unread(cloud, join_text("further points, after the declared ", header.points));
+
+  /// Reads without seeking, which is slow if chunks are larger than a piece or of unknown sizes.
+  PointCloud read_in_sequence() {
+    // A wrong chunk size shows only at a chunk's end, when pieces would have been handed over.
+    if (laz_.has_table && laz_.chunk_points != usual_chunk_points)
+      check_laz(laz_, header_, pieces_);
+    const std::int64_t rows = round_up(pieces_->rows(header_.record_bytes), laz_batch_points);
+    Unpacker unpacker(header_, std::min(rows, header_.points - handed_over_));
+    decompress(handed_over_, header_.points, [&](std::int64_t first, std::string_view records) {
+      if (first == handed_over_ + rows) {
+        pieces_->hand_over(unpacker.cloud(), static_cast<double>(first) / header_.points);
+        handed_over_ = first;
+        unpacker = Unpacker(header_, std::min(rows, header_.points - first));
+      }
+      unpacker(first - handed_over_, records);
+    });
+    return unpacker.cloud();
   }
-  return cloud;
-}
+
+  std::string_view bytes_;
+  LasFile& file_;
+  const LasHeader& header_;
+  Pieces* pieces_;
+  LazStream laz_;
+  std::optional<CopcIndex> index_;
+  std::atomic<std::uint64_t> digest_ = 0;
+  std::int64_t handed_over_ = 0;
+};
 
 }  // namespace
 
 PointCloud parse_las(std::string_view bytes, const ReadOptions& /*options*/, Pieces* pieces) {
   LasFile file = parse_las_file(bytes, pieces);
+  join_extra_bytes_records(file);
   LasHeader& header = file.header;
-  PointCloud cloud =
-      header.is_compressed
-          ? read_compressed_points(make_laz_stream(bytes, file, pieces), header, pieces)
-          : read_plain_points(file, pieces);
+  std::optional<LazReader> laz;
+  if (header.is_compressed) laz.emplace(bytes, file, pieces);
+  PointCloud cloud = laz ? laz->read() : read_plain_points(file, pieces);
 
   CloudMetadata& metadata = cloud.metadata();
+  metadata.warnings.insert(metadata.warnings.begin(), file.warnings.begin(), file.warnings.end());
   // These describe where compressed bytes lie, so they would be wrong in any other file.
-  std::erase_if(header.records, [](const LasRecord& record) { return record.is_laszip(); });
-  const bool is_copc =
-      std::erase_if(header.records, [](const LasRecord& r) { return r.user() == "copc"; }) > 0;
-  if (is_copc) metadata.omitted.emplace_back("COPC index");
+  std::erase_if(header.records, std::mem_fn(&LasRecord::is_laszip));
+  const bool claims_copc = std::erase_if(header.records, std::mem_fn(&LasRecord::is_copc)) > 0;
+  const bool is_copc = laz && laz->copc_index();
+  if (is_copc) {
+    header.records.push_back(laz->copc_index()->to_record());
+  } else if (claims_copc) {
+    note_unread(cloud, "COPC index, which does not match the points");
+  }
   metadata.format = join_text(is_copc                ? "COPC"
                               : header.is_compressed ? "LAZ"
                                                      : "LAS",

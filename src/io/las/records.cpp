@@ -37,7 +37,9 @@ class RecordPlan {
         is_from_las ? extra_dimensions(header_) : std::vector<LasExtra>();
     add_positions(is_from_las);
     const std::vector<LasDimension> standard = standard_dimensions(header_);
-    for (const LasDimension& dimension : standard) taken_names_.insert(dimension.name);
+    for (const LasDimension& dimension : standard) {
+      standard_names_.insert(without_underscores(dimension.name));
+    }
     for (const LasDimension& dimension : std::span(standard).subspan(3)) add_standard(dimension);
     for (const LasExtra& extra : extras) keep_extra(extra);
     for (const Field& field : cloud.fields()) {
@@ -103,20 +105,45 @@ class RecordPlan {
       values.assign(Tensor::from_vector<int>({is_count ? 1 : 0}, {1}));
       return values;
     }
-    const bool is_byte = field->values.dtype() == DType::uint8;
     const std::optional<Tensor> exact = exact_values(*field, dimension);
-    const bool stretches = is_brightness(dimension.name) && (is_byte || !exact);
-    const auto stretched = stretches ? unless_misfit(choices_.unstretched, dimension.name,
-                                                     stretched_values(field->values))
-                                     : std::nullopt;
     if (exact) placed_.insert(field);
-    if (stretched) stretched_.push_back(*field);
-    if (stretched) return *stretched;
+    if (is_brightness(dimension.name) && field->values.dtype() != DType::uint16) {
+      if (const auto stretched = stretch(*field, dimension.name, exact.has_value()))
+        return *stretched;
+    }
     return exact ? *exact : zeros({cloud_.size()}, dimension.dtype);
+  }
+
+  /// Models divide uint16 by 65535 and uint8 by 255, and take other types as they are. This gives
+  /// the uint16 values that they see alike, or warns if there are none.
+  std::optional<Tensor> stretch(const Field& field, const std::string& name, bool fits) {
+    auto stretched = unless_misfit(choices_.unstretched, name, stretched_values(field.values));
+    if (!choices_.lit.contains(name) && has_nonzero(field.values)) choices_.lit.insert(name);
+    if (!choices_.lit.contains(name)) return stretched;
+    if (stretched) {
+      stretched_.push_back(field);
+    } else if (name != "nir") {
+      records_.warnings.push_back(
+          join_text(fits ? "stored " : "could not store ", in_quotes(field.name), ", which is ",
+                    field.values.dtype(), ", as LAS's uint16 ", name,
+                    fits ? ", so models will divide it by 65535" : ", so models will see zeros",
+                    "; .ply keeps it as it is"));
+    }
+    return stretched;
+  }
+
+  void note_times(const Tensor& times) {
+    LasSummary& summary = records_.summary;
+    for (std::int64_t row = 0; row < times.size(); ++row) {
+      const auto time = load<double>({element_at(times, row), sizeof(double)}, 0);
+      summary.first_time = std::min(summary.first_time, time);
+      summary.last_time = std::max(summary.last_time, time);
+    }
   }
 
   void add_standard(const LasDimension& dimension) {
     const Tensor values = standard_values(dimension);
+    if (dimension.name == "gps_time") note_times(values);
     if (dimension.bits == 0) {
       records_.columns.push_back(values);
       return;
@@ -138,22 +165,38 @@ class RecordPlan {
 
   /// Keeps the input's own description, if its fields are all still there and still fit it.
   void keep_extra(const LasExtra& extra) {
-    if (extra.descriptor.empty()) return;
-    std::vector<std::pair<const Field*, Tensor>> parts;
+    if (extra.descriptor.empty() || is_full()) return;
+    std::vector<const Field*> fields;
+    std::vector<Tensor> columns;
     for (const LasDimension& dimension : extra.dimensions) {
-      const auto field = std::ranges::find(cloud_.fields(), dimension.name, &Field::name);
-      if (field == cloud_.fields().end() || placed_.contains(&*field)) return;
-      const std::optional<Tensor> values = exact_values(*field, dimension);
+      const Field* field = unplaced_field(dimension.name);
+      if (field == nullptr) return;
+      const Field* stored = unplaced_field(dimension.stored_name);
+      const bool has_stored = stored != nullptr && stored->values.dtype() == dimension.dtype;
+      const std::optional<Tensor> values =
+          has_stored ? unless_misfit(choices_.inexact, dimension.name,
+                                     stored_values(field->values, dimension, stored->values))
+                     : exact_values(*field, dimension);
       if (!values) return;
-      parts.emplace_back(&*field, *values);
+      fields.push_back(field);
+      if (has_stored) fields.push_back(stored);
+      columns.push_back(*values);
     }
-    for (const auto& [field, values] : parts) {
+    for (const Field* field : fields) {
       placed_.insert(field);
       taken_names_.insert(field->name);
-      records_.columns.push_back(values);
     }
-    descriptors_ += extra.descriptor;
+    records_.columns.insert(records_.columns.end(), columns.begin(), columns.end());
+    descriptors_ += descriptor_to_write(extra);
   }
+
+  const Field* unplaced_field(const std::string& name) const {
+    if (name.empty()) return nullptr;
+    const auto field = std::ranges::find(cloud_.fields(), name, &Field::name);
+    return field == cloud_.fields().end() || placed_.contains(&*field) ? nullptr : &*field;
+  }
+
+  bool is_full() const { return descriptors_.size() + las_descriptor_bytes > UINT16_MAX; }
 
   std::string extra_name(const std::string& wanted) {
     const auto cut = [](std::string name, std::size_t size) {
@@ -162,7 +205,15 @@ class RecordPlan {
       std::ranges::replace(name, '\0', '_');
       return name;
     };
-    const std::string base = taken_names_.contains(wanted) ? "original_" + wanted : wanted;
+    // PDAL takes an extra field for the standard one of a like name, and opens no file in which a
+    // name starts with anything but a letter.
+    const char initial = lower_case(wanted.substr(0, 1))[0];
+    std::string base = wanted;
+    if (taken_names_.contains(wanted) || standard_names_.contains(without_underscores(wanted))) {
+      base = "original_" + wanted;
+    } else if (initial < 'a' || initial > 'z') {
+      base = "extra_" + wanted;
+    }
     std::string name = cut(base, las_name_bytes);
     for (int copy = 2; !taken_names_.insert(name).second; ++copy) {
       name = join_text(cut(base, las_name_bytes - 5), '_', copy);
@@ -171,7 +222,7 @@ class RecordPlan {
   }
 
   void add_extra(const Field& field) {
-    if (descriptors_.size() + las_descriptor_bytes > UINT16_MAX) {
+    if (is_full()) {
       left_out_.push_back(field);
       return;
     }
@@ -198,6 +249,8 @@ class RecordPlan {
     header_.record_bytes = 0;
     for (const Tensor& column : records_.columns) header_.record_bytes += itemsize(column.dtype());
     auto& records = header_.records;
+    // Other readers look for the description only among the records that precede the points.
+    std::erase_if(records, [](const LasRecord& r) { return r.is_extra_bytes() && r.is_extended; });
     const auto described = std::ranges::find_if(records, &LasRecord::is_extra_bytes);
     if (described == records.end()) {
       if (!descriptors_.empty()) records.push_back(LasRecord::make("LASF_Spec", 4, descriptors_));
@@ -217,7 +270,9 @@ class RecordPlan {
   std::string descriptors_;
   std::set<const Field*> placed_;
   /// Starts with names that other readers give to parts of a record.
-  std::set<std::string> taken_names_{"X", "Y", "Z", "bit_fields", "classification_flags"};
+  std::set<std::string> taken_names_{"bit_fields", "classification_flags"};
+  /// In lower case and without underscores. Starts with those that only PDAL uses.
+  std::set<std::string> standard_names_{"scanchannel"};
   std::vector<Field> stretched_;
   std::vector<Field> left_out_;
 };
@@ -240,7 +295,11 @@ LasRecords make_las_records(const PointCloud& cloud, bool compress, LasChoices& 
   const SourceDetails* details = cloud.metadata().details.get();
   const bool is_from_las = details != nullptr && details->las;
   LasRecords records{is_from_las ? *details->las : new_las_header()};
-  if (!is_from_las) records.header.point_format = point_format_for(cloud);
+  if (!is_from_las) {
+    records.header.point_format = point_format_for(cloud);
+    set_creation_date(records.header);
+  }
+  std::erase_if(records.header.records, std::mem_fn(&LasRecord::is_copc));
   records.header.is_compressed = compress;
   const RecordPlan plan(cloud, is_from_las, choices, records);
   return records;

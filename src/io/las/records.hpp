@@ -14,6 +14,8 @@ struct LasChoices {
   /// The dimensions that do not hold their field as it is, and those that do not hold it stretched.
   std::set<std::string> inexact;
   std::set<std::string> unstretched;
+  /// The dimensions of intensity and colour whose field is not all zeros.
+  std::set<std::string> lit;
 
   /// Records can share a file only if this was the same after making each.
   std::int64_t revision() const;

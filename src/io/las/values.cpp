@@ -116,6 +116,35 @@ std::optional<Tensor> stored_values(const Tensor& values, const LasDimension& di
   return largest_change(values, cast) == 0 ? std::optional(cast) : std::nullopt;
 }
 
+std::optional<Tensor> stored_values(const Tensor& values, const LasDimension& dimension,
+                                    const Tensor& stored) {
+  const Doubles wanted(values);
+  const Doubles unscaled(stored);
+  std::vector<std::int64_t> edited_rows;
+  std::vector<double> edited;
+  for (std::int64_t row = 0; row < values.size(); ++row) {
+    const double value = wanted.values()[row];
+    const double scaled = dimension.scaling->apply(unscaled.values()[row]);
+    if (scaled == value || (std::isnan(scaled) && std::isnan(value))) continue;
+    edited_rows.push_back(row);
+    edited.push_back(value);
+  }
+  if (edited.empty()) return stored;
+  const auto changes = scaled_values(Tensor::from_vector(edited, {std::ssize(edited)}), dimension);
+  if (!changes) return std::nullopt;
+  const Tensor result = stored.copy();
+  const int size = itemsize(dimension.dtype);
+  for (std::int64_t i = 0; i < std::ssize(edited_rows); ++i) {
+    std::memcpy(static_cast<char*>(result.data()) + edited_rows[i] * size, element_at(*changes, i),
+                size);
+  }
+  return result;
+}
+
+bool has_nonzero(const Tensor& values) {
+  return std::ranges::any_of(Doubles(values).values(), [](double value) { return value != 0; });
+}
+
 void AxisCoder::adapt(std::span<const double> values, DType dtype) {
   const bool had_finite = first_finite_.has_value();
   for (const double value : values) {

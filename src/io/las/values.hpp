@@ -12,6 +12,13 @@ namespace pumice::detail {
 /// The values in the dimension's dtype, if it holds them all.
 std::optional<Tensor> stored_values(const Tensor& values, const LasDimension& dimension);
 
+/// The same for a scaled dimension, taking each value from `stored` where that scales to it.
+std::optional<Tensor> stored_values(const Tensor& values, const LasDimension& dimension,
+                                    const Tensor& stored);
+
+/// Whether any value is not 0.
+bool has_nonzero(const Tensor& values);
+
 /// Chooses how an axis is stored, from all the values that it has been shown. It keeps the `given`
 /// scaling if that reaches them; else it takes the coarsest power of ten from 0.001 down that keeps
 /// them, or the finest that reaches them.

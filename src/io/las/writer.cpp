@@ -3,6 +3,7 @@
 
 #include "io/file.hpp"
 #include "io/format_table.hpp"
+#include "io/las/copc.hpp"
 #include "io/las/laz.hpp"
 #include "io/las/records.hpp"
 #include "io/records.hpp"
@@ -69,14 +70,19 @@ class SpillBuffer : public std::streambuf {
 /// Keeps the points on disk until the header, which precedes them, is known.
 class Draft {
  public:
-  Draft(const LasHeader& header, const std::filesystem::path& folder)
-      : total_{header}, spill_(folder) {
+  Draft(const LasHeader& header, const std::optional<CopcIndex>& index, const OutputFile& file)
+      : total_{header}, spill_(spill_folder_for(file.path())) {
     total_.header.points = 0;
-    if (header.is_compressed) laz_ = make_laz_writer(total_.header, stream_);
+    if (index) {
+      copc_.emplace(*index, total_.header, stream_);
+    } else if (header.is_compressed) {
+      laz_ = make_laz_writer(total_.header, stream_);
+    }
   }
 
   void add(const LasRecords& records) {
     pack_in_chunks(records.columns, [&](std::string_view packed) {
+      if (copc_) return copc_->write(packed);
       if (laz_) return laz_->write(packed);
       spill_.append(packed);
     });
@@ -90,6 +96,8 @@ class Draft {
         summary.low[axis] = std::min(summary.low[axis], more.low[axis]);
         summary.high[axis] = std::max(summary.high[axis], more.high[axis]);
       }
+      summary.first_time = std::min(summary.first_time, more.first_time);
+      summary.last_time = std::max(summary.last_time, more.last_time);
       std::ranges::transform(summary.points_by_return, more.points_by_return,
                              summary.points_by_return.begin(), std::plus());
     }
@@ -99,9 +107,11 @@ class Draft {
   }
 
   void finish(CloudOutput& output) {
+    if (copc_) copc_->finish(total_, output.file.path());
     if (laz_) laz_->finish();
     buffer_.finish();
-    const std::int64_t start = laz_ ? std::ssize(las_front(total_.header, {}, 0)) : 0;
+    const std::int64_t start =
+        total_.header.is_compressed ? std::ssize(las_front(total_.header, {}, 0)) : 0;
     output.file.write(las_front(total_.header, total_.summary, spill_.size() - start));
     std::string bytes;
     for (std::int64_t at = start; at < spill_.size(); at += write_chunk_bytes) {
@@ -119,6 +129,7 @@ class Draft {
   SpillBuffer buffer_{spill_};
   std::ostream stream_{&buffer_};
   std::optional<LazWriter> laz_;
+  std::optional<CopcWriter> copc_;
 };
 
 void write_compressed(OutputFile& file, LasRecords& records) {
@@ -133,13 +144,31 @@ void write_compressed(OutputFile& file, LasRecords& records) {
   file.write(points);
 }
 
+/// The COPC index that the output needs. If it needs none, this reports one that is left out.
+std::optional<CopcIndex> choose_index(const PointCloud& piece, CloudOutput& output) {
+  auto index = copc_index_for(output.file.path(), piece.metadata(), output.total_points);
+  const SourceDetails* details = piece.metadata().details.get();
+  if (!index && details != nullptr && details->las &&
+      std::ranges::any_of(details->las->records, &LasRecord::is_copc)) {
+    output.warnings.emplace_back(
+        "left out the input's COPC index, which only a name that ends in .copc.laz keeps");
+  }
+  return index;
+}
+
 }  // namespace
 
 void write_las(const PointCloud& cloud, CloudOutput& output) {
   OutputFile& file = output.file;
+  const std::optional<CopcIndex> index = choose_index(cloud, output);
   LasChoices choices;
   LasRecords records = make_las_records(cloud, output.codec.is_compressed, choices);
   const LasHeader& header = records.header;
+  if (index) {
+    Draft draft(header, index, file);
+    draft.add(records);
+    return draft.finish(output);
+  }
   if (output.codec.is_compressed) {
     write_compressed(file, records);
   } else {
@@ -160,8 +189,8 @@ void write_las_stream(const PiecewiseCloud& cloud, CloudOutput& output) {
       const LasRecords records = make_las_records(piece, output.codec.is_compressed, choices);
       if (!revision) {
         revision = choices.revision();
-        draft.emplace(records.header, spill_folder_for(output.file.path()));
         output.warnings = metadata_warnings(piece, cloud.points, output.codec);
+        draft.emplace(records.header, choose_index(piece, output), output.file);
       }
       if (choices.revision() != revision) draft.reset();
       if (draft) draft->add(records);

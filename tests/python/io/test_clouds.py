@@ -39,8 +39,12 @@ def test_values_return_exactly_whatever_the_name(tmp_path, extension, encoding, 
 def test_a_truncated_file_is_refused(tmp_path, extension, encoding):
     pumice.write_cloud(tmp_path / f"whole.{extension}", survey(5), encoding=encoding)
     whole = (tmp_path / f"whole.{extension}").read_bytes()
-    # The last number of a text file, or the end of a chunk table, may be cut without a trace.
-    spare = 26 if encoding == "ascii" else 8 if extension == "laz" else 0
+    # The last number of a text file may be cut without a trace.
+    spare = 26 if encoding == "ascii" else 0
+    if extension == "laz":
+        # The points are whole without the chunk table, whose position precedes them.
+        start = int.from_bytes(whole[96:100], "little")
+        spare = len(whole) - int.from_bytes(whole[start : start + 8], "little")
     for size in range(0, len(whole) - spare, 3):
         with pytest.raises(OSError, match=rf"^cannot read '.*cut\.{extension}': [^\n]+$"):
             read_bytes(tmp_path, whole[:size], f"cut.{extension}")

@@ -1,3 +1,5 @@
+import datetime
+import re
 import struct
 import warnings
 
@@ -23,7 +25,7 @@ def random_las(point_format, count=300, version=None, extras=True):
     contents = np.random.default_rng(point_format).bytes(count * header.point_format.size)
     array = np.frombuffer(contents, header.point_format.dtype()).copy()
     las = laspy.LasData(header, laspy.PackedPointRecord(array, header.point_format))
-    if header.version.minor == 4:
+    if header.version.minor >= 4:
         las.evlrs = laspy.vlrs.vlrlist.VLRList([laspy.VLR("someone", 8, "later", bytes(70000))])
     if point_format >= 6:
         las.scanner_channel[:] = 2
@@ -60,7 +62,7 @@ def assert_same_file(written, las):
     if len(las.points):
         np.testing.assert_array_equal(written.header.mins, las.xyz.min(0))
         np.testing.assert_array_equal(written.header.maxs, las.xyz.max(0))
-    returns = 15 if las.header.version.minor == 4 else 5
+    returns = 15 if las.header.version.minor >= 4 else 5
     counts = np.bincount(np.asarray(las.return_number), minlength=16)[1:]
     assert list(written.header.number_of_points_by_return[:returns]) == list(counts[:returns])
 
@@ -171,6 +173,7 @@ def test_an_edited_cloud(tmp_path):
 
 
 def test_no_byte_before_the_compressed_points_causes_a_crash(tmp_path):
+    warnings.simplefilter("ignore", UserWarning)
     random_las(7, count=3, extras=False).write(tmp_path / "in.laz")
     whole, messages = (tmp_path / "in.laz").read_bytes(), set()
     for position in range(94, int.from_bytes(whole[96:100], "little") + 8):
@@ -226,11 +229,11 @@ def test_units(tmp_path, record, units, warning):
         pumice.write_cloud(tmp_path / "out.ply", cloud)
 
 
-@pytest.mark.parametrize("name", ["in.las", "in.laz"])
+@pytest.mark.parametrize(("name", "cut"), [("in.las", 1), ("in.laz", 0)])
 @pytest.mark.parametrize("claimed", [400, 60_000, 2**32 - 1])
-def test_a_header_that_claims_too_many_points(tmp_path, name, claimed):
+def test_a_header_that_claims_too_many_points(tmp_path, name, cut, claimed):
     random_las(1).write(tmp_path / name)
-    contents = bytearray((tmp_path / name).read_bytes())
+    contents = bytearray((tmp_path / name).read_bytes()[: -cut or None])
     contents[107:111] = struct.pack("<I", claimed)
     with pytest.raises(OSError, match="truncated"):
         read_bytes(tmp_path, contents)
@@ -276,3 +279,96 @@ def test_another_format_cannot_mark_standard_gps_time(tmp_path):
     las.write(tmp_path / "in.las")
     with pytest.warns(UserWarning, match="GPS times are standard time"):
         pumice.write_cloud(tmp_path / "out.ply", pumice.read_cloud(tmp_path / "in.las"))
+
+
+@pytest.mark.parametrize("point_format", [6, 8])
+@pytest.mark.parametrize(("source", "target"), [("las", "laz"), ("laz", "las")])
+def test_las_1_5(tmp_path, point_format, source, target):
+    las = random_las(point_format, version="1.5")
+    las.gps_time = np.arange(300.0) + 17
+    las.header.gps_time_offset = 1400
+    las.write(tmp_path / f"in.{source}")
+    las, cloud = laspy.read(tmp_path / f"in.{source}"), pumice.read_cloud(tmp_path / f"in.{source}")
+    assert_fields_match(cloud, las)
+    assert cloud.format == f"{source.upper()} 1.5, point format {point_format}"
+    pumice.write_cloud(tmp_path / f"out.{target}", cloud)
+    assert_same_file(laspy.read(tmp_path / f"out.{target}"), las)
+    cloud.update({name: values[10:20] for name, values in cloud.items()})
+    pumice.write_cloud(tmp_path / f"out.{target}", cloud)
+    header = laspy.read(tmp_path / f"out.{target}").header
+    assert (header.min_gps_time, header.max_gps_time, header.gps_time_offset) == (27, 36, 1400)
+
+
+def write_scaled_field(path, dtype, scale, offset):
+    """Returns its stored values, which are random bits."""
+    header, width = laspy.LasHeader(point_format=6), 3 if dtype[0] == "3" else 1
+    scaling = {"scales": [scale] * width, "offsets": [offset] * width}
+    header.add_extra_dim(laspy.ExtraBytesParams("value", dtype, **scaling))
+    contents = np.random.default_rng(0).bytes(2000 * header.point_format.size)
+    array = np.frombuffer(contents, header.point_format.dtype()).copy()
+    with np.errstate(all="ignore"):
+        laspy.LasData(header, laspy.PackedPointRecord(array, header.point_format)).write(path)
+    return array["value"]
+
+
+@pytest.mark.parametrize("dtype", ["i2", "u4", "u8", "i8", "3i8", "f4", "f8"])
+@pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (0.3, -7.1), (1e-9, 1.7e9), (1, 2)])
+def test_scaled_extra_bytes_keep_every_bit(tmp_path, dtype, scale, offset):
+    stored = write_scaled_field(tmp_path / "in.las", dtype, scale, offset)
+    cloud = pumice.read_cloud(tmp_path / "in.las")
+    cloud.update({name: values[::-2] for name, values in cloud.items()})
+    pumice.write_cloud(tmp_path / "out.las", cloud)
+    written = laspy.read(tmp_path / "out.las")
+    assert list(written.point_format.extra_dimension_names) == ["value"]
+    assert written.points.array["value"].tobytes() == stored[::-2].tobytes()
+
+
+def test_an_edit_to_a_scaled_field_outranks_its_stored_value(tmp_path):
+    stored = write_scaled_field(tmp_path / "in.las", "u8", 0.5, 10)
+    cloud = pumice.read_cloud(tmp_path / "in.las")
+    np.testing.assert_array_equal(cloud["value_stored"], stored, strict=True)
+    cloud["value"][3], stored[3] = 14, 8
+    pumice.write_cloud(tmp_path / "out.las", cloud)
+    np.testing.assert_array_equal(laspy.read(tmp_path / "out.las").points.array["value"], stored)
+
+
+@pytest.mark.parametrize("name", ["intensity", "reflectance", "green"])
+@pytest.mark.parametrize(
+    ("values", "stored", "warning"),
+    [
+        (np.uint16([0, 1, 200]), [0, 1, 200], None),
+        (np.float32([0, 0, 0]), [0, 0, 0], None),
+        (np.int32([0, 0, 0]), [0, 0, 0], None),
+        (np.uint8([0, 1, 200]), [0, 257, 51400], "scaled '{}'"),
+        (np.float32([0, 1, 1]), [0, 65535, 65535], "scaled '{}'"),
+        (np.float32([0, 1, 200]), [0, 1, 200], "'{}', which is float32.*divide it by 65535"),
+        (np.int32([0, 1, 200]), [0, 1, 200], "'{}', which is int32.*divide it by 65535"),
+        (np.float64([0, -1.5, 200]), [0, 0, 0], "'{}', which is float64.*will see zeros"),
+    ],
+)
+def test_a_model_sees_the_same_brightness_or_it_is_said(tmp_path, name, values, stored, warning):
+    cloud = dict.fromkeys(["x", "y", "z", "red", "blue"], np.uint16([1, 2, 3])) | {name: values}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        pumice.write_cloud(tmp_path / "out.las", cloud)
+    said = "\n".join(str(warning.message) for warning in caught)
+    assert re.search(warning.format(name), said) if warning else not said
+    assert (
+        list(laspy.read(tmp_path / "out.las")[name.replace("reflectance", "intensity")]) == stored
+    )
+
+
+def test_a_new_file_has_its_creation_date(tmp_path, monkeypatch):
+    def created(cloud):
+        pumice.write_cloud(tmp_path / "out.las", cloud)
+        return laspy.read(tmp_path / "out.las").header.creation_date
+
+    monkeypatch.delenv("SOURCE_DATE_EPOCH", raising=False)
+    before = datetime.datetime.now(datetime.UTC).date()
+    assert before <= created(survey()) <= datetime.datetime.now(datetime.UTC).date()
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1735689599")
+    assert created(survey()) == datetime.date(2024, 12, 31)
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "yesterday")
+    assert created(pumice.read_cloud(tmp_path / "out.las")) == datetime.date(2024, 12, 31)
+    with pytest.raises(ValueError, match="SOURCE_DATE_EPOCH is 'yesterday'"):
+        created(survey())

@@ -1,0 +1,19 @@
+#pragma once
+
+// LASzip's interface cannot end a chunk on request, so it cannot list chunks of varying size.
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace pumice::detail {
+
+struct LazChunk {
+  std::int32_t points = 0;
+  std::int32_t bytes = 0;
+};
+
+/// The table that follows the chunks in a LAZ file. It lists their points only if those vary.
+std::string laz_chunk_table(std::span<const LazChunk> chunks, bool points_vary);
+
+}  // namespace pumice::detail
