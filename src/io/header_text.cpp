@@ -20,6 +20,11 @@ std::string header_text(std::string_view text) {
   return result;
 }
 
+void note_undescribed(const std::string& part, CloudMetadata& metadata) {
+  metadata.omitted.push_back(part + ", which the header does not describe");
+  metadata.warnings.push_back("did not read the file's " + metadata.omitted.back());
+}
+
 }  // namespace
 
 void check_header_lines(std::int64_t count) {
@@ -37,9 +42,11 @@ std::string low_count_warning(std::int64_t declared, std::int64_t held) {
 }
 
 void note_extra_bytes(std::size_t count, CloudMetadata& metadata) {
-  const std::string part = join_text("last ", count, " bytes, which the header does not describe");
-  metadata.omitted.push_back(part);
-  metadata.warnings.push_back("did not read the file's " + part);
+  note_undescribed(join_text("last ", count, " bytes"), metadata);
+}
+
+void note_extra_lines(std::int64_t first, CloudMetadata& metadata) {
+  note_undescribed(join_text("lines from ", first, " on"), metadata);
 }
 
 std::int64_t count_rows(Lines lines, Pieces* pieces) {

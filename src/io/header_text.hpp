@@ -31,8 +31,9 @@ std::string decode_name(std::string_view bytes, const std::vector<Column>& earli
   return name;
 }
 
-/// Notes bytes after a binary file's points, which the header does not describe.
+/// These note what follows a file's last point, and is not read.
 void note_extra_bytes(std::size_t count, CloudMetadata& metadata);
+void note_extra_lines(std::int64_t first, CloudMetadata& metadata);
 
 /// The lines that are not blank, from the next one on.
 std::int64_t count_rows(Lines lines, Pieces* pieces);

@@ -34,7 +34,8 @@ std::vector<Values> take_samples(std::string_view bytes, int columns, Pieces* pi
   for (std::int64_t run = 0; run < (is_small ? 1 : runs); ++run) {
     const std::string_view rest = bytes.substr(values / runs * run / columns * columns * 4);
     Values& sample = samples.emplace_back(is_small ? values : run_values);
-    unpack(rest.data(), std::ssize(sample), 4, {}, sample.data());
+    const char* first = rest.data();
+    unpack(first, std::ssize(sample), 4, {}, sample.data());
     if (pieces != nullptr) pieces->passed(rest);
   }
   return samples;

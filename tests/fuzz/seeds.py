@@ -157,6 +157,9 @@ def main(folder):
     miscounted = MESH.replace("list int short tags", "int x").replace("vertex 3", "vertex 1")
     miscounted = miscounted.replace(" 2 7 -7", " 2").replace("nan 1 9", "1.#QNAN 1")
     (folder / "ply/miscounted.ply").write_text(miscounted)
+    wrapped = "ply\nformat ascii 1.0\nelement vertex 2\n"
+    wrapped += "".join(f"property int {axis}\n" for axis in "xyz") + "end_header\n1 2\n3 4 5 6\n"
+    (folder / "ply/wrapped.ply").write_text(wrapped)
     (folder / "pcd/miscounted.pcd").write_text(MISCOUNTED_GRID)
     for number, table in enumerate(TABLES):
         (folder / f"table/{number}.txt").write_text(table)

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include <liblzf/lzf.h>
@@ -12,6 +11,7 @@
 #include "io/records.hpp"
 #include "io/source_details.hpp"
 #include "io/text.hpp"
+#include "io/text_file.hpp"
 
 namespace pumice::detail {
 namespace {
@@ -62,7 +62,7 @@ void parse_fields(std::map<std::string, Words>& entries, PcdHeader& header) {
   const Words& names = entries[entries.contains("columns") ? "columns" : "fields"];
   // The oldest files have float32 alone, and do not say so.
   const auto listed = [&](const char* keyword, std::string_view usual) {
-    const Words words = entries.try_emplace(lower_case(keyword), names.size(), usual).first->second;
+    Words words = entries.try_emplace(lower_case(keyword), names.size(), usual).first->second;
     if (words.size() == names.size()) return words;
     const std::string fault = join_text("header has ", names.size(), " FIELDS, but ", words.size(),
                                         " values for ", keyword);
@@ -91,13 +91,18 @@ void parse_fields(std::map<std::string, Words>& entries, PcdHeader& header) {
 void parse_extent(std::map<std::string, Words>& entries, PcdHeader& header) {
   const auto count = [&](const char* keyword, std::int64_t usual) {
     const Words& words = entries[lower_case(keyword)];
-    return words.empty() ? usual : parse_count(words[0], keyword);
+    if (words.empty()) return usual;
+    std::int64_t value = 0;
+    if (parse_number(words[0], DType::int64, &value) && value >= 0) return value;
+    header.warnings.push_back(join_text("the header has ", in_quotes(words[0]), " for ", keyword,
+                                        ", which is no count; left it out"));
+    return usual;
   };
   PcdDetails& details = header.details;
   const std::int64_t points = count("POINTS", -1);
   details.width = count("WIDTH", points);
   details.height = count("HEIGHT", 1);
-  if (details.width < 0) fail(ErrorKind::file, "its header has neither WIDTH nor POINTS");
+  if (details.width < 0) fail(ErrorKind::file, "its header has no count in WIDTH or POINTS");
   std::int64_t cells = 0;
   if (__builtin_mul_overflow(details.width, details.height, &cells)) cells = INT64_MAX;
   header.points = points >= 0 ? points : cells;
@@ -350,13 +355,12 @@ PointCloud read_text_points(PcdHeader& header, const Lines& start, Pieces* piece
                   [&](std::int64_t /*first*/, std::int64_t rows) {
                     return name_fields(header, read_ascii(header, lines, rows, values));
                   });
-    if (!lines.next()) {
-      values.report(header.warnings);
-      return cloud;
+    if (lines.next()) {
+      if (pieces == nullptr && add_undeclared_rows(header, start, pieces)) continue;
+      note_extra_lines(lines.number(), cloud.metadata());
     }
-    if (pieces != nullptr || !add_undeclared_rows(header, start, pieces)) {
-      lines.fail_here("found ", in_quotes(lines.line()), " after the last point");
-    }
+    values.report(header.warnings);
+    return cloud;
   }
 }
 
@@ -380,13 +384,18 @@ PointCloud read_binary_points(PcdHeader& header, std::string_view data, Pieces* 
 bool is_pcd(std::string_view bytes) {
   if (bytes.starts_with("# .PCD")) return true;
   Lines lines(bytes.substr(0, 1 << 16));
-  constexpr std::array<std::string_view, 5> may_come_first{"version", "width", "height",
-                                                           "viewpoint", "points"};
-  while (lines.next()) {
+  // Other entries may come first, and some writers add lines of their own.
+  constexpr int most_entries = 16;
+  bool has_fields = false;
+  bool may_start = true;
+  for (int entries = 0; entries < most_entries && lines.next();) {
     const std::string keyword = lower_case(lines.word());
-    if (keyword.starts_with('#') || std::ranges::count(may_come_first, keyword) > 0) continue;
-    return keyword == "fields" || (keyword == "columns" &&
-                                   bytes.substr(0, 1024).find("\nDATA ") != std::string_view::npos);
+    if (keyword.starts_with('#')) continue;
+    if (keyword == "fields" && may_start) return true;
+    if (keyword == "data" && has_fields) return true;
+    has_fields |= keyword == "fields" || keyword == "columns";
+    may_start &= keyword == "version";
+    ++entries;
   }
   return false;
 }
@@ -394,7 +403,12 @@ bool is_pcd(std::string_view bytes) {
 PointCloud parse_pcd(std::string_view bytes, const ReadOptions& /*options*/, Pieces* pieces) {
   Lines lines(bytes);
   PcdHeader header = parse_header(lines);
-  const std::string& encoding = header.encoding;
+  std::string& encoding = header.encoding;
+  if (encoding != "ascii" && !encoding.starts_with("binary") && may_be_text(lines.rest())) {
+    header.warnings.push_back("the header has " + in_quotes(encoding) +
+                              " for DATA; read it as ascii");
+    encoding = "ascii";
+  }
   if (encoding != "ascii" && encoding != "binary" && encoding != "binary_compressed") {
     lines.fail_here("unknown DATA ", in_quotes(encoding),
                     "; expected ascii, binary or binary_compressed");

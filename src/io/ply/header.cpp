@@ -44,12 +44,18 @@ Encoding parse_format_line(Lines& lines) {
                   "; expected ascii, binary_little_endian or binary_big_endian");
 }
 
-PlyElement parse_element(Lines& lines) {
+PlyElement parse_element(Lines& lines, std::vector<std::string>& warnings) {
   PlyElement element;
   element.name = lines.word();
-  if (!parse_number(lines.line(), DType::int64, &element.count) || element.count < 0) {
+  if (!parse_number(lines.line(), DType::int64, &element.count) ||
+      (element.count < 0 && is_vertex(element))) {
     lines.fail_here("expected the number of ", in_quotes(element.name), " elements, but found ",
                     in_quotes(lines.line()));
+  }
+  if (element.count < 0) {
+    warnings.push_back(join_text("the header declares ", element.count, " ",
+                                 in_quotes(element.name), " elements; read none"));
+    element.count = 0;
   }
   return element;
 }
@@ -114,7 +120,7 @@ PlyHeader parse_ply_header(Lines& lines) {
     } else if (keyword == "comment" || keyword == "obj_info") {
       header.comments.push_back(as_utf8(lines.line()));
     } else if (keyword == "element") {
-      header.elements.push_back(parse_element(lines));
+      header.elements.push_back(parse_element(lines, header.warnings));
     } else if (keyword == "property") {
       if (header.elements.empty()) lines.fail_here("a property comes before any element");
       header.elements.back().properties.push_back(parse_property(lines, header));

@@ -39,11 +39,14 @@ bool has_lists(const PlyElement& element) {
 
 class AsciiBody {
  public:
-  explicit AsciiBody(const Lines& lines) : lines_(lines) {}
+  /// In a wrapped body, lines may end anywhere between values.
+  explicit AsciiBody(const Lines& lines, bool is_wrapped = false)
+      : lines_(lines), is_wrapped_(is_wrapped) {}
 
   /// A value takes a digit and a separator at least.
   std::int64_t most_rows(const PlyElement& element) const {
-    return (std::ssize(lines_.rest()) + 1) / (2 * std::ssize(element.properties));
+    return (std::ssize(lines_.line()) + std::ssize(lines_.rest()) + 2) /
+           (2 * std::ssize(element.properties));
   }
 
   std::string_view rest() const { return lines_.rest(); }
@@ -51,7 +54,7 @@ class AsciiBody {
 
   void read(PlyElement& element, std::int64_t rows, const Targets& targets) {
     for (std::int64_t row = 0; row < rows; ++row) {
-      if (!lines_.next()) fail_truncated(element);
+      if (!is_wrapped_ && !lines_.next()) fail_truncated(element);
       for (std::size_t i = 0; i < targets.size(); ++i) {
         const PlyProperty& property = element.properties[i];
         const std::string_view word = take_word(element, property);
@@ -68,7 +71,7 @@ class AsciiBody {
           parse(word, property.dtype, property, targets[i] + row * itemsize(property.dtype));
         }
       }
-      if (!lines_.line().empty()) {
+      if (!is_wrapped_ && !lines_.line().empty()) {
         lines_.fail_here("found ", in_quotes(lines_.line()), " after the ", targets.size(),
                          " properties that the header declares for ", in_quotes(element.name));
       }
@@ -76,18 +79,14 @@ class AsciiBody {
   }
 
   void finish(CloudMetadata& metadata) {
-    if (lines_.next()) {
-      const std::string part =
-          join_text("lines from ", lines_.number(), " on, which the header does not describe");
-      metadata.omitted.push_back(part);
-      metadata.warnings.push_back("did not read the file's " + part);
-    }
+    if (lines_.next()) note_extra_lines(lines_.number(), metadata);
     values_.report(metadata.warnings);
     metadata.format = "PLY, ASCII";
   }
 
  private:
   std::string_view take_word(const PlyElement& element, const PlyProperty& property) {
+    if (is_wrapped_ && lines_.line().empty()) lines_.next();
     const std::string_view word = lines_.word();
     if (word.empty()) {
       if (lines_.rest().empty()) fail_truncated(element);
@@ -112,6 +111,7 @@ class AsciiBody {
   }
 
   Lines lines_;
+  bool is_wrapped_;
   ValueParser values_;
 };
 
@@ -275,6 +275,25 @@ PointCloud read_body(PlyHeader header, Body body, Pieces* pieces) {
   return cloud;
 }
 
+/// Whether the first line is no row, though there are just as many values as the header declares.
+bool is_wrapped(const PlyHeader& header, Lines lines, Pieces* pieces) {
+  double declared = 0;
+  for (const PlyElement& element : header.elements) {
+    if (element.count == 0 || element.properties.empty()) continue;
+    if (has_lists(element)) return false;
+    if (declared == 0 && (!lines.next() || lines.count_words() == std::ssize(element.properties)))
+      return false;
+    declared += static_cast<double>(element.count) * static_cast<double>(element.properties.size());
+  }
+  if (declared == 0) return false;
+  std::int64_t held = lines.count_words();
+  while (lines.next()) {
+    held += lines.count_words();
+    if (pieces != nullptr) pieces->passed(lines.rest());
+  }
+  return static_cast<double>(held) == declared;
+}
+
 /// Rows beyond the header's counts are vertices, if they lie where those do and have their form.
 bool add_undeclared_vertices(PlyHeader& header, Lines lines, Pieces* pieces) {
   std::int64_t spare = count_rows(lines, pieces);
@@ -317,6 +336,10 @@ PointCloud parse_ply(std::string_view bytes, const ReadOptions& /*options*/, Pie
   if (header.encoding != Encoding::ascii) {
     return read_body(header, BinaryBody(lines.rest(), header.encoding == Encoding::big_endian),
                      pieces);
+  }
+  if (is_wrapped(header, lines, pieces)) {
+    header.warnings.emplace_back("its lines do not match its rows; read the values in order");
+    return read_body(header, AsciiBody(lines, /*is_wrapped=*/true), pieces);
   }
   // Counting the rows takes a pass, so it waits for a sign of trouble. Pieces cannot be taken back.
   if (pieces != nullptr) {

@@ -36,6 +36,7 @@ def pcd_body(encoding):
         ("HEIGHT 1", "HEIGHT 480", "do not match its POINTS 3; took 3"),
         ("POINTS 3", "POINTS 0", "do not match its POINTS 0; took 3"),
         ("POINTS 3", "POINTS 9", "do not match its POINTS 9; took 3"),
+        ("WIDTH 3", "WIDTH -1", "'-1' for WIDTH, which is no count"),
         ("0 0 0 1 0 0 0", "0 0 0 1 0 0", "VIEWPOINT is not 7 numbers"),
         ("COUNT 1 1 1", "COUNT 1", "1 values for COUNT"),
         ("SIZE 4 4 4", "SIZE 4 4 4 4", "4 values for SIZE"),
@@ -64,6 +65,11 @@ def test_guessed_pcd_sizes_must_fit_the_data(tmp_path):
     [
         (PCD.replace(" 3\n", " 2\n") + "ascii\n" + ROWS, "declares 2 points, but holds 3"),
         (PCD + "ascii\n" + ROWS.replace("\n", " 0\n"), "left out the last 1 value"),
+        (PCD + "ascii\n" + ROWS + "# end\n", "did not read the file's lines from 14 on"),
+        ("made by hand\n" + PCD + "text\n" + ROWS, "'text' for DATA; read it as ascii"),
+        (PLY + ROWS.replace("\n", " "), "its lines do not match its rows"),
+        (PLY + ROWS.replace(" ", "\n"), "its lines do not match its rows"),
+        (PLY.replace("end_header", FACES.replace("1", "-1")) + ROWS, "-1 'face' elements"),
         (PLY.replace("x 3", "x 0") + ROWS, "declares 0 points, but holds 3"),
         (
             PLY.replace("x 3", "x 2").replace("end_header", FACES) + ROWS + "3 0 1 2\n",
