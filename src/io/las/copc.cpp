@@ -7,6 +7,7 @@
 
 #include "io/file.hpp"
 #include "io/las/chunk_table.hpp"
+#include "io/las/header_layout.hpp"
 #include "io/records.hpp"
 #include "io/source_details.hpp"
 #include "io/text.hpp"
@@ -143,7 +144,7 @@ std::optional<CopcIndex> copc_index_for(const std::filesystem::path& path,
 CopcWriter::CopcWriter(CopcIndex index, LasHeader& header, std::ostream& stream)
     : index_(std::move(index)), stream_(stream) {
   // Readers look for the info record right after a header of the standard size.
-  header.block.resize(las_block_bytes(header.minor_version));
+  header.block.resize(las_layout::block_sizes.at(header.minor_version));
   std::vector<LasRecord> records = std::exchange(header.records, {});
   plain_ = header;
   header.is_compressed = true;

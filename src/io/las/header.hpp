@@ -75,9 +75,6 @@ struct LasFile {
   std::vector<std::string> warnings{};
 };
 
-/// The standard size of the public header block.
-std::size_t las_block_bytes(int minor_version);
-
 /// Checks that every part lies within the file. A wrong count or offset is corrected, with a
 /// warning, as long as the points can be found.
 LasFile parse_las_file(std::string_view bytes, const Pieces* pieces = nullptr);

@@ -132,7 +132,7 @@ std::optional<Tensor> stored_values(const Tensor& values, const LasDimension& di
   if (edited.empty()) return stored;
   const auto changes = scaled_values(Tensor::from_vector(edited, {std::ssize(edited)}), dimension);
   if (!changes) return std::nullopt;
-  const Tensor result = stored.copy();
+  Tensor result = stored.copy();
   const int size = itemsize(dimension.dtype);
   for (std::int64_t i = 0; i < std::ssize(edited_rows); ++i) {
     std::memcpy(static_cast<char*>(result.data()) + edited_rows[i] * size, element_at(*changes, i),

@@ -8,6 +8,7 @@ import pytest
 from clouds import read_bytes, survey
 
 import pumice
+from command import SMALL_MODEL, succeed
 
 laspy = pytest.importorskip("laspy")
 lazrs = pytest.importorskip("lazrs")
@@ -321,6 +322,13 @@ def test_scaled_extra_bytes_keep_every_bit(tmp_path, dtype, scale, offset):
     written = laspy.read(tmp_path / "out.las")
     assert list(written.point_format.extra_dimension_names) == ["value"]
     assert written.points.array["value"].tobytes() == stored[::-2].tobytes()
+
+
+def test_scaled_extra_bytes_keep_every_bit_in_a_run_in_pieces(tmp_path):
+    stored = write_scaled_field(tmp_path / "in.las", "u8", 1e-9, 0)
+    options = ["--device", "cpu", "--max-memory", "200MB"]
+    succeed("run", SMALL_MODEL, tmp_path / "in.las", "-o", tmp_path / "out.las", *options)
+    np.testing.assert_array_equal(laspy.read(tmp_path / "out.las").points.array["value"], stored)
 
 
 def test_an_edit_to_a_scaled_field_outranks_its_stored_value(tmp_path):
