@@ -146,7 +146,7 @@ def test_chunks_that_prove_wrong_in_a_run_in_pieces(tmp_path, fault):
         lazrs.write_chunk_table(stream, chunks, laz)
         contents = stream.getvalue()
     (tmp_path / "in.laz").write_bytes(contents)
-    options = ["--device", "cpu", "--max-memory", "400MB"]
+    options = ["--device", "cpu", "--max-memory", "150MB"]
     result = succeed("run", SMALL_MODEL, tmp_path / "in.laz", "-o", tmp_path / "out.las", *options)
     assert "without the table" in result.stderr
     np.testing.assert_array_equal(laspy.read(tmp_path / "out.las").xyz, las.xyz)
