@@ -90,11 +90,14 @@ void add_memory(const char* place, std::int64_t bytes, Report& report) {
 }  // namespace
 
 void bench(const Arguments& arguments) {
-  const Compute compute = choose_compute(arguments);
+  Report report;
+  const Compute compute = choose_compute(arguments, report);
   const Inputs inputs = sort_files(arguments.files);
-  const Tensor positions = inputs.cloud.empty()
-                               ? generated_scan()
-                               : read_cloud(inputs.cloud, read_options(arguments)).positions();
+  const Tensor positions =
+      inputs.cloud.empty()
+          ? generated_scan()
+          : detail::positions_in_metres(read_cloud(inputs.cloud, read_options(arguments)),
+                                        arguments.units);
   const Model model = inputs.model.empty() ? Model::minkunet() : Model::load(inputs.model);
   if (model.voxel_size() == 0) {
     throw Error(ErrorKind::value,
@@ -120,7 +123,6 @@ void bench(const Arguments& arguments) {
     if (run >= 0) seconds.push_back(stopwatch.lap());
   }
 
-  Report report;
   describe(compute, report);
   report.add("model", inputs.model.empty() ? "MinkUNet" : inputs.model);
   report.add("cloud", inputs.cloud.empty() ? "a generated scan" : inputs.cloud);

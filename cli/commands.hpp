@@ -23,6 +23,7 @@ struct Arguments {
   std::string delimiter;
   std::string decimal;
   std::string encoding;
+  std::string units;
   /// The extension of the output files in a folder run.
   std::string format;
   std::optional<std::string> max_memory;

@@ -1,15 +1,18 @@
 #include "compute.hpp"
 
+#include "unused_gpu.hpp"
+
 namespace pumice::cli {
 
 void apply_threads(const Arguments& arguments) {
   if (arguments.threads > 0) set_num_threads(arguments.threads);
 }
 
-Compute choose_compute(const Arguments& arguments) {
+Compute choose_compute(const Arguments& arguments, Report& report) {
   apply_threads(arguments);
   const Precision precision = detail::parse_precision(arguments.dtype);
   const Device device = arguments.device.empty() ? best_device() : Device(arguments.device);
+  if (arguments.device.empty() && device.is_host()) report.warn(unused_gpu_warnings());
   return {device_info(device).device, precision};
 }
 

@@ -18,8 +18,9 @@ struct Compute {
 
 void apply_threads(const Arguments& arguments);
 
-/// Applies `--threads`, and checks `--device` and `--dtype` before any long work.
-Compute choose_compute(const Arguments& arguments);
+/// Applies `--threads`, and checks `--device` and `--dtype` before any long work. Warns if
+/// the default is the CPU although there is a GPU.
+Compute choose_compute(const Arguments& arguments, Report& report);
 
 void describe(const Compute& compute, Report& report);
 

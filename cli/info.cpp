@@ -55,10 +55,13 @@ void add_lines(const char* key, const std::vector<std::string>& lines, Report& r
   for (const std::string& line : lines) report.row(&line == lines.data() ? key : "", line);
 }
 
-void add_unit(const char* key, const char* label, CoordinateUnit unit, Report& report) {
-  const std::string name = std::array{"", "metre", "foot", "degree"}[static_cast<int>(unit)];
+void add_unit(const std::string& key, const char* label, CoordinateUnit unit, double metres,
+              Report& report) {
+  const std::string name(detail::unit_name(unit));
   report.member(key, name.empty() ? Json() : Json(name));
-  if (!name.empty()) report.row(label, name);
+  report.member(key + "_metres", metres > 0 ? Json(metres) : Json());
+  if (name.empty()) return;
+  report.row(label, metres == 0 || metres == 1 ? name : name + " (" + shortest(metres) + " m)");
 }
 
 void add_coordinate_system(const CloudMetadata& metadata, Report& report) {
@@ -67,8 +70,10 @@ void add_coordinate_system(const CloudMetadata& metadata, Report& report) {
   // The first quoted string in WKT is the coordinate system's name.
   const std::size_t start = system.find('"') + 1;
   if (!system.empty()) report.row("system", system.substr(start, system.find('"', start) - start));
-  add_unit("horizontal_unit", "unit of x, y", metadata.horizontal_unit, report);
-  add_unit("vertical_unit", "unit of z", metadata.vertical_unit, report);
+  add_unit("horizontal_unit", "unit of x, y", metadata.horizontal_unit,
+           metadata.horizontal_unit_metres, report);
+  add_unit("vertical_unit", "unit of z", metadata.vertical_unit, metadata.vertical_unit_metres,
+           report);
 }
 
 void describe_cloud(const PointCloud& cloud, Report& report) {

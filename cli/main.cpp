@@ -97,6 +97,9 @@ class Parser {
              "cpu, cuda:N or sycl:N (default: a GPU if there is one)");
     add_text(command, "--dtype", arguments_.dtype, "TYPE",
              "The precision: float32 (the default), tf32, float16 or bfloat16");
+    add_text(command, "--units", arguments_.units, "UNIT",
+             "The cloud's unit: m, ft, us-ft, mm, cm, dm, km, in, yd or a length in metres; "
+             "m,ft gives z its own (default: what the file says, else m)");
     add_threads(command);
   }
 

@@ -18,10 +18,14 @@ namespace {
 
 /// The device, options and loaded model that file runs and folder runs both need.
 struct Setup {
-  explicit Setup(const Arguments& arguments)
-      : compute(choose_compute(arguments)),
-        options{read_options(arguments), write_encoding(arguments), limit_of(arguments),
-                arguments.png, [this](auto stage, double done) { bar.show(stage, done); }},
+  Setup(const Arguments& arguments, Report& report)
+      : compute(choose_compute(arguments, report)),
+        options{read_options(arguments),
+                write_encoding(arguments),
+                limit_of(arguments),
+                arguments.png,
+                [this](auto stage, double done) { bar.show(stage, done); },
+                arguments.units},
         runner(Model::load(arguments.model), compute.device, compute.precision) {
     if (options.max_memory) options.max_memory = memory_left(*options.max_memory, runner);
   }
@@ -52,6 +56,22 @@ void add_class_counts(const Model& model, const std::vector<std::int64_t>& count
   }
 }
 
+void add_exclusions(std::int64_t withheld, std::int64_t noise, Report& report) {
+  report.member("withheld_points", withheld);
+  report.member("noise_points", noise);
+  if (withheld + noise == 0) return;
+  report.row("left out",
+             std::to_string(withheld) + " withheld, " + std::to_string(noise) + " noise");
+}
+
+void add_units(const FileReport& result, Report& report) {
+  report.member("horizontal_unit_metres", result.horizontal_unit_metres);
+  report.member("vertical_unit_metres", result.vertical_unit_metres);
+  if (result.horizontal_unit_metres == 1 && result.vertical_unit_metres == 1) return;
+  report.row("units", shortest(result.horizontal_unit_metres) + " m for x and y, " +
+                          shortest(result.vertical_unit_metres) + " m for z");
+}
+
 void add_stages(const std::vector<StageTime>& stages, Report& report) {
   Json members = Json::object();
   for (const auto& [name, seconds] : stages) {
@@ -69,7 +89,8 @@ void run_on_file(const Arguments& arguments) {
   protect_input(arguments.model, arguments.png, {"would be a picture"});
   protect_input(arguments.model, arguments.output, {"would not be a model"});
   Stopwatch stopwatch;
-  Setup setup(arguments);
+  Report report;
+  Setup setup(arguments, report);
   const Model& model = setup.runner.model();
   std::vector<StageTime> stages{{"load", stopwatch.lap()}};
   const FileReport result =
@@ -78,12 +99,13 @@ void run_on_file(const Arguments& arguments) {
   stages.insert(stages.end(), result.stages.begin(), result.stages.end());
   stages.push_back({"total", stages[0].seconds + stopwatch.lap()});
 
-  Report report;
   warn_if_untrained(model, report);
   report.warn(result.warnings);
   describe(setup.compute, report);
   report.add("points", result.points);
   report.member("skipped_points", result.skipped_points);
+  add_exclusions(result.withheld_points, result.noise_points, report);
+  add_units(result, report);
   report.add("voxels", result.voxels);
   if (arguments.max_memory) report.add("tiles", result.tiles);
   const bool has_picture = !arguments.png.empty();
@@ -98,9 +120,11 @@ void run_on_file(const Arguments& arguments) {
 
 void run_on_folder(const Arguments& arguments) {
   Stopwatch total;
-  Setup setup(arguments);
   Report report;
+  Setup setup(arguments, report);
   std::int64_t points = 0;
+  std::int64_t withheld = 0;
+  std::int64_t noise = 0;
   std::int64_t written = 0;
   std::vector<std::string> failures;
   const auto on_file = [&](const FileOutcome& file, std::int64_t finished, std::int64_t files) {
@@ -112,6 +136,8 @@ void run_on_folder(const Arguments& arguments) {
       for (const std::string& warning : file.report->warnings) report.warn(name + warning);
       print_progress(place + name + std::to_string(file.report->points) + " points");
       points += file.report->points;
+      withheld += file.report->withheld_points;
+      noise += file.report->noise_points;
       ++written;
     } else if (!file.error.empty()) {
       print_progress(place + name + "failed: " + file.error);
@@ -131,6 +157,7 @@ void run_on_folder(const Arguments& arguments) {
   report.add("files_failed", std::ssize(failures));
   report.member("failures", failures);
   report.add("points", points);
+  add_exclusions(withheld, noise, report);
   const double seconds = total.lap();
   report.member("total_ms", seconds * 1e3);
   report.row("total", milliseconds(seconds));

@@ -90,6 +90,9 @@ struct RunOptions {
   bool time_stages = false;
   /// For global pools and dense outputs on ready voxels. By default the last batch is the highest.
   std::optional<std::int64_t> batches{};
+  /// The unit of the points, which overrules their file's: "m", "ft", "us-ft", "mm", "cm", "dm",
+  /// "km", "in", "yd" or a length in metres. Two, such as "m,ft", are for x and y and then for z.
+  std::string units{};
 };
 
 struct StageTime {
@@ -108,7 +111,7 @@ struct ModelOutput {
 
 struct PUMICE_API Prediction {
   /// float32 [rows, output channels], in the input's order: the outputs that are on the input's
-  /// voxels, side by side. A skipped point's row is NaN.
+  /// voxels, side by side. The row of a point that is left out is NaN.
   Tensor scores;
   /// How many of those columns belong to the first such output.
   std::int64_t class_channels = 0;
@@ -118,6 +121,9 @@ struct PUMICE_API Prediction {
   std::int64_t skipped_points = 0;
   /// Of "voxelize", "maps", "layers" and "devoxelize", those that ran. Only if asked for.
   std::vector<StageTime> stages;
+  /// Points left out because they are withheld, or else have an ASPRS class of noise: 7 or 18.
+  std::int64_t withheld_points = 0;
+  std::int64_t noise_points = 0;
 
   /// int32 [rows] on the host: the index of the first highest class channel, or -1 if one is NaN.
   Tensor classes() const;
@@ -134,7 +140,7 @@ class PUMICE_API Runner {
   Device device() const;
   Precision precision() const;
 
-  /// Scores for each point, on the host.
+  /// Scores for each point, on the host. The model sees the positions in metres.
   Prediction run(const PointCloud& cloud, const RunOptions& options = {}) const;
   /// The same for numbers [points, columns]: x, y, z, then the model's required fields in order.
   /// Further columns are ignored.

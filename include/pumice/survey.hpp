@@ -27,6 +27,8 @@ struct FileOptions {
   /// For a run in tiles: "read", "compute" or "write", and the share of that which is done. It may
   /// end the run with an exception of its own type.
   std::function<void(std::string_view stage, double done)> on_progress{};
+  /// As `RunOptions::units`. The output keeps the input's coordinates.
+  std::string units{};
 };
 
 struct FileReport {
@@ -42,6 +44,12 @@ struct FileReport {
   std::vector<StageTime> stages{};
   /// One line each: show them to the user.
   std::vector<std::string> warnings{};
+  /// Points left out because they are withheld, or else have an ASPRS class of noise: 7 or 18.
+  std::int64_t withheld_points = 0;
+  std::int64_t noise_points = 0;
+  /// What x and y, and z, were multiplied by to give the model metres.
+  double horizontal_unit_metres = 1;
+  double vertical_unit_metres = 1;
 };
 
 /// A `.npy` output gets each point's scores; any other, the input with its class. It appears whole
@@ -66,7 +74,7 @@ struct FolderOptions {
   std::string format{};
   /// The files are parts of one cloud: each is run with the points that lie near it in the others.
   bool margins = false;
-  /// Skips each file whose output is newer than its sources, and has this model and these options.
+  /// Skips each file whose output was made from the same files, with this model and these options.
   bool resume = false;
   /// After each file, with how many are finished. An exception from it ends the run.
   std::function<void(const FileOutcome& outcome, std::int64_t finished, std::int64_t files)>
@@ -94,28 +102,58 @@ PUMICE_API void protect_input(const std::filesystem::path& input,
 
 // The steps of `run_folder`, for spreading it over processes.
 
-/// The lowest cell on each axis, then the highest. With no points, the lowest is above the highest.
+/// The lowest cell on each axis, then the highest.
 using CellExtent = std::array<std::int64_t, 6>;
-inline constexpr CellExtent no_extent{1, 1, 1, 0, 0, 0};
+
+/// Where a file's points lie. That of a file which cannot be read is empty.
+struct Footprint {
+  /// Changes whenever the file does.
+  std::string identity{};
+  /// Equal for files in the same coordinate system, and empty if the file states none.
+  std::string horizontal_system{};
+  std::string vertical_system{};
+  /// One for each cluster of points.
+  std::vector<CellExtent> boxes{};
+  /// For each cluster of a few stray points, their positions and channels, point by point, so that
+  /// the file need not be read for them. Empty for any other cluster.
+  std::vector<std::vector<double>> points{};
+};
+
+/// What a file needs from the others. It is empty in a run without margins.
+struct Margin {
+  /// That of the file's own footprint.
+  std::string input_identity{};
+  /// The files to read, and the box that is needed of each.
+  std::vector<std::filesystem::path> files{};
+  std::vector<CellExtent> boxes{};
+  /// The stray points of further files.
+  std::vector<double> points{};
+  /// Of the identities of all those files.
+  std::uint32_t checksum = 0;
+  std::vector<std::string> warnings{};
+};
+
+/// Takes a file's index.
+using MarginOf = std::function<Margin(std::size_t file)>;
 
 /// Checks the job, and gives each file's input and output.
 PUMICE_API std::vector<FileOutcome> plan_folder(const Model& model,
                                                 const std::filesystem::path& input,
                                                 const std::filesystem::path& output,
                                                 const FolderOptions& options);
-PUMICE_API CellExtent find_extent(const Runner& runner, const std::filesystem::path& input,
-                                  const std::filesystem::path& output, const FileOptions& options);
-/// For each extent, the others that reach into its margin.
-PUMICE_API std::vector<std::vector<std::size_t>> find_neighbors(
-    const Model& model, const std::vector<CellExtent>& extents);
+PUMICE_API Footprint find_footprint(const Runner& runner, const std::filesystem::path& input,
+                                    const std::filesystem::path& output,
+                                    const FileOptions& options);
+/// Takes a footprint for each input.
+PUMICE_API MarginOf plan_margins(const Model& model, std::vector<std::filesystem::path> inputs,
+                                 std::vector<Footprint> footprints);
 PUMICE_API bool is_up_to_date(const Model& model, Precision precision,
-                              const std::filesystem::path& input,
-                              const std::vector<std::filesystem::path>& neighbors,
+                              const std::filesystem::path& input, const Margin& margin,
                               const std::filesystem::path& output, const FileOptions& options);
-/// `run_file`, with margins from the neighbours. Makes the output's folder.
+/// `run_file`, with a margin. Makes the output's folder.
 PUMICE_API FileReport run_among(const Runner& runner, const std::filesystem::path& input,
-                                const std::vector<std::filesystem::path>& neighbors,
-                                const std::filesystem::path& output, const FileOptions& options);
+                                const Margin& margin, const std::filesystem::path& output,
+                                const FileOptions& options);
 
 }  // namespace detail
 }  // namespace pumice

@@ -6,8 +6,6 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <array>
-
 #include <pumice/io.hpp>
 #include <pumice/io/metadata_bytes.hpp>
 
@@ -21,7 +19,7 @@ using Strings = std::vector<std::string>;
 
 std::optional<std::string> unit_name(CoordinateUnit unit) {
   if (unit == CoordinateUnit::unknown) return std::nullopt;
-  return std::array{"", "metre", "foot", "degree"}[static_cast<int>(unit)];
+  return std::string(detail::unit_name(unit));
 }
 
 PointCloud make_cloud(const Strings& names, const std::vector<Tensor>& values,
@@ -90,6 +88,7 @@ void bind(nb::module_& module) {
       .def("metadata", [](const PointCloud& cloud) { return cloud.metadata(); })
       .def("positions", &PointCloud::positions, ReleaseGil())
       .def("unit_warnings", unit_warnings)
+      .def("unit_doubts", detail::unit_doubts)
       .def("with_classes", add_classes, ReleaseGil());
 
   nb::class_<ReadOptions>(module, "ReadOptions").def_static("make", read_options);

@@ -25,9 +25,13 @@ nb::bytes model_to_bytes(const Model& model) {
   return nb::bytes(model.bytes().data(), model.bytes().size());
 }
 
-Prediction run_array(const Runner& runner, const Tensor& points) { return runner.run(points); }
+Prediction run_array(const Runner& runner, const Tensor& points, const std::string& units) {
+  return runner.run(points, {.units = units});
+}
 
-Prediction run_cloud(const Runner& runner, const PointCloud& cloud) { return runner.run(cloud); }
+Prediction run_cloud(const Runner& runner, const PointCloud& cloud, const std::string& units) {
+  return runner.run(cloud, {.units = units});
+}
 
 Prediction run_voxels(const Runner& runner, const Tensor& indices, const Tensor& features,
                       std::vector<int> extent, std::optional<std::int64_t> batches) {

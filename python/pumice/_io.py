@@ -95,7 +95,7 @@ class PointCloud(MutableMapping[str, NDArray[Any]]):
 
     @property
     def horizontal_unit(self) -> str | None:
-        """One of "metre", "foot" and "degree", if the file says."""
+        """ "metre", "foot", "millimetre", "centimetre", "degree" or "other", if the file says."""
         return self._metadata.horizontal_unit
 
     @property

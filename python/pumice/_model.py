@@ -34,22 +34,26 @@ class Model:
         self._file = file
         self._runner = _core.Runner.make(file, device, precision)
 
-    def __call__(self, points: Points) -> NDArray[np.float32]:
+    def __call__(self, points: Points, *, units: _survey.Units = None) -> NDArray[np.float32]:
         """The network's scores, one row for each point. Several outputs lie side by side.
 
         `points` is an [N, C] array of x, y, z and then `required_fields`, whose further columns are
         ignored; or a structured array or a dict of columns, whose fields are found by name. A point
         with a position or a required field that is not finite is left out, and its row is NaN.
+        So is one that is `withheld`, or whose `classification` is noise (7 or 18).
+
+        The model sees metres. `units` overrules what the cloud's file said: a name such as "ft",
+        "us-ft" or "mm", a length in metres, or a pair such as "m,ft" for x and y and then z.
         """
-        return self._predict(points).scores.numpy()
+        return self._predict(points, units).scores.numpy()
 
-    def classify(self, points: Points) -> NDArray[np.int32]:
+    def classify(self, points: Points, *, units: _survey.Units = None) -> NDArray[np.int32]:
         """The index of each point's class, or -1 where it has none."""
-        return self._predict(points).classes().numpy()
+        return self._predict(points, units).classes().numpy()
 
-    def outputs(self, points: Points) -> dict[str, Output]:
+    def outputs(self, points: Points, *, units: _survey.Units = None) -> dict[str, Output]:
         """Each output by name. One on the input's voxels has a row for each point."""
-        return _name_outputs(self._predict(points))
+        return _name_outputs(self._predict(points, units))
 
     def run_voxels(
         self,
@@ -82,15 +86,16 @@ class Model:
         columns: Sequence[str] | None = None,
         delimiter: str | None = None,
         decimal: str | None = None,
+        units: _survey.Units = None,
     ) -> _survey.FileReport:
         """`pumice run` on a file: a .npy output gets the scores, any other the input with classes.
 
         `max_memory` is the bytes, or a size such as "2GB", that the run may add to the process's
         memory. The cloud is then run in tiles, with the same result, and `progress(stage, done)`
         is told the share of "read", "compute" and "write" that is done. The other options are
-        those of `read_cloud` and `write_cloud`.
+        those of `read_cloud` and `write_cloud`, and of calling the model.
         """
-        settings = _survey.FileSettings(max_memory, encoding, columns, delimiter, decimal)
+        settings = _survey.FileSettings(max_memory, encoding, columns, delimiter, decimal, units)
         native = _files.run_file(self._runner, input, output, settings.native(png, progress))
         report = _survey.report_of(native)
         _survey.warn_of([_survey.FileOutcome(Path(input), Path(output), report, None)])
@@ -110,6 +115,7 @@ class Model:
         columns: Sequence[str] | None = None,
         delimiter: str | None = None,
         decimal: str | None = None,
+        units: _survey.Units = None,
     ) -> list[_survey.FileOutcome]:
         """`run_file` on each cloud under a folder. A file that fails gives only a warning.
 
@@ -117,7 +123,7 @@ class Model:
         skips those whose output is up to date. `format` is the outputs' extension. `progress` also
         has the stage "files".
         """
-        settings = _survey.FileSettings(max_memory, encoding, columns, delimiter, decimal)
+        settings = _survey.FileSettings(max_memory, encoding, columns, delimiter, decimal, units)
         tell: _survey.Progress = progress or _survey.ignore
         options = _files.FolderOptions(
             settings.native(None, progress),
@@ -183,19 +189,19 @@ class Model:
     def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[Any, ...]]:
         return load, (self._file.to_bytes(), self.device, self.dtype)
 
-    def _predict(self, points: Points) -> _core.Prediction:
+    def _predict(self, points: Points, units: _survey.Units) -> _core.Prediction:
         if isinstance(points, np.ndarray) and points.dtype.names is not None:
             columns = {name: points[name] for name in points.dtype.names}
             points = {name: column for name, column in columns.items() if _is_field(column)}
         if isinstance(points, Mapping):
             cloud = native_cloud(points)
-            prediction = self._runner.run_cloud(cloud)
+            prediction = self._runner.run_cloud(cloud, _survey.units_text(units))
         else:
             array = points_array(points)
-            prediction = self._runner.run_array(array)
+            prediction = self._runner.run_array(array, _survey.units_text(units))
             warn_if_transposed(array, stacklevel=4)
             cloud = _clouds.Cloud.from_array(array[:: len(array) // _SAMPLE_POINTS + 1, :3])
-        for warning in cloud.unit_warnings():
+        for warning in cloud.unit_doubts(_survey.units_text(units)):
             warnings.warn(warning, stacklevel=3)
         return prediction
 

@@ -11,6 +11,7 @@ from pumice._core import survey as _core
 from pumice._io import read_options
 
 type Progress = Callable[[str, float], Any]
+type Units = str | float | None
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,12 @@ class FileReport:
     #: Where the output holds the classes. None for scores.
     class_field: str | None
     warnings: list[str]
+    #: Left out because they are withheld, or else have an ASPRS class of noise: 7 or 18.
+    withheld_points: int = 0
+    noise_points: int = 0
+    #: What x and y, and z, were multiplied by to give the model metres.
+    horizontal_unit_metres: float = 1.0
+    vertical_unit_metres: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,10 @@ class FileOutcome:
     output: Path
     report: FileReport | None
     error: str | None
+
+
+def units_text(units: Units) -> str:
+    return "" if units is None else str(units)
 
 
 def ignore(*_: object) -> None:
@@ -52,6 +63,7 @@ class FileSettings:
     columns: Sequence[str] | None
     delimiter: str | None
     decimal: str | None
+    units: Units
 
     def native(
         self,
@@ -64,6 +76,7 @@ class FileSettings:
             None if self.max_memory is None else str(self.max_memory),
             picture,
             progress or ignore,
+            units_text(self.units),
         )
 
 
@@ -76,6 +89,10 @@ def report_of(native: _core.FileReport) -> FileReport:
         native.class_counts,
         native.class_field or None,
         native.warnings,
+        native.withheld_points,
+        native.noise_points,
+        native.horizontal_unit_metres,
+        native.vertical_unit_metres,
     )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from pumice._core import model as _models
 from pumice._core import survey as _core
 from pumice._model import Model, precision_name
-from pumice._survey import FileOutcome, FileReport, FileSettings, ignore, report_of, warn_of
+from pumice._survey import FileOutcome, FileReport, FileSettings, Units, ignore, report_of, warn_of
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -25,31 +25,31 @@ def _load(contents: bytes, device: str, dtype: str) -> Model:
     return Model(_models.Model.from_bytes(contents), device, dtype)
 
 
-def _find_extent(model: Model, file: FileOutcome, settings: FileSettings) -> list[int] | str:
+def _find_footprint(
+    model: Model, file: FileOutcome, settings: FileSettings
+) -> _core.Footprint | str:
     try:
-        return _core.find_extent(model._runner, file.input, file.output, settings.native())
+        return _core.find_footprint(model._runner, file.input, file.output, settings.native())
     except _FILE_ERRORS as error:
         return str(error)
 
 
 def _run_file(
-    model: Model, file: FileOutcome, neighbors: list[Path], settings: FileSettings
+    model: Model, file: FileOutcome, margin: _core.Margin, settings: FileSettings
 ) -> FileReport | str:
     options = settings.native()
     try:
-        return report_of(
-            _core.run_among(model._runner, file.input, neighbors, file.output, options)
-        )
+        return report_of(_core.run_among(model._runner, file.input, margin, file.output, options))
     except _FILE_ERRORS as error:
         return str(error)
 
 
-def _gather(futures: dict[int, Any]) -> dict[int, Any]:
+def _gather(client: "Client", futures: dict[int, Any]) -> dict[int, Any]:
     """Each task's result, or a message if it ended one worker after another."""
     from distributed import KilledWorker, as_completed
 
     results = {}
-    for future in as_completed(futures.values()):  # type: ignore[no-untyped-call]
+    for future in as_completed(futures.values(), loop=client.loop):  # type: ignore[no-untyped-call]
         try:
             results[future.key] = future.result()
         except KilledWorker:
@@ -75,6 +75,7 @@ def run_folder(
     columns: Sequence[str] | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
+    units: Units = None,
 ) -> list[FileOutcome]:
     """`Model.run_folder` on a cluster, with a task for each file, and margins by default.
 
@@ -84,7 +85,7 @@ def run_folder(
     """
     network = model._file if isinstance(model, Model) else _models.Model.load(model)
     precision = precision_name(dtype)
-    settings = FileSettings(max_memory, encoding, columns, delimiter, decimal)
+    settings = FileSettings(max_memory, encoding, columns, delimiter, decimal, units)
     options = _core.FolderOptions(settings.native(), format or "", margins, False, ignore)
     # A worker has its own working folder.
     planned = _core.plan_folder(network, Path(input).absolute(), Path(output).absolute(), options)
@@ -96,21 +97,23 @@ def run_folder(
         return client.submit(function, loaded, files[index], *arguments, settings, pure=False)
 
     results: dict[int, FileReport | str] = {}
-    neighbors: list[list[Path]] = [[] for _ in files]
+    footprints = [_core.Footprint() for _ in files]
     if margins:
-        found = _gather({index: submit(_find_extent, index) for index in range(len(files))})
-        results = {index: error for index, error in found.items() if isinstance(error, str)}
-        extents = [_core.NO_EXTENT if index in results else found[index] for index in found]
-        near = _core.find_neighbors(network, extents)
-        neighbors = [[files[other].input for other in others] for others in near]
+        tasks = {index: submit(_find_footprint, index) for index in range(len(files))}
+        for index, found in _gather(client, tasks).items():
+            if isinstance(found, str):
+                results[index] = found
+            else:
+                footprints[index] = found
+        margin_of = _core.plan_margins(network, [file.input for file in files], footprints)
 
-    def is_due(index: int) -> bool:
-        paths = files[index].input, neighbors[index], files[index].output
-        is_done = resume and _core.is_up_to_date(network, precision, *paths, settings.native())
-        return index not in results and not is_done
-
-    due = filter(is_due, range(len(files)))
-    results |= _gather({index: submit(_run_file, index, neighbors[index]) for index in due})
+    tasks = {}
+    for index, file in enumerate(files):
+        margin = margin_of(index) if margins else _core.Margin()
+        job = network, precision, file.input, margin, file.output, settings.native()
+        if index not in results and not (resume and _core.is_up_to_date(*job)):
+            tasks[index] = submit(_run_file, index, margin)
+    results |= _gather(client, tasks)
     for index, result in results.items():
         report, error = (None, result) if isinstance(result, str) else (result, None)
         files[index] = FileOutcome(files[index].input, files[index].output, report, error)

@@ -24,7 +24,8 @@ class CloudStream {
  public:
   CloudStream(std::filesystem::path path, ReadOptions options, StreamLimits limits);
 
-  /// There is one piece at least. In the first pass, only the last is sure to have the metadata.
+  /// There is one piece at least. In the first pass, each has the units, but only the last is
+  /// sure to have the rest of the metadata.
   void for_each(const Pieces::Sink& sink);
 
   /// After the first pass.

@@ -2,13 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <optional>
-
-#include <pumice/views.hpp>
 
 #include "core/fail.hpp"
 #include "io/codecs.hpp"
+#include "io/exclusions.hpp"
 #include "io/fields.hpp"
 #include "io/text.hpp"
 
@@ -52,48 +50,25 @@ PointCloud with_field(const PointCloud& cloud, const std::string& name, const Te
   return result;
 }
 
-/// Heights in metres over longitudes and latitudes make a needle, far from the origin.
-bool looks_like_degrees(const PointCloud& cloud) {
-  const std::int64_t step = cloud.size() / 4096 + 1;
-  std::array<double, 3> spans{};
-  std::array<double, 3> reach{};
-  for (int axis = 0; axis < 3; ++axis) {
-    const Tensor& all = cloud.at(std::array{"x", "y", "z"}[axis]);
-    std::vector<double> values = slice(all, 0, {}, {}, step).to_vector<double>();
-    std::erase_if(values, [](double value) { return !std::isfinite(value); });
-    if (values.size() < 3) return false;
-    const auto [low, high] = std::ranges::minmax(values);
-    spans[axis] = high - low;
-    reach[axis] = std::max(-low, high);
+/// Gives each withheld or noise point without a class the code that it has in the cloud.
+void keep_excluded_codes(const PointCloud& cloud, std::uint8_t* codes) {
+  const Field* field = detail::find_asprs_classes(cloud);
+  if (field == nullptr) return;
+  const std::vector<float> given = field->values.to_vector<float>();
+  const std::vector<detail::Exclusion> exclusions = detail::find_exclusions(cloud);
+  for (std::size_t point = 0; point < given.size(); ++point) {
+    if (codes[point] != 0 || exclusions[point] == detail::Exclusion::none) continue;
+    if (given[point] >= 0 && given[point] <= UINT8_MAX) {
+      codes[point] = static_cast<std::uint8_t>(given[point]);
+    }
   }
-  const double span = std::max(spans[0], spans[1]);
-  const auto [nearer, farther] = std::minmax(reach[0], reach[1]);
-  return span > 0 && nearer <= 90 && farther <= 360 && farther > 10 * span && spans[2] > 100 * span;
 }
 
 }  // namespace
 
-std::vector<std::string> unit_warnings(const PointCloud& cloud) {
-  const CoordinateUnit horizontal = cloud.metadata().horizontal_unit;
-  const std::string advice = ", but models expect metres; ";
-  if (const Field* x = cloud.find("x");
-      x != nullptr && x->name == "X" && x->values.dtype() == DType::int32) {
-    return {"X, Y and Z are integers, as LAS stores them" + advice + "apply the scale and offset"};
-  }
-  if (horizontal == CoordinateUnit::degree) {
-    return {"x and y are in degrees" + advice + "project the cloud first, such as to UTM"};
-  }
-  if (horizontal == CoordinateUnit::foot) {
-    return {"the coordinates are in feet" + advice + "convert them first"};
-  }
-  std::vector<std::string> warnings;
-  if (horizontal == CoordinateUnit::unknown && looks_like_degrees(cloud)) {
-    warnings.push_back("x and y look like degrees" + advice + "if so, project the cloud first");
-  }
-  if (cloud.metadata().vertical_unit == CoordinateUnit::foot) {
-    warnings.push_back("z is in feet" + advice + "convert it first");
-  }
-  return warnings;
+bool detail::predicts_noise(const std::vector<std::string>& class_names) {
+  const auto codes = asprs_codes(class_names);
+  return codes && std::ranges::any_of(*codes, is_noise);
 }
 
 std::string detail::class_field(const std::vector<std::string>& class_names, CloudFormat format) {
@@ -124,6 +99,7 @@ PointCloud with_classes(const PointCloud& cloud, const Tensor& classes,
   const Tensor values = empty({cloud.size()}, DType::uint8);
   std::ranges::transform(indices, values.data<std::uint8_t>(),
                          [&](std::int64_t index) { return index < 0 ? 0 : (*codes)[index]; });
+  keep_excluded_codes(cloud, values.data<std::uint8_t>());
   return with_field(cloud, name, values);
 }
 

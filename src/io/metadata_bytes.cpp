@@ -38,8 +38,9 @@ class Archive {
       pass_each(a, b, c, d);
       if (version >= 2) pass_each(order.step, order.positions);
     } else if constexpr (is_one_of<T, CloudMetadata>) {
-      auto& [a, b, c, d, e, f, g, h] = value;
+      auto& [a, b, c, d, e, f, g, h, i, j] = value;
       pass_each(a, b, c, d, e, f, g, h);
+      if (version >= 2) pass_each(i, j);
     } else if constexpr (is_one_of<T, LasHeader>) {
       auto& [a, b, c, d, e, f, g, h, i, j] = value;
       pass_each(a, b, c, d, e, f, g, h, i, j);

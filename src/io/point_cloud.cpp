@@ -99,7 +99,7 @@ PointCloud PointCloud::from_array(const Tensor& points) {
   const Tensor host = points.to(Device());
   PointCloud cloud;
   for (std::int64_t column = 0; column < host.shape(1); ++column) {
-    cloud.fields_.push_back({detail::column_name(column), select(host, 1, column)});
+    cloud.add(detail::column_name(column), select(host, 1, column));
   }
   return cloud;
 }
@@ -111,12 +111,13 @@ void PointCloud::add(std::string name, const Tensor& values) {
                  "; expected [", fields_.empty() ? "N" : std::to_string(size()),
                  "], one value for each point");
   }
-  if (std::ranges::find(fields_, name, &Field::name) != fields_.end()) {
+  if (names_.contains(name)) {
     detail::fail(ErrorKind::value, "two fields are named ", detail::in_quotes(name),
                  "; rename one");
   }
   detail::check_field_count(std::ssize(fields_) + 1);
   fields_.push_back({std::move(name), values.to(Device())});
+  names_.insert(fields_.back().name);
 }
 
 const Field* PointCloud::find(std::string_view name) const {

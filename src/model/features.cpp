@@ -5,9 +5,11 @@
 #include <set>
 
 #include <nlohmann/json.hpp>
+#include <pumice/io/labelling.hpp>
 #include <pumice/views.hpp>
 
 #include "graph/graph.hpp"
+#include "io/exclusions.hpp"
 #include "io/fields.hpp"
 #include "io/text.hpp"
 #include "model/model_file.hpp"
@@ -47,8 +49,12 @@ void add_feature(InputFeatures& features, const Json& json) {
   members.refuse_unknown();
 }
 
-void fill_channel(const Tensor& column, const PointChannel& channel, const PointCloud& cloud) {
+void fill_channel(const Tensor& column, const PointChannel& channel, const PointCloud& cloud,
+                  const Tensor& positions) {
   if (channel.field.empty()) return column.assign(Tensor::from_vector<float>({1}, {1}));
+  if (channel.field == "x" || channel.field == "y" || channel.field == "z") {
+    return column.assign(select(positions, 1, channel.field[0] - 'x'));
+  }
   const Field* field = cloud.find(channel.field);
   if (field == nullptr) {
     fail(ErrorKind::value, "the model needs the field ", in_quotes(channel.field),
@@ -64,7 +70,8 @@ void fill_channel(const Tensor& column, const PointChannel& channel, const Point
 }
 
 template <class Position>
-void skip_unusable_points(PointInputs& inputs, const InputFeatures& features, DType dtype,
+void skip_unusable_points(PointInputs& inputs, const InputFeatures& features,
+                          const std::vector<Exclusion>& exclusions, DType dtype,
                           std::int64_t first_point) {
   const std::int64_t points = inputs.positions.shape(0);
   const std::int64_t channels = inputs.features.shape(1);
@@ -74,9 +81,12 @@ void skip_unusable_points(PointInputs& inputs, const InputFeatures& features, DT
     bool is_usable = true;
     for (std::int64_t axis = 0; axis < axes; ++axis) is_usable &= std::isfinite(position[axis]);
     for (std::int64_t i = 0; i < channels; ++i) is_usable &= std::isfinite(values[i]);
-    if (!is_usable) {
+    if (const Exclusion exclusion = exclusions[point]; !is_usable || exclusion != Exclusion::none) {
       position[0] = std::numeric_limits<Position>::quiet_NaN();
-      ++inputs.skipped;
+      LeftOut& counts = inputs.left_out;
+      ++(exclusion == Exclusion::withheld ? counts.withheld
+         : exclusion == Exclusion::noise  ? counts.noise
+                                          : counts.not_finite);
       continue;
     }
     if (dtype != DType::float16) continue;
@@ -111,16 +121,18 @@ InputFeatures parse_features(const Json& json) {
 }
 
 PointInputs read_points(const InputFeatures& features, const PointCloud& cloud, DType dtype,
-                        std::int64_t first_point) {
+                        std::string_view units, std::int64_t first_point) {
   const std::int64_t channels = std::ssize(features.point_channels);
-  PointInputs inputs{cloud.positions(), empty({cloud.size(), channels})};
+  PointInputs inputs{positions_in_metres(cloud, units), empty({cloud.size(), channels})};
   for (std::int64_t i = 0; i < channels; ++i) {
-    fill_channel(select(inputs.features, 1, i), features.point_channels[i], cloud);
+    fill_channel(select(inputs.features, 1, i), features.point_channels[i], cloud,
+                 inputs.positions);
   }
+  const std::vector<Exclusion> exclusions = find_exclusions(cloud);
   if (inputs.positions.dtype() == DType::float32) {
-    skip_unusable_points<float>(inputs, features, dtype, first_point);
+    skip_unusable_points<float>(inputs, features, exclusions, dtype, first_point);
   } else {
-    skip_unusable_points<double>(inputs, features, dtype, first_point);
+    skip_unusable_points<double>(inputs, features, exclusions, dtype, first_point);
   }
   return inputs;
 }

@@ -35,19 +35,26 @@ struct InputFeatures {
 
 InputFeatures parse_features(const Json& json);
 
+/// The points that take no part in a run, by reason.
+struct LeftOut {
+  std::int64_t not_finite = 0;
+  std::int64_t withheld = 0;
+  std::int64_t noise = 0;
+};
+
 /// On the host.
 struct PointInputs {
-  /// [points, 3]. A skipped point's x is NaN, which keeps it out of every voxel.
+  /// [points, 3], in metres. The x of a point that is left out is NaN, so it is in no voxel.
   Tensor positions;
   /// float32 [points, point channels].
   Tensor features;
-  std::int64_t skipped = 0;
+  LeftOut left_out{};
 };
 
-/// `dtype` is that of the network's activations, which must be able to hold the features. Messages
-/// number the points from `first_point`.
+/// `dtype` is that of the network's activations, which must be able to hold the features. `units`
+/// is as in `RunOptions`. Messages number the points from `first_point`.
 PointInputs read_points(const InputFeatures& features, const PointCloud& cloud, DType dtype,
-                        std::int64_t first_point = 0);
+                        std::string_view units, std::int64_t first_point = 0);
 
 /// Views an array's columns as x, y, z and the required fields.
 PointCloud name_columns(const InputFeatures& features, const Tensor& points);

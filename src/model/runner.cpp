@@ -225,7 +225,7 @@ Prediction Runner::run(const PointCloud& cloud, const RunOptions& options) const
   const Device device = state_->device;
   StageClock clock(device, options);
 
-  const detail::PointInputs points = read_points(wanted, cloud, state_->dtype);
+  const detail::PointInputs points = read_points(wanted, cloud, state_->dtype, options.units);
   const Device voxelizer = state_->voxelizes_on_host ? Device() : device;
   const auto voxels = detail::Voxelizer(voxel_recipe(state_->file))
                           .finish(points.positions.to(voxelizer), points.features.to(voxelizer));
@@ -237,7 +237,9 @@ Prediction Runner::run(const PointCloud& cloud, const RunOptions& options) const
   const Tensor scores = sparse::devoxelize(prediction.scores.to(voxelizer), voxels.point_rows);
   set_scores(prediction, state_->file.graph, scores.to(Device()));
   clock.end("devoxelize");
-  prediction.skipped_points = points.skipped;
+  prediction.skipped_points = points.left_out.not_finite;
+  prediction.withheld_points = points.left_out.withheld;
+  prediction.noise_points = points.left_out.noise;
   prediction.stages = clock.take();
   return prediction;
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "io/codecs.hpp"
+#include "io/exclusions.hpp"
 #include "io/file.hpp"
 #include "io/las/copc.hpp"
 #include "model/model_file.hpp"
@@ -19,6 +20,7 @@ namespace fs = std::filesystem;
 CloudFormat check_outputs(const Model& model, const fs::path& input, const fs::path& output,
                           const FileOptions& options) {
   check_takes_points(file_of(model));
+  check_units(options);
   const CloudFormat format = output_format(output);
   if (!codec_of(format).holds(Holds::any_field)) {
     fail(ErrorKind::value, "cannot write ", quoted_path(output),
@@ -45,9 +47,15 @@ void append(std::vector<std::string>& lines, const std::vector<std::string>& mor
   lines.insert(lines.end(), more.begin(), more.end());
 }
 
-/// The ASPRS codes 0 and 1 both mean that a point has no class.
-bool has_asprs_classes(const Tensor& codes) {
-  return std::ranges::any_of(codes.to_vector<float>(), [](float code) { return code > 1; });
+/// The ASPRS codes 0 and 1 both mean that a point has no class, and an excluded point keeps its
+/// own.
+bool loses_asprs_classes(const PointCloud& cloud) {
+  const std::vector<float> codes = cloud.at("classification").to_vector<float>();
+  const std::vector<Exclusion> exclusions = find_exclusions(cloud);
+  for (std::size_t point = 0; point < codes.size(); ++point) {
+    if (codes[point] > 1 && exclusions[point] == Exclusion::none) return true;
+  }
+  return false;
 }
 
 std::int64_t count_finite_rows(const Tensor& scores) {
@@ -98,11 +106,13 @@ FileRun::FileRun(const Runner& runner, fs::path input, const fs::path& output,
 FileReport FileRun::run_whole(const PointCloud& cloud) {
   check_copc_name(file_.path(), cloud.metadata(), cloud.size());
   end_stage("read");
-  const Prediction prediction = runner_.run(cloud, {.time_stages = true});
+  const Prediction prediction = runner_.run(cloud, {.time_stages = true, .units = options_.units});
   report_.stages.insert(report_.stages.end(), prediction.stages.begin(), prediction.stages.end());
   stage_start_ = Clock::now();
   report_.voxels = prediction.voxels;
   report_.skipped_points = prediction.skipped_points;
+  report_.withheld_points = prediction.withheld_points;
+  report_.noise_points = prediction.noise_points;
   record_input(cloud);
   const Tensor classes = record_scores(prediction);
   WriteWarnings losses;
@@ -119,7 +129,7 @@ void FileRun::record_input(const PointCloud& cloud) {
   report_.points += cloud.size();
   const auto earlier = std::ranges::find(cloud.fields(), report_.class_field, &Field::name);
   if (replaces_classes_ || earlier == cloud.fields().end()) return;
-  replaces_classes_ = earlier->name != "classification" || has_asprs_classes(earlier->values);
+  replaces_classes_ = earlier->name != "classification" || loses_asprs_classes(cloud);
 }
 
 Tensor FileRun::record_scores(const Prediction& prediction) {
@@ -132,6 +142,10 @@ Tensor FileRun::record_scores(const Prediction& prediction) {
     if (index >= 0) ++report_.class_counts[index];
   }
   return classes;
+}
+
+std::int64_t FileRun::usable_points() const {
+  return report_.points - report_.skipped_points - report_.withheld_points - report_.noise_points;
 }
 
 PointCloud FileRun::labelled(const PointCloud& cloud, const Tensor& classes) const {
@@ -147,8 +161,11 @@ FileReport FileRun::finish(const PointCloud& sample, const WriteWarnings& losses
   protect_input(input_, file_.path(), losses);
   std::vector<std::string>& warnings = report_.warnings;
   append(warnings, sample.metadata().warnings);
-  append(warnings, unit_warnings(sample));
-  const std::int64_t overflowed = report_.points - report_.skipped_points - finite_scores_;
+  append(warnings, unit_doubts(sample, options_.units));
+  const UnitLengths lengths = unit_lengths(sample.metadata(), options_.units);
+  report_.horizontal_unit_metres = lengths.horizontal;
+  report_.vertical_unit_metres = lengths.vertical;
+  const std::int64_t overflowed = usable_points() - finite_scores_;
   if (runner_.precision() == Precision::float16 && overflowed > 0) {
     warnings.push_back("the scores of " + std::to_string(overflowed) +
                        " point(s) overflowed float16; run the model in bfloat16 or float32");
@@ -156,6 +173,11 @@ FileReport FileRun::finish(const PointCloud& sample, const WriteWarnings& losses
   if (report_.skipped_points > 0) {
     warnings.push_back(std::to_string(report_.skipped_points) +
                        " point(s) are not finite, and got no class");
+  }
+  if (report_.noise_points > 0 && predicts_noise(runner_.model().class_names())) {
+    warnings.push_back(std::to_string(report_.noise_points) +
+                       " point(s) are marked as noise, and were left out; if an earlier run marked "
+                       "them, run the model on the original file");
   }
   append(warnings, losses);
   if (replaces_classes_) {

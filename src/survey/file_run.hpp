@@ -18,7 +18,7 @@ class FileRun {
 
   /// Each runs the model and puts the outputs in place.
   FileReport run_whole(const PointCloud& cloud);
-  FileReport run_in_tiles(const std::vector<std::filesystem::path>& neighbors);
+  FileReport run_in_tiles(const Margin& margin);
 
  private:
   class Tiled;
@@ -29,6 +29,8 @@ class FileRun {
   /// Returns the classes, if the model has any.
   Tensor record_scores(const Prediction& prediction);
 
+  /// The points so far that take part in the run.
+  std::int64_t usable_points() const;
   PointCloud labelled(const PointCloud& cloud, const Tensor& classes) const;
   void end_stage(const char* name);
   /// `sample` has the input's metadata, and some or all of its positions.
@@ -45,6 +47,9 @@ class FileRun {
   std::int64_t finite_scores_ = 0;
   bool replaces_classes_ = false;
 };
+
+/// Throws if the option `units` is malformed.
+inline void check_units(const FileOptions& options) { unit_lengths({}, options.units); }
 
 /// Throws if no cloud could be run in tiles with this model and limit.
 void check_can_tile(const Model& model, const FileOptions& options);

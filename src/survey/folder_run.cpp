@@ -1,8 +1,5 @@
 // Runs one model on every cloud under a folder.
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <future>
 #include <map>
@@ -13,7 +10,6 @@
 #include "io/text.hpp"
 #include "model/model_file.hpp"
 #include "survey/file_run.hpp"
-#include "survey/receptive_field.hpp"
 #include "survey/resume.hpp"
 
 namespace pumice {
@@ -72,6 +68,18 @@ bool is_notice(const fs::path& path) {
          name == "licence.txt";
 }
 
+/// The path with its links resolved, or as it is if one of them is broken.
+fs::path resolved(const fs::path& path) {
+  std::error_code error;
+  const fs::path target = fs::weakly_canonical(path, error);
+  return error ? path : target;
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
 /// Skips notices, hidden files and the folders in `visited`, to which it adds those that it enters.
 /// A subfolder that cannot be read is listed as a file, so that it alone fails.
 void add_clouds(const fs::path& folder, std::set<fs::path>& visited,
@@ -79,15 +87,20 @@ void add_clouds(const fs::path& folder, std::set<fs::path>& visited,
   if (!visited.insert(fs::canonical(folder)).second) return;
   std::vector<fs::directory_entry> entries{fs::directory_iterator(folder), {}};
   // Sorted, with links last, so that a linked folder is always found by the same path.
-  std::ranges::sort(entries, {},
-                    [](const auto& entry) { return std::pair(entry.is_symlink(), entry.path()); });
+  std::ranges::sort(entries, {}, [](const auto& entry) {
+    std::error_code ignored;
+    return std::pair(entry.is_symlink(ignored), entry.path());
+  });
   for (const fs::directory_entry& entry : entries) {
     std::error_code ignored;
     if (entry.path().filename().native().starts_with('.') || is_notice(entry.path())) continue;
-    const bool is_folder = entry.is_directory(ignored);
-    if (is_folder && faccessat(AT_FDCWD, entry.path().c_str(), R_OK, AT_EACCESS) == 0) {
-      add_clouds(entry.path(), visited, clouds);
-    } else if (is_folder || (!entry.is_other(ignored) && codec_of_name(entry.path()) != nullptr)) {
+    if (entry.is_directory(ignored)) {
+      try {
+        add_clouds(entry.path(), visited, clouds);
+      } catch (const fs::filesystem_error&) {
+        clouds.push_back(entry.path());
+      }
+    } else if (!entry.is_other(ignored) && codec_of_name(entry.path()) != nullptr) {
       clouds.push_back(entry.path());
     }
   }
@@ -100,17 +113,16 @@ void protect_clouds_in_output(const fs::path& input, const fs::path& output,
   std::set<fs::path> inputs;
   std::set<fs::path> stems;
   for (const fs::path& cloud : clouds) {
-    inputs.insert(fs::weakly_canonical(cloud));
-    stems.insert(
-        fs::weakly_canonical(output / cloud.lexically_relative(input)).replace_extension());
+    inputs.insert(resolved(cloud));
+    stems.insert(resolved(output / cloud.lexically_relative(input)).replace_extension());
   }
   std::vector<fs::path> all;
   std::set<fs::path> visited;
   add_clouds(input, visited, all);
   for (const fs::path& cloud : all) {
-    fs::path place = fs::weakly_canonical(cloud);
-    if (inputs.contains(place) || fs::is_directory(place) || has_stamp(place)) continue;
-    if (stems.contains(place.replace_extension()) && !can_store_stamps(output)) continue;
+    fs::path place = resolved(cloud);
+    if (inputs.contains(place) || !is_file(place) || has_stamp(place)) continue;
+    if (stems.contains(place.replace_extension()) && !has_attributes(output)) continue;
     fail(ErrorKind::value, "the output folder lies in the input and holds ", quoted_path(cloud),
          ", which is not known as an earlier output and would be skipped or replaced; choose a ",
          "new output folder, or one outside the input");
@@ -137,19 +149,22 @@ std::vector<FileOutcome> name_outputs(const fs::path& input, const fs::path& out
   std::vector<FileOutcome> files;
   std::map<fs::path, fs::path> uses;
   const std::vector<fs::path> clouds = find_clouds(input, output);
-  for (const fs::path& cloud : clouds) uses.emplace(fs::weakly_canonical(cloud), cloud);
+  for (const fs::path& cloud : clouds) uses.emplace(resolved(cloud), cloud);
   for (const fs::path& cloud : clouds) {
     fs::path target = output / cloud.lexically_relative(input);
     target.replace_extension(output_extension(cloud, format));
-    const auto [use, is_new] = uses.emplace(fs::weakly_canonical(target), cloud);
+    files.push_back({cloud, target});
+    // Anything else fails by itself, and writes nothing.
+    if (!is_file(cloud)) continue;
+    const auto [use, is_new] = uses.emplace(resolved(target), cloud);
     if (!is_new) {
       fail(ErrorKind::value, quoted_path(cloud), " would be written to ", quoted_path(target),
            ", which clashes with ", quoted_path(use->second), "; rename one");
     }
-    files.push_back({cloud, target});
   }
-  const CloudFormat first = output_format(files[0].output);
-  if (!format.empty() && !codec_of(first).holds(Holds::scores)) {
+  if (format.empty()) return files;
+  if (const CloudFormat first = output_format(files[0].output);
+      !codec_of(first).holds(Holds::scores)) {
     check_encoding(options.file.encoding, first, files[0].output);
   }
   return files;
@@ -168,34 +183,54 @@ void attempt(FileOutcome& file, const Work& work) {
     work();
   } catch (const Error& error) {
     file.error = error.what();
+  } catch (const fs::filesystem_error& error) {
+    file.error = error.what();
   } catch (const std::bad_alloc&) {
     file.error = "out of memory";
   }
 }
 
-/// For each file, the others that its margin comes from. There are none unless margins are wanted.
-std::vector<std::vector<fs::path>> find_margins(const Runner& runner,
-                                                std::vector<FileOutcome>& files,
-                                                const FolderOptions& options) {
-  std::vector<std::vector<fs::path>> neighbors(files.size());
-  if (!options.margins) return neighbors;
-  std::vector<CellExtent> extents(files.size(), no_extent);
+MarginOf find_margins(const Runner& runner, std::vector<FileOutcome>& files,
+                      const FolderOptions& options) {
+  if (!options.margins) return [](std::size_t /*file*/) { return Margin(); };
+  std::vector<fs::path> inputs;
+  std::vector<Footprint> footprints(files.size());
   for (std::size_t i = 0; i < files.size(); ++i) {
     FileOutcome& file = files[i];
-    attempt(file, [&] { extents[i] = find_extent(runner, file.input, file.output, options.file); });
+    inputs.push_back(file.input);
+    attempt(file,
+            [&] { footprints[i] = find_footprint(runner, file.input, file.output, options.file); });
     if (!options.file.on_progress) continue;
     options.file.on_progress("read", static_cast<double>(i + 1) / files.size());
   }
-  const auto found = find_neighbors(runner.model(), extents);
-  for (std::size_t i = 0; i < files.size(); ++i) {
-    for (const std::size_t other : found[i]) neighbors[i].push_back(files[other].input);
+  return plan_margins(runner.model(), std::move(inputs), std::move(footprints));
+}
+
+struct IdentifiedCloud {
+  std::string identity;
+  PointCloud cloud;
+};
+
+IdentifiedCloud identify_and_read(const fs::path& input, const ReadOptions& options) {
+  return {identity_of(input), read_cloud(input, options)};
+}
+
+/// Stamps a finished output. `identity` is what the input's was before it was first read.
+FileReport stamped(FileReport report, const Runner& runner, const fs::path& input,
+                   std::string identity, const Margin& margin, const fs::path& output,
+                   const FileOptions& options) {
+  report.warnings.insert(report.warnings.end(), margin.warnings.begin(), margin.warnings.end());
+  if (identity_of(input) != identity) {
+    identity = "changed";
+    report.warnings.emplace_back("it changed during the run, so its output is out of date");
   }
-  return neighbors;
+  write_stamp(runner, identity, margin, output, options);
+  return report;
 }
 
 void run_files(const Runner& runner, std::vector<FileOutcome>& files,
                const FolderOptions& options) {
-  const auto neighbors = find_margins(runner, files, options);
+  const MarginOf margin_of = find_margins(runner, files, options);
   std::int64_t finished = 0;
   const auto report = [&](const FileOutcome& file) {
     if (options.on_file) options.on_file(file, ++finished, std::ssize(files));
@@ -205,7 +240,7 @@ void run_files(const Runner& runner, std::vector<FileOutcome>& files,
     const FileOutcome& file = files[i];
     if (!file.error.empty() ||
         (options.resume && is_up_to_date(runner.model(), runner.precision(), file.input,
-                                         neighbors[i], file.output, options.file))) {
+                                         margin_of(i), file.output, options.file))) {
       report(file);
     } else {
       to_run.push_back(i);
@@ -215,25 +250,25 @@ void run_files(const Runner& runner, std::vector<FileOutcome>& files,
   // Without tiles, each file is read while the one before it is computed.
   const bool is_tiled = options.margins || options.file.max_memory;
   const auto start_reading = [&](std::size_t place) {
-    if (is_tiled || place == to_run.size()) return std::future<PointCloud>();
-    return std::async(std::launch::async, read_cloud, files[to_run[place]].input,
+    if (is_tiled || place == to_run.size()) return std::future<IdentifiedCloud>();
+    return std::async(std::launch::async, identify_and_read, files[to_run[place]].input,
                       options.file.read);
   };
-  std::future<PointCloud> next = start_reading(0);
+  std::future<IdentifiedCloud> next = start_reading(0);
   for (std::size_t place = 0; place < to_run.size(); ++place) {
     if (next.valid()) next.wait();
-    std::future<PointCloud> current = std::exchange(next, start_reading(place + 1));
+    std::future<IdentifiedCloud> current = std::exchange(next, start_reading(place + 1));
     FileOutcome& file = files[to_run[place]];
     attempt(file, [&] {
       if (is_tiled) {
         file.report =
-            run_among(runner, file.input, neighbors[to_run[place]], file.output, options.file);
+            run_among(runner, file.input, margin_of(to_run[place]), file.output, options.file);
         return;
       }
-      const PointCloud cloud = current.get();
+      const auto [identity, cloud] = current.get();
       make_folder_of(file.output);
-      file.report = FileRun(runner, file.input, file.output, options.file).run_whole(cloud);
-      write_stamp(runner, file.input, {}, file.output, options.file);
+      file.report = stamped(FileRun(runner, file.input, file.output, options.file).run_whole(cloud),
+                            runner, file.input, identity, {}, file.output, options.file);
     });
     report(file);
   }
@@ -245,6 +280,7 @@ std::vector<FileOutcome> plan_folder(const Model& model, const fs::path& input,
                                      const fs::path& output, const FolderOptions& options) {
   check_takes_points(file_of(model));
   check_format(options.format);
+  check_units(options.file);
   if (options.margins || options.file.max_memory) check_can_tile(model, options.file);
   try {
     check_folders(input, output, options);
@@ -254,39 +290,15 @@ std::vector<FileOutcome> plan_folder(const Model& model, const fs::path& input,
   }
 }
 
-std::vector<std::vector<std::size_t>> find_neighbors(const Model& model,
-                                                     const std::vector<CellExtent>& extents) {
-  const ReceptiveField field(file_of(model).graph);
-  std::vector<Box> boxes;
-  std::vector<Box> margins;
-  std::vector<std::size_t> order;
-  for (const CellExtent& e : extents) {
-    if (e[0] <= e[3]) order.push_back(boxes.size());
-    boxes.push_back({{e[0], e[1], e[2]}, {e[3], e[4], e[5]}});
-    margins.push_back(field.with_margin(boxes.back()));
-  }
-  // A sweep along the first axis.
-  std::ranges::sort(order, {}, [&](std::size_t index) { return margins[index].low[0]; });
-  std::vector<std::vector<std::size_t>> neighbors(extents.size());
-  for (auto a = order.begin(); a != order.end(); ++a) {
-    for (auto b = a + 1; b != order.end() && margins[*b].low[0] <= margins[*a].high[0]; ++b) {
-      if (margins[*a].overlaps(boxes[*b])) neighbors[*a].push_back(*b);
-      if (margins[*b].overlaps(boxes[*a])) neighbors[*b].push_back(*a);
-    }
-  }
-  for (std::vector<std::size_t>& list : neighbors) std::ranges::sort(list);
-  return neighbors;
-}
-
-FileReport run_among(const Runner& runner, const fs::path& input,
-                     const std::vector<fs::path>& neighbors, const fs::path& output,
-                     const FileOptions& options) {
+FileReport run_among(const Runner& runner, const fs::path& input, const Margin& margin,
+                     const fs::path& output, const FileOptions& options) {
+  const std::string identity =
+      margin.input_identity.empty() ? identity_of(input) : margin.input_identity;
   make_folder_of(output);
-  FileReport report = neighbors.empty()
+  FileReport report = margin.files.empty() && margin.points.empty()
                           ? run_file(runner, input, output, options)
-                          : FileRun(runner, input, output, options).run_in_tiles(neighbors);
-  write_stamp(runner, input, neighbors, output, options);
-  return report;
+                          : FileRun(runner, input, output, options).run_in_tiles(margin);
+  return stamped(std::move(report), runner, input, identity, margin, output, options);
 }
 
 }  // namespace detail

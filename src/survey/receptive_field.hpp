@@ -34,6 +34,20 @@ struct Box {
     }
     return true;
   }
+  /// For boxes that overlap.
+  Box intersection(Box other) const {
+    for (int axis = 0; axis < 3; ++axis) {
+      other.low[axis] = std::max(low[axis], other.low[axis]);
+      other.high[axis] = std::min(high[axis], other.high[axis]);
+    }
+    return other;
+  }
+  void include(const Box& other) {
+    for (int axis = 0; axis < 3; ++axis) {
+      low[axis] = std::min(low[axis], other.low[axis]);
+      high[axis] = std::max(high[axis], other.high[axis]);
+    }
+  }
   void include(const Voxel& voxel) {
     for (int axis = 0; axis < 3; ++axis) {
       low[axis] = std::min<std::int64_t>(low[axis], voxel[axis]);

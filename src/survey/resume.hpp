@@ -4,15 +4,20 @@
 
 namespace pumice::detail {
 
-/// Records how a finished output was made, for `is_up_to_date`. Does nothing on a file system
-/// without extended attributes, where file times alone then decide.
-void write_stamp(const Runner& runner, const std::filesystem::path& input,
-                 const std::vector<std::filesystem::path>& neighbors,
+/// Text that changes whenever the file is written to, or another takes its name. Take it before
+/// reading the file. It is empty for anything but a regular file.
+std::string identity_of(const std::filesystem::path& file);
+
+std::uint32_t checksum_of(std::string_view bytes);
+
+/// Records what a finished output was made from and how, for `is_up_to_date`. `identity` is the
+/// input's.
+void write_stamp(const Runner& runner, const std::string& identity, const Margin& margin,
                  const std::filesystem::path& output, const FileOptions& options);
 
 /// Whether `write_stamp` has marked this file as an output.
 bool has_stamp(const std::filesystem::path& file);
-/// Whether `write_stamp` would work here. `path` must be a folder, or a file without a stamp.
-bool can_store_stamps(const std::filesystem::path& path);
+/// Whether the file system of this folder has extended attributes.
+bool has_attributes(const std::filesystem::path& folder);
 
 }  // namespace pumice::detail

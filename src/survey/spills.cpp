@@ -28,9 +28,10 @@ bool set_voxel(SpilledPoint& point, const VoxelGrid<double>& grid, const ModelFi
 
 }  // namespace
 
-std::int64_t for_each_usable_point(const ModelFile& model, DType dtype, const PointCloud& piece,
-                                   std::int64_t first_row, const PointSink& sink) {
-  const PointInputs inputs = read_points(model.features, piece, dtype, first_row);
+LeftOut for_each_usable_point(const ModelFile& model, DType dtype, const PointCloud& piece,
+                              std::string_view units, std::int64_t first_row,
+                              const PointSink& sink) {
+  const PointInputs inputs = read_points(model.features, piece, dtype, units, first_row);
   const Tensor positions = inputs.positions.astype(DType::float64);
   const auto* position = positions.data<double>();
   const auto* values = inputs.features.data<float>();
@@ -44,7 +45,7 @@ std::int64_t for_each_usable_point(const ModelFile& model, DType dtype, const Po
     }
     sink(point, values);
   }
-  return inputs.skipped;
+  return inputs.left_out;
 }
 
 PointSpill::PointSpill(const ModelFile& model, const std::filesystem::path& folder)

@@ -23,9 +23,10 @@ struct SpilledPoint {
 
 using PointSink = std::function<void(const SpilledPoint& point, const float* channels)>;
 
-/// Calls `sink` for each finite point of a piece that starts at `first_row`, and counts the others.
-std::int64_t for_each_usable_point(const ModelFile& model, DType dtype, const PointCloud& piece,
-                                   std::int64_t first_row, const PointSink& sink);
+/// Calls `sink` for each usable point of a piece that starts at `first_row`, and counts the others.
+LeftOut for_each_usable_point(const ModelFile& model, DType dtype, const PointCloud& piece,
+                              std::string_view units, std::int64_t first_row,
+                              const PointSink& sink);
 
 /// A list of points on disk, in the order in which they were added.
 class PointSpill {

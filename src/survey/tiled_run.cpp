@@ -5,8 +5,11 @@
 
 #include "io/cloud_stream.hpp"
 #include "io/las/copc.hpp"
+#include "io/las/units.hpp"
 #include "io/numpy/npy_header.hpp"
 #include "survey/file_run.hpp"
+#include "survey/footprint.hpp"
+#include "survey/resume.hpp"
 #include "survey/tiles.hpp"
 
 namespace pumice::detail {
@@ -41,14 +44,18 @@ DType feature_dtype(const Runner& runner) {
   return runner.precision() == Precision::float16 ? DType::float16 : DType::float32;
 }
 
-/// Calls `sink` for each usable point of a file.
-void read_usable_points(const Runner& runner, const fs::path& path, const ReadOptions& options,
-                        const StreamLimits& limits, const PointSink& sink) {
+/// Calls `sink` for each usable point of a file, and returns the file's metadata.
+CloudMetadata read_usable_points(const Runner& runner, const fs::path& path,
+                                 const FileOptions& options, const StreamLimits& limits,
+                                 const PointSink& sink) {
   std::int64_t rows = 0;
-  CloudStream(path, options, limits).for_each([&](const PointCloud& piece, double /*done*/) {
-    for_each_usable_point(file_of(runner.model()), feature_dtype(runner), piece, rows, sink);
+  CloudStream stream(path, options.read, limits);
+  stream.for_each([&](const PointCloud& piece, double /*done*/) {
+    for_each_usable_point(file_of(runner.model()), feature_dtype(runner), piece, options.units,
+                          rows, sink);
     rows += piece.size();
   });
+  return stream.metadata();
 }
 
 }  // namespace
@@ -63,8 +70,8 @@ class FileRun::Tiled {
         budget_(run.runner_.device(), limits_.tensors / 2),
         input_(run.input_, run.options_.read, limits_.stream) {}
 
-  FileReport run(const std::vector<fs::path>& neighbors) {
-    std::unique_ptr<PointSpill> points = read_input(neighbors);
+  FileReport run(const Margin& margin) {
+    std::unique_ptr<PointSpill> points = read_input(margin);
     const PointCloud sample = sample_positions(*points);
     run_.end_stage("read");
     scores_.emplace(input_.points(), model_.graph.score_channels, limits_.stream.piece_bytes,
@@ -82,18 +89,17 @@ class FileRun::Tiled {
     if (run_.options_.on_progress) run_.options_.on_progress(stage, done);
   }
 
-  std::unique_ptr<PointSpill> read_input(const std::vector<fs::path>& neighbors) {
+  std::unique_ptr<PointSpill> read_input(const Margin& margin) {
     auto points = std::make_unique<PointSpill>(model_, limits_.stream.spill_folder);
-    const auto files = static_cast<double>(neighbors.size() + 1);
+    const auto files = static_cast<double>(margin.files.size() + 1);
     FileReport& report = run_.report_;
-    Box extent;
     input_.for_each([&](const PointCloud& piece, double done) {
-      report.skipped_points +=
-          for_each_usable_point(model_, feature_dtype(run_.runner_), piece, report.points,
-                                [&](const SpilledPoint& point, const float* channels) {
-                                  extent.include(point.voxel);
-                                  points->add(point, channels);
-                                });
+      const LeftOut left_out = for_each_usable_point(
+          model_, feature_dtype(run_.runner_), piece, run_.options_.units, report.points,
+          [&](const SpilledPoint& point, const float* channels) { points->add(point, channels); });
+      report.skipped_points += left_out.not_finite;
+      report.withheld_points += left_out.withheld;
+      report.noise_points += left_out.noise;
       run_.record_input(piece);
       if (!codec_of(run_.format_).holds(Holds::scores)) {
         check_stream_output(run_.file_, piece, report.points, run_.format_, run_.options_.encoding,
@@ -102,20 +108,29 @@ class FileRun::Tiled {
       progress("read", done / files);
     });
     check_copc_name(run_.file_.path(), input_.metadata(), input_.points());
-    const Box needed = field_.with_margin(extent);
-    for (std::size_t i = 0; i < neighbors.size(); ++i) {
-      read_usable_points(run_.runner_, neighbors[i], run_.options_.read, limits_.stream,
+    for (std::size_t i = 0; i < margin.files.size(); ++i) {
+      const Box needed = box_of(margin.boxes[i]);
+      read_usable_points(run_.runner_, margin.files[i], run_.options_, limits_.stream,
                          [&](SpilledPoint point, const float* channels) {
                            point.row = -1;
                            if (needed.contains(point.voxel)) points->add(point, channels);
                          });
       progress("read", static_cast<double>(i + 2) / files);
     }
+    add_strays(margin.points, *points);
     points->finish();
     return points;
   }
 
-  std::int64_t usable_points() const { return input_.points() - run_.report_.skipped_points; }
+  void add_strays(const std::vector<double>& values, PointSpill& points) const {
+    std::vector<float> channels(model_.features.point_channels.size());
+    for (std::size_t at = 0; at < values.size(); at += 3 + channels.size()) {
+      std::copy_n(values.data() + at + 3, channels.size(), channels.data());
+      points.add({-1, {values[at], values[at + 1], values[at + 2]}}, channels.data());
+    }
+  }
+
+  std::int64_t usable_points() const { return run_.usable_points(); }
 
   /// A few thousand positions, which are enough to guess their unit.
   PointCloud sample_positions(const PointSpill& points) const {
@@ -227,23 +242,27 @@ class FileRun::Tiled {
   std::optional<ScoreSpill> scores_;
 };
 
-FileReport FileRun::run_in_tiles(const std::vector<fs::path>& neighbors) {
-  return Tiled(*this).run(neighbors);
-}
+FileReport FileRun::run_in_tiles(const Margin& margin) { return Tiled(*this).run(margin); }
 
 void check_can_tile(const Model& model, const FileOptions& options) {
   const ReceptiveField field(file_of(model).graph);
   const MemoryLimits limits(model, options, {});
 }
 
-CellExtent find_extent(const Runner& runner, const fs::path& input, const fs::path& output,
-                       const FileOptions& options) {
+Footprint find_footprint(const Runner& runner, const fs::path& input, const fs::path& output,
+                         const FileOptions& options) {
   const MemoryLimits limits(runner.model(), options, output);
   const MemoryBudget budget(runner.device(), limits.tensors / 2);
-  Box box;
-  read_usable_points(runner, input, options.read, limits.stream,
-                     [&](const SpilledPoint& point, const float*) { box.include(point.voxel); });
-  return {box.low[0], box.low[1], box.low[2], box.high[0], box.high[1], box.high[2]};
+  const ModelFile& model = file_of(runner.model());
+  Footprint footprint{identity_of(input)};
+  ClusterFinder clusters(model, ReceptiveField(model.graph));
+  const SystemKeys system = system_keys(read_usable_points(
+      runner, input, options, limits.stream,
+      [&](const SpilledPoint& point, const float* channels) { clusters.add(point, channels); }));
+  footprint.horizontal_system = system.horizontal;
+  footprint.vertical_system = system.vertical;
+  clusters.finish(footprint);
+  return footprint;
 }
 
 }  // namespace pumice::detail

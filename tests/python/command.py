@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).parents[2]
 COMMAND = os.path.abspath(os.environ.get("PUMICE_COMMAND", ROOT / "build/bin/pumice"))
@@ -36,6 +38,15 @@ def refuse(*arguments, **options):
     assert result.stderr.startswith("pumice: error: ")
     assert result.stderr.count("\n") == 1, result.stderr
     return result.stderr
+
+
+def compile_library(name, source):
+    """A shared library in the working folder, to stand in for one of the system's."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    words = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", name]
+    subprocess.run(words, input=source, text=True, check=True)
+    return Path(name).absolute()
 
 
 def scan(count=500, seed=0):

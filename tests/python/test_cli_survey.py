@@ -31,7 +31,7 @@ def write_tile(path, wkt='PROJCS["Somewhere",UNIT["metre",1]]'):
     las.x, las.y, las.z = points[:, 0] + 4500000, points[:, 1], points[:, 2]
     las.intensity = points[:, 3] * 65535
     las.classification[:] = 9
-    las.withheld[::2] = 1
+    las.withheld[::50] = 1
     las.write(path)
     return laspy, las
 
@@ -48,8 +48,8 @@ def test_asprs_classes_replace_only_the_classification(folder):
     result = succeed("run", "net.safetensors", "tile.laz", "-o", "tile.laz", *CPU)
     assert "replace the input's 'classification'" in result.stderr
     written = laspy.read("tile.laz")
-    las.classification = np.array([2, 5, 6])[indices]
-    assert len(set(indices)) > 1
+    las.classification = np.where(las.withheld, 9, np.array([2, 5, 6])[indices])
+    assert len(set(indices) - {-1}) > 1
     assert written.points.array.tobytes() == las.points.array.tobytes()
     assert written.vlrs[0].string == las.vlrs[0].string
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include <pumice/export.hpp>
@@ -21,7 +22,15 @@ struct Field {
   Tensor values;
 };
 
-enum class CoordinateUnit : std::uint8_t { unknown, metre, foot, degree };
+enum class CoordinateUnit : std::uint8_t {
+  unknown,
+  metre,
+  foot,
+  degree,
+  millimetre,
+  centimetre,
+  other_length,
+};
 
 /// What a file says about a cloud, besides its points.
 struct CloudMetadata {
@@ -39,6 +48,10 @@ struct CloudMetadata {
   /// What only the file's own format can write again: a LAS header and its records, PLY faces, a
   /// PCD grid. Faces and grids refer to points by position, so reset this after reordering them.
   std::shared_ptr<const detail::SourceDetails> details{};
+  /// The units' lengths, which tell one `foot` or `other_length` from another. For other units they
+  /// are not used, and a foot of 0 is the international one.
+  double horizontal_unit_metres = 0;
+  double vertical_unit_metres = 0;
 };
 
 /// Points in host memory, as an ordered list of named fields of one length. Each field keeps its
@@ -74,6 +87,8 @@ class PUMICE_API PointCloud {
 
  private:
   std::vector<Field> fields_;
+  /// The fields' names, so that `add` need not search them.
+  std::unordered_set<std::string> names_;
   CloudMetadata metadata_;
 };
 

@@ -22,6 +22,7 @@ class Unpacker {
     for (const LasExtra& extra : extra_dimensions(header)) {
       dimensions.insert(dimensions.end(), extra.dimensions.begin(), extra.dimensions.end());
     }
+    read_coordinate_system(header, cloud_.metadata());
     const auto add = [&](const LasDimension& dimension, int bit) {
       const Tensor values = empty({points}, dimension.scaling ? DType::float64 : dimension.dtype);
       cloud_.add(dimension.name, values);
@@ -260,7 +261,6 @@ PointCloud parse_las(std::string_view bytes, const ReadOptions& /*options*/, Pie
                               : header.is_compressed ? "LAZ"
                                                      : "LAS",
                               " 1.", header.minor_version, ", point format ", header.point_format);
-  read_coordinate_system(header, metadata);
   metadata.details =
       std::make_shared<SourceDetails>(SourceDetails{header.points, std::move(header), {}, {}});
   return cloud;

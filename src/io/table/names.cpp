@@ -7,7 +7,9 @@
 #include "core/fail.hpp"
 #include "io/fields.hpp"
 #include "io/header_text.hpp"
+#include "io/table/cells.hpp"
 #include "io/text.hpp"
+#include "io/units.hpp"
 
 namespace pumice::detail {
 namespace {
@@ -19,20 +21,43 @@ constexpr std::array<std::array<std::string_view, 9>, 3> axis_names{{
     {"z", "elevation", "elev", "altitude", "alt", "height", "points:2", "pos_z"},
 }};
 
-/// In lower case, and without a unit in brackets.
+/// Where a name's unit starts, as in "X (mm)", "X [mm]" or "x_mm"; else its size.
+std::size_t unit_start(std::string_view name) {
+  if (const std::size_t bracket = name.find_first_of("(["); bracket < name.size()) return bracket;
+  const std::size_t mark = name.find_first_of("_ /");
+  if (mark == std::string_view::npos) return name.size();
+  // "x_in" is as likely to be an input, and "z_m2" is in no unit of length.
+  const std::string rest = lower_case(name.substr(mark + 1));
+  const bool is_unit = rest != "in" && rest.find_first_of("0123456789") == std::string::npos &&
+                       unit_named(rest).is_known();
+  return is_unit ? mark : name.size();
+}
+
+/// In lower case, and without a unit.
 std::string bare_name(std::string_view name) {
-  std::string bare = lower_case(name.substr(0, name.find_first_of("([")));
+  std::string bare = lower_case(name.substr(0, unit_start(name)));
   while (bare.ends_with(' ') || bare.ends_with('_')) bare.pop_back();
   return bare;
 }
 
-CoordinateUnit unit_of(std::string_view name) {
-  std::string unit = lower_case(name.substr(std::min(name.find_first_of("(["), name.size())));
-  std::erase_if(unit, [](char c) { return c < 'a' || c > 'z'; });
-  if (unit == "ft" || unit == "feet" || unit == "ftus" || unit == "usft")
-    return CoordinateUnit::foot;
-  if (unit.starts_with("deg") || bare_name(name).starts_with("lat")) return CoordinateUnit::degree;
-  return unit == "m" ? CoordinateUnit::metre : CoordinateUnit::unknown;
+Unit unit_of(std::string_view name) {
+  const std::string_view words = name.substr(unit_start(name));
+  if (lower_case(words).find("deg") != std::string::npos || bare_name(name).starts_with("lat")) {
+    return {CoordinateUnit::degree};
+  }
+  return unit_named(words);
+}
+
+/// The units in a line such as "m,m,ft" below the header, which the comments hold. Else none.
+std::vector<Unit> row_of_units(const std::vector<std::string>& comments, std::size_t columns,
+                               char delimiter) {
+  if (comments.empty()) return {};
+  Cells cells;
+  split_cells(comments.back(), delimiter, cells);
+  if (cells.size() < 3 || cells.size() > columns) return {};
+  std::vector<Unit> units(columns);
+  std::ranges::transform(cells, units.begin(), unit_named);
+  return units;
 }
 
 bool is_usual_name(std::string_view lower) {
@@ -92,11 +117,29 @@ std::optional<std::array<std::size_t, 3>> find_axes(const std::vector<std::strin
   return columns;
 }
 
+void read_header_units(const std::vector<std::string>& names, char delimiter,
+                       CloudMetadata& metadata) {
+  const auto axes = find_axes(names);
+  if (!axes) return;
+  const std::vector<Unit> row = row_of_units(metadata.comments, names.size(), delimiter);
+  const bool has_row = !row.empty() && std::ranges::all_of(*axes, [&](std::size_t column) {
+    return row[column].is_known();
+  });
+  std::array<Unit, 3> units;
+  std::ranges::transform(*axes, units.begin(), [&](std::size_t column) {
+    return has_row ? row[column] : unit_of(names[column]);
+  });
+  const auto [x, y, z] = units;
+  if (x.is_known() && y.is_known() && x.metres != y.metres) {
+    metadata.warnings.emplace_back(
+        "the header gives x and y different units; y's is used for both");
+  }
+  set_units(metadata, y.is_known() ? y : x, z);
+}
+
 std::vector<std::string> names_from_header(std::vector<std::string> names,
                                            CloudMetadata& metadata) {
   const std::array<std::size_t, 3> axes = *find_axes(names);
-  metadata.horizontal_unit = unit_of(names[axes[1]]);
-  metadata.vertical_unit = unit_of(names[axes[2]]);
   const bool is_upper_case = std::ranges::none_of(names, [](const std::string& name) {
     return std::ranges::any_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
   });

@@ -19,7 +19,11 @@ int axis_of(std::string_view name);
 /// The columns of x, y and z, if there is one for each.
 std::optional<std::array<std::size_t, 3>> find_axes(const std::vector<std::string>& names);
 
-/// A field name for each cell of a header that has the axes. Notes any units that they give.
+/// Notes the units that a header gives its axes, in their names or in the last of the comments.
+void read_header_units(const std::vector<std::string>& names, char delimiter,
+                       CloudMetadata& metadata);
+
+/// A field name for each cell of a header that has the axes.
 std::vector<std::string> names_from_header(std::vector<std::string> names, CloudMetadata& metadata);
 
 /// Names for columns without a header: x, y and z, then colours and normals where the values

@@ -106,9 +106,9 @@ class TableReader {
     metadata_.comments = layout_.comments;
     metadata_.warnings = layout_.warnings;
     if (text.empty()) metadata_.warnings.emplace_back("the file is empty");
-    if (names_.empty() && !layout_.names.empty()) {
+    read_header_units(layout_.names, layout_.delimiter, metadata_);
+    if (names_.empty() && !layout_.names.empty())
       names_ = names_from_header(layout_.names, metadata_);
-    }
     // A spreadsheet may add empty columns.
     while (!names_.empty() && names_.back().empty()) names_.pop_back();
     check_field_count(std::ssize(names_));
