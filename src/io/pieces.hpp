@@ -27,8 +27,11 @@ class Pieces {
       : file_(file), bytes_(bytes), spare_(spare), sink_(std::move(sink)) {}
 
   std::int64_t bytes() const { return bytes_; }
+  /// A piece costs time for each field, however few its rows. So one of wide rows is larger, which
+  /// there is room for: the limit allows for narrow rows, which grow the most in memory.
   std::int64_t rows(std::int64_t row_bytes) const {
-    return bytes_ / std::max<std::int64_t>(row_bytes, 1) + 1;
+    const std::int64_t factor = std::clamp<std::int64_t>(row_bytes / 512, 1, 6);
+    return factor * bytes_ / std::max<std::int64_t>(row_bytes, 1) + 1;
   }
   void hand_over(const PointCloud& piece, double done) {
     file_.release_pages();

@@ -31,6 +31,9 @@ std::vector<std::string> names_from_header(std::vector<std::string> names, Cloud
 std::vector<std::string> names_from_values(const std::vector<std::span<const double>>& columns,
                                            bool is_pts);
 
+/// `names_from_values` compares values within a row only in so many first columns.
+inline constexpr std::size_t columns_named_together = 16;
+
 /// A few rows, in order, from which a table's columns get the same names and types as from all:
 /// those with a column's extremes, its first fraction, or the triple least like a unit vector. A
 /// column of text is empty.

@@ -126,7 +126,7 @@ class TableReader {
       return read_rows(pieces != nullptr ? std::ssize(layout_.rows.rest()) - pieces->bytes() : 0);
     };
     while (read_piece()) {
-      keep_rows(deciding_rows(reals()));
+      keep_deciding_rows();
       pieces->passed(layout_.rows.rest());
     }
     check_declared_rows();
@@ -178,6 +178,17 @@ class TableReader {
 
   void keep_rows(const std::vector<std::int64_t>& rows) {
     for (Column& column : columns_) column.keep_rows(rows);
+  }
+
+  /// Only the columns that are named together need the same rows. If all kept the same, a wide
+  /// table would keep rows in proportion to its columns.
+  void keep_deciding_rows() {
+    const std::vector<std::span<const double>> values = reals();
+    const std::size_t joint = std::min(values.size(), columns_named_together);
+    const std::vector<std::int64_t> rows = deciding_rows({values.begin(), values.begin() + joint});
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      columns_[i].keep_rows(i < joint ? rows : deciding_rows({values[i]}));
+    }
   }
 
   /// Empty for a column of text.

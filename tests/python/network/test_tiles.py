@@ -156,3 +156,17 @@ def test_progress_is_told_and_can_end_the_run(tmp_path):
     for stage in ["read", "compute", "write"]:
         shares = [done for name, done in told if name == stage]
         assert (sorted(shares), shares[-1], len(shares) > 2) == (shares, 1, True)
+
+
+@pytest.mark.parametrize("extension", ["ply", "pcd", "csv", "npy"])
+def test_a_thousand_fields_pass_through_a_small_limit(tmp_path, extension):
+    random = np.random.default_rng(0)
+    columns = {axis: random.random(400) for axis in "xyz"}
+    columns |= {f"f{index}": random.integers(0, 99, 400, "i4") for index in range(1000)}
+    columns["f500"] = np.where(np.arange(400) == 300, 0.5, 1)
+    source, model = tmp_path / f"in.{extension}", pumice.load("aerial")
+    pumice.write_cloud(source, columns)
+    model.run_file(source, tmp_path / "tiled.ply", max_memory="24MB")
+    found = pumice.read_cloud(tmp_path / "tiled.ply")
+    for name, values in (columns | {"predicted_class": model.classify(columns)}).items():
+        np.testing.assert_array_equal(found[name], values, strict=True)
