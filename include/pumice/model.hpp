@@ -140,7 +140,8 @@ class PUMICE_API Runner {
   Device device() const;
   Precision precision() const;
 
-  /// Scores for each point, on the host. The model sees the positions in metres.
+  /// Scores for each point, on the host. The model sees the positions in metres. The scores have
+  /// no columns if no output is on the input's voxels.
   Prediction run(const PointCloud& cloud, const RunOptions& options = {}) const;
   /// The same for numbers [points, columns]: x, y, z, then the model's required fields in order.
   /// Further columns are ignored.

@@ -3,6 +3,7 @@
 #include <memory>
 #include <system_error>
 
+#include <pumice/interrupt.hpp>
 #include <pumice/version.hpp>
 
 #include "binding.hpp"
@@ -106,6 +107,13 @@ NB_MODULE(_core, module) {
   // A tensor that is still alive at exit is no fault.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
+  detail::set_interrupt_check([] {
+    if (!nb::is_alive()) return;
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  });
+  // Otherwise a fork could find another thread in the middle of this, and the child would hang.
+  current_stream(Device());
   module.attr("__version__") = nb::str(version().data(), version().size());
   bind_tensor(module);
   module.def("wrap_buffer", wrap_buffer)

@@ -86,6 +86,7 @@ class Torch {
   const nb::object from_dlpack = nb::module_::import_("torch.utils.dlpack").attr("from_dlpack");
   const nb::object to_capsule = nb::module_::import_("pumice._core.exchange").attr("to_capsule");
   const nb::object tensor_type = nb::module_::import_("torch").attr("Tensor");
+  const nb::object is_tracing = nb::module_::import_("torch._C").attr("_is_tracing");
   const nb::object resolve_neg = tensor_type.attr("resolve_neg");
   const nb::object is_neg = tensor_type.attr("is_neg");
   const nb::object data_ptr = tensor_type.attr("data_ptr");
@@ -194,6 +195,11 @@ TorchCall::~TorchCall() {
 void TorchCall::enter(Device device) {
   device_ = device;
   Torch& torch = Torch::get();
+  if (torch.is_tracing().is(Py_True)) {
+    throw std::runtime_error(
+        "torch.jit.trace cannot see inside Pumice's layers, and would keep their results "
+        "as constants; use pumice.torch.export instead");
+  }
   if (device.is_host() && !torch_allocates_on_cpu) return;
   const Torch::Queue& queue = torch.current_queue(device);
   if (!device.is_host()) stream_.emplace(queue.stream);

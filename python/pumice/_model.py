@@ -1,5 +1,6 @@
 """Loading a model file and running it."""
 
+import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
@@ -15,7 +16,7 @@ from pumice._core import Tensor
 from pumice._core import io as _clouds
 from pumice._core import model as _core
 from pumice._core import survey as _files
-from pumice._io import Points, native_cloud, points_array, warn_if_transposed
+from pumice._io import Points, native_cloud, points_array, read_cloud, warn_if_transposed
 
 _SAMPLE_POINTS = 1024
 
@@ -38,18 +39,18 @@ class Model:
         """The network's scores, one row for each point. Several outputs lie side by side.
 
         `points` is an [N, C] array of x, y, z and then `required_fields`, whose further columns are
-        ignored; or a structured array or a dict of columns, whose fields are found by name. A point
-        with a position or a required field that is not finite is left out, and its row is NaN.
-        So is one that is `withheld`, or whose `classification` is noise (7 or 18).
+        ignored; or a structured array, a dict of columns or a laspy object, whose fields are found
+        by name. A point with a position or a required field that is not finite is left out, and
+        its row is NaN. So is one that is `withheld`, or whose `classification` is noise (7 or 18).
 
         The model sees metres. `units` overrules what the cloud's file said: a name such as "ft",
         "us-ft" or "mm", a length in metres, or a pair such as "m,ft" for x and y and then z.
         """
-        return self._predict(points, units).scores.numpy()
+        return _for_each_point(self._predict(points, units)).scores.numpy()
 
     def classify(self, points: Points, *, units: _survey.Units = None) -> NDArray[np.int32]:
         """The index of each point's class, or -1 where it has none."""
-        return self._predict(points, units).classes().numpy()
+        return _for_each_point(self._predict(points, units)).classes().numpy()
 
     def outputs(self, points: Points, *, units: _survey.Units = None) -> dict[str, Output]:
         """Each output by name. One on the input's voxels has a row for each point."""
@@ -190,6 +191,8 @@ class Model:
         return load, (self._file.to_bytes(), self.device, self.dtype)
 
     def _predict(self, points: Points, units: _survey.Units) -> _core.Prediction:
+        if hasattr(points, "point_format"):
+            points = _from_laspy(points)
         if isinstance(points, np.ndarray) and points.dtype.names is not None:
             columns = {name: points[name] for name in points.dtype.names}
             points = {name: column for name, column in columns.items() if _is_field(column)}
@@ -204,6 +207,28 @@ class Model:
         for warning in cloud.unit_doubts(_survey.units_text(units)):
             warnings.warn(warning, stacklevel=3)
         return prediction
+
+
+def _for_each_point(prediction: _core.Prediction) -> _core.Prediction:
+    if prediction.scores.shape[1] == 0:
+        raise ValueError(
+            "the model has no output on its input's voxels, so it gives no value for each point; "
+            "use `outputs`"
+        )
+    return prediction
+
+
+def _from_laspy(points: Any) -> Points:
+    """A whole file is read as `read_cloud` would, units too. Bare records give their fields."""
+    if not hasattr(points, "header"):
+        columns = {name: np.asarray(points[name]) for name in points.point_format.dimension_names}
+        columns |= {axis: np.asarray(points[axis]) for axis in "xyz"}
+        return {
+            name: x for name, x in columns.items() if _is_field(x) and name not in ("X", "Y", "Z")
+        }
+    with tempfile.NamedTemporaryFile(suffix=".las") as file:
+        points.write(file.name)
+        return read_cloud(file.name)
 
 
 def _name_outputs(prediction: _core.Prediction) -> dict[str, Output]:

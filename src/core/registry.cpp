@@ -6,11 +6,11 @@
 #include <atomic>
 #include <cstdlib>
 #include <filesystem>
-#include <mutex>
 #include <vector>
 
 #include "core/fail.hpp"
 #include "core/installation.hpp"
+#include "core/mutex.hpp"
 #include "core/stream_state.hpp"
 
 namespace pumice {
@@ -100,7 +100,7 @@ class LoadedBackend {
   Backend* backend_ = nullptr;
   BackendInfo info_;
   std::vector<Slot> slots_;
-  std::mutex mutex_;
+  Mutex mutex_;
 };
 
 template <DeviceKind kind>
@@ -113,8 +113,9 @@ LoadedBackend& loaded(DeviceKind kind) {
   switch (kind) {
     case DeviceKind::cuda: return load_once<DeviceKind::cuda>();
     case DeviceKind::sycl: return load_once<DeviceKind::sycl>();
-    default: return load_once<DeviceKind::cpu>();
+    case DeviceKind::cpu: break;
   }
+  return load_once<DeviceKind::cpu>();
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "core/fail.hpp"
+#include "core/mutex.hpp"
 #include "core/stream_state.hpp"
 
 namespace pumice {
@@ -31,7 +32,7 @@ void release_after(std::vector<Event> uses, std::shared_ptr<void> owner) {
     std::vector<Event> uses;
     std::shared_ptr<void> owner;
   };
-  static auto& mutex = *new std::mutex;
+  static auto& mutex = *new Mutex;
   static auto& held = *new std::list<Held>;
 
   // Destroyed after the lock is released, since an owner's deleter may free other tensors.

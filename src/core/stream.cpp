@@ -1,9 +1,9 @@
 #include <pumice/stream.hpp>
 
 #include <map>
-#include <mutex>
 #include <tuple>
 
+#include "core/mutex.hpp"
 #include "core/stream_state.hpp"
 
 namespace pumice {
@@ -69,7 +69,7 @@ Stream Stream::adopt(Device device, void* native) {
 
   // One state for each native stream, so that its tensors share a cache and need no events.
   using Key = std::pair<const detail::DeviceState*, void*>;
-  static auto& mutex = *new std::mutex;
+  static auto& mutex = *new detail::Mutex;
   static auto& adopted = *new std::map<Key, std::weak_ptr<detail::StreamState>>;
   const Key key{&owner, handle.get()};
   const std::scoped_lock lock(mutex);

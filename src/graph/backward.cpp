@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <pumice/interrupt.hpp>
 #include <pumice/ops/elementwise.hpp>
 
 #include "graph/call.hpp"
@@ -27,6 +28,7 @@ OptionalTensors BackwardCall::run_steps(const OptionalTensors& output_gradients,
   }
   const std::vector<int>& last_steps = run_.saved->last_steps();
   for (int index = static_cast<int>(plan_.steps.size()); index-- > 0;) {
+    check_interrupt();
     step_ = &plan_.steps[index];
     is_epilogue_done_ = false;
     memory_.expect_results(step_->placement == Placement::own);

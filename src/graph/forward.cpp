@@ -1,3 +1,4 @@
+#include <pumice/interrupt.hpp>
 #include <pumice/views.hpp>
 
 #include "graph/call.hpp"
@@ -16,6 +17,7 @@ ForwardCall::ForwardCall(Run& run, std::span<const std::optional<Tensor>> argume
 
 std::vector<Tensor> ForwardCall::run_steps() {
   for (const Step& step : plan_.steps) {
+    check_interrupt();
     step_ = &step;
     if (memory_ != nullptr) memory_->expect_results(step.placement == Placement::own);
     step.node->op->forward(*this);

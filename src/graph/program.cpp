@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <limits>
-#include <mutex>
 
 #include <nlohmann/json.hpp>
 
+#include "core/mutex.hpp"
 #include "graph/call.hpp"
 #include "sparse/rows.hpp"
 
@@ -91,7 +91,7 @@ class Program::Variants {
   int dims_ = 0;
   std::vector<Value> inputs_;
   graph::Parameters parameters_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<std::shared_ptr<const Plan>> plans_;
 };
 

@@ -6,6 +6,8 @@
 #include <new>
 #include <system_error>
 
+#include <pumice/interrupt.hpp>
+
 #include "io/text.hpp"
 
 namespace pumice::detail {
@@ -86,13 +88,22 @@ FileBytes read_file(const std::filesystem::path& path) {
 
   FileBytes bytes;
   // The spare room finds a file's end in one pass, and is a pipe's first buffer.
-  for (std::size_t capacity = status.st_size + 4096;; capacity *= 2) {
-    reallocate(bytes, capacity, path);
-    bytes.size += std::fread(bytes.data.get() + bytes.size, 1, capacity - bytes.size, file.get());
-    if (std::ferror(file.get()) != 0) fail_with_cause("read", path, errno);
-    watch.check_unchanged();
-    if (bytes.size < capacity) return bytes;
+  std::size_t capacity = status.st_size + 4096;
+  reallocate(bytes, capacity, path);
+  while (std::feof(file.get()) == 0) {
+    check_interrupt();
+    if (bytes.size == capacity) reallocate(bytes, capacity *= 2, path);
+    const std::size_t wanted = std::min<std::size_t>(capacity - bytes.size, 1 << 25);
+    bytes.size += std::fread(bytes.data.get() + bytes.size, 1, wanted, file.get());
+    if (std::ferror(file.get()) != 0) {
+      // A signal may have ended a wait for a pipe.
+      const int cause = errno;
+      check_interrupt(true);
+      fail_with_cause("read", path, cause);
+    }
   }
+  watch.check_unchanged();
+  return bytes;
 }
 
 }  // namespace pumice::detail

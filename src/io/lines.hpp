@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include <pumice/interrupt.hpp>
+
 #include "core/fail.hpp"
 
 namespace pumice::detail {
@@ -23,7 +25,7 @@ class Lines {
       const std::size_t end = rest_.find(terminator_);
       line_ = rest_.substr(0, end);
       rest_.remove_prefix(end == std::string_view::npos ? rest_.size() : end + 1);
-      ++number_;
+      if (++number_ % 4096 == 0) check_interrupt();
       const std::size_t length = line_.size();
       while (!line_.empty() && is_blank(line_.back())) line_.remove_suffix(1);
       whole_line_ = line_;

@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <tuple>
 
+#include <pumice/interrupt.hpp>
+
 #include "io/file.hpp"
 
 namespace pumice {
@@ -138,8 +140,11 @@ const fs::path& OutputFile::path() const { return state_->path; }
 
 void OutputFile::write(std::string_view bytes) {
   state_->check_open();
+  constexpr std::size_t most_at_once = 1 << 25;
   while (!bytes.empty()) {
-    const ssize_t written = ::write(state_->descriptor, bytes.data(), bytes.size());
+    detail::check_interrupt();
+    const ssize_t written =
+        ::write(state_->descriptor, bytes.data(), std::min(bytes.size(), most_at_once));
     if (written < 0 && errno != EINTR) state_->fail_with_errno();
     if (written > 0) bytes.remove_prefix(written);
   }
@@ -153,6 +158,7 @@ void OutputFile::sync() {
 
 void OutputFile::commit() {
   sync();
+  detail::check_interrupt(true);
   State& state = *state_;
   if (!state.target.empty()) {
     if (state.temporary.empty()) state.name_temporary();

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include <pumice/interrupt.hpp>
+
 namespace pumice::detail {
 namespace {
 
@@ -70,6 +72,7 @@ void unpack_records(const char* records, std::int64_t count, std::int64_t stride
                     const std::vector<RecordPart>& parts) {
   constexpr std::int64_t batch = 1024;
   for (std::int64_t first = 0; first < count; first += batch) {
+    if (first > 0) check_interrupt();
     for (const auto& [offset, type, target] : parts) {
       unpack(records + first * stride + offset, std::min(batch, count - first), stride, type,
              static_cast<char*>(target) + first * itemsize(type.dtype));

@@ -45,16 +45,24 @@ class RunnerState {
 
 const ModelFile& file_of(const Model& model) { return RunnerState::file_of(model); }
 
-void check_takes_points(const ModelFile& file) {
+namespace {
+
+void check_voxelizes(const ModelFile& file) {
   if (file.voxel_size == 0) {
     fail(ErrorKind::value,
          "the model takes only ready voxels; export it with a voxel size and its features to run "
          "it on points");
   }
+}
+
+}  // namespace
+
+void check_takes_points(const ModelFile& file) {
+  check_voxelizes(file);
   if (file.graph.score_channels == 0) {
     fail(ErrorKind::value,
-         "the model has no output on its input's voxels, so it gives no value for each point; run "
-         "it on ready voxels");
+         "the model has no output on its input's voxels, so it gives no value for each point; take "
+         "its outputs by name, from C++ or Python");
   }
 }
 
@@ -220,7 +228,7 @@ Device Runner::device() const { return state_->device; }
 Precision Runner::precision() const { return state_->precision; }
 
 Prediction Runner::run(const PointCloud& cloud, const RunOptions& options) const {
-  check_takes_points(state_->file);
+  detail::check_voxelizes(state_->file);
   const detail::InputFeatures& wanted = state_->file.features;
   const Device device = state_->device;
   StageClock clock(device, options);
@@ -245,7 +253,7 @@ Prediction Runner::run(const PointCloud& cloud, const RunOptions& options) const
 }
 
 Prediction Runner::run(const Tensor& points, const RunOptions& options) const {
-  check_takes_points(state_->file);
+  detail::check_voxelizes(state_->file);
   return run(name_columns(state_->file.features, points), options);
 }
 

@@ -1,10 +1,11 @@
-#include <mutex>
 
 #include <pumice/hash_map.hpp>
+#include <pumice/interrupt.hpp>
 #include <pumice/ops.hpp>
 
 #include "core/jobs/primitives.hpp"
 #include "core/layout.hpp"
+#include "core/mutex.hpp"
 #include "core/op_stream.hpp"
 #include "kernels/tensor/hash_job.hpp"
 
@@ -124,10 +125,30 @@ class HashMap::State {
     filled_slots = size();
   }
 
+  std::unique_lock<detail::Mutex> lock() {
+    std::unique_lock held(mutex);
+    if (is_half_changed) {
+      fail(ErrorKind::value,
+           "HashMap: a change to this map did not finish, because it failed or "
+           "because the process forked meanwhile; make a new map");
+    }
+    return held;
+  }
+
+  /// For steps that leave the map sound only together.
+  template <class Steps>
+  void change(const Steps& steps) {
+    const detail::Uninterrupted uninterrupted;
+    is_half_changed = true;
+    steps();
+    is_half_changed = false;
+  }
+
   const int columns;
   const DType dtype;
   const Device device;
-  std::mutex mutex;
+  Mutex mutex;
+  bool is_half_changed = false;
   Arrays arrays;
   std::int32_t row_limit = 0;
   std::int32_t free_count = 0;
@@ -151,18 +172,18 @@ DType HashMap::dtype() const { return state_->dtype; }
 Device HashMap::device() const { return state_->device; }
 
 std::int64_t HashMap::size() const {
-  const std::lock_guard lock(state_->mutex);
+  const auto lock = state_->lock();
   return state_->size();
 }
 
 std::int64_t HashMap::row_limit() const {
-  const std::lock_guard lock(state_->mutex);
+  const auto lock = state_->lock();
   return state_->row_limit;
 }
 
 HashMap::Inserted HashMap::insert(const Tensor& keys) {
   State& map = *state_;
-  const std::lock_guard lock(map.mutex);
+  const auto lock = map.lock();
   const Tensor batch = map.batch_of("HashMap.insert", keys);
   const std::int64_t count = batch.shape(0);
   Inserted result{map.find(batch), empty({count}, DType::bool_, map.device)};
@@ -179,39 +200,43 @@ HashMap::Inserted HashMap::insert(const Tensor& keys) {
   if (added == 0) return result;
 
   map.make_room(added);
-  map.run(count, AddKeys{map.arrays.store(), words_of(batch), rows, counts.data<std::int32_t>(),
-                         map.free_count, map.row_limit});
-  const std::int32_t reused = std::min(added, map.free_count);
-  map.free_count -= reused;
-  map.row_limit += added - reused;
-  map.filled_slots += added;
+  map.change([&] {
+    map.run(count, AddKeys{map.arrays.store(), words_of(batch), rows, counts.data<std::int32_t>(),
+                           map.free_count, map.row_limit});
+    const std::int32_t reused = std::min(added, map.free_count);
+    map.free_count -= reused;
+    map.row_limit += added - reused;
+    map.filled_slots += added;
+  });
   return result;
 }
 
 Tensor HashMap::find(const Tensor& keys) const {
-  const std::lock_guard lock(state_->mutex);
+  const auto lock = state_->lock();
   return state_->find(state_->batch_of("HashMap.find", keys));
 }
 
 Tensor HashMap::erase(const Tensor& keys) {
   State& map = *state_;
-  const std::lock_guard lock(map.mutex);
+  const auto lock = map.lock();
   Tensor found = map.find(map.batch_of("HashMap.erase", keys));
   if (found.size() == 0) return found;
   const auto* rows = found.data<std::int32_t>();
   const Tensor counts = empty({found.size()}, DType::int32, map.device);
-  map.run(found.size(), ReleaseRows{map.arrays.store(), rows});
-  map.run(found.size(), MarkReleasers{map.arrays.store(), rows, counts.data<std::int32_t>()});
-  const std::int32_t released = count_flags(map.stream(), counts);
-  map.run(found.size(),
-          ListFreeRows{map.arrays.store(), rows, counts.data<std::int32_t>(), map.free_count});
-  map.free_count += released;
+  map.change([&] {
+    map.run(found.size(), ReleaseRows{map.arrays.store(), rows});
+    map.run(found.size(), MarkReleasers{map.arrays.store(), rows, counts.data<std::int32_t>()});
+    const std::int32_t released = count_flags(map.stream(), counts);
+    map.run(found.size(),
+            ListFreeRows{map.arrays.store(), rows, counts.data<std::int32_t>(), map.free_count});
+    map.free_count += released;
+  });
   return found;
 }
 
 HashMap::Items HashMap::items() const {
   State& map = *state_;
-  const std::lock_guard lock(map.mutex);
+  const auto lock = map.lock();
   const Tensor rows = nonzero(slice(map.arrays.states, 0, 0, map.row_limit) == KeyStore::in_use)[0];
   return {take(map.arrays.keys, rows, 0).astype(map.dtype), rows.astype(DType::int32),
           slice(map.arrays.free_rows, 0, 0, map.free_count).copy()};

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <list>
-#include <mutex>
 #include <utility>
 #include <vector>
 
 #include <pumice/tensor.hpp>
+
+#include "core/mutex.hpp"
 
 namespace pumice::detail {
 
@@ -39,7 +40,7 @@ class CachedTensor {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   Tensor tensor_;
   std::vector<Stream> ready_on_;
 };
@@ -58,7 +59,7 @@ class CachedTensors {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::list<std::pair<Key, CachedTensor>> entries_;
 };
 

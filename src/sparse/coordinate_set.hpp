@@ -1,12 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include <pumice/sparse/coordinates.hpp>
 
+#include "core/mutex.hpp"
 #include "kernels/geometry/maps.hpp"
 #include "sparse/cached_tensor.hpp"
 #include "sparse/cells.hpp"
@@ -47,11 +48,24 @@ class CoordinateSet {
   template <class Build>
   CachedMap cached_map(MapKind kind, const GridWindow& window, const Build& build) {
     const std::scoped_lock lock(maps_mutex_);
-    for (const Entry& entry : maps_) {
-      if (entry.kind == kind && entry.window == window) return entry.map;
+    const auto known = std::ranges::find_if(
+        maps_, [&](const Entry& entry) { return entry.kind == kind && entry.window == window; });
+    if (known != maps_.end()) {
+      if (known->map.new_outputs || kind == MapKind::submanifold) return known->map;
+      if (auto outputs = known->outputs.lock()) {
+        return {sparse::Coordinates(std::move(outputs)), known->map.tables};
+      }
+      maps_.erase(known);
     }
-    maps_.push_back({kind, window, build()});
-    return maps_.back().map;
+    const CachedMap map = build();
+    Entry entry{kind, window, map, {}};
+    if (map.new_outputs) {
+      entry.outputs = map.new_outputs->set_;
+      of(*map.new_outputs).depth_ = (depth_ + 1) % most_depth;
+      if (depth_ + 1 == most_depth) entry.map.new_outputs.reset();
+    }
+    maps_.push_back(std::move(entry));
+    return map;
   }
 
   const Device device;
@@ -66,11 +80,17 @@ class CoordinateSet {
     MapKind kind;
     GridWindow window;
     CachedMap map;
+    std::weak_ptr<CoordinateSet> outputs;
   };
+
+  /// A list keeps alive the lists that were made from it, but only down to this depth. Otherwise
+  /// the first state of a loop such as `state = conv(state)` would hold every later one.
+  static constexpr int most_depth = 32;
+  int depth_ = 0;
 
   CachedTensor indices_;
   CachedTensor slots_;
-  std::mutex maps_mutex_;
+  Mutex maps_mutex_;
   std::vector<Entry> maps_;
 };
 

@@ -88,8 +88,8 @@ CachedMap map_to_new_rows(std::string_view op, CoordinateSet& inputs, const Grid
                   LinkProposals{groups.group_of_row.data<std::int32_t>(), propose.taps,
                                 propose.slots, map_table(table)});
   }
-  return {outputs,
-          std::make_shared<MapTables>(stream, window, table, inputs.rows, Pairing::one_to_one)};
+  return {outputs, std::make_shared<MapTables>(stream, window, table, inputs.rows,
+                                               Pairing::one_to_one, inputs.may_repeat)};
 }
 
 CachedMap map_to_same_rows(std::string_view op, CoordinateSet& set, GridWindow window) {
@@ -100,7 +100,8 @@ CachedMap map_to_same_rows(std::string_view op, CoordinateSet& set, GridWindow w
                           : window.taps() % 2 == 1 ? Pairing::mirrored
                                                    : Pairing::one_to_one;
   const Tensor table = look_up_neighbours(stream, set, window, pairing == Pairing::mirrored);
-  return {std::nullopt, std::make_shared<MapTables>(stream, window, table, set.rows, pairing)};
+  return {std::nullopt,
+          std::make_shared<MapTables>(stream, window, table, set.rows, pairing, set.may_repeat)};
 }
 
 CachedMap make_map(std::string_view op, CoordinateSet& set, MapKind kind,
@@ -132,7 +133,8 @@ sparse::KernelMap map_onto(const Coordinates& fine, const Coordinates& coarse,
   const Tensor table = look_up_taps(op, stream, CoordinateSet::of(fine), outputs, checked);
   const Pairing pairing = outputs.may_repeat ? Pairing::shared_inputs : Pairing::one_to_one;
   return MapTables::make(fine, coarse,
-                         std::make_shared<MapTables>(stream, checked, table, fine.rows(), pairing));
+                         std::make_shared<MapTables>(stream, checked, table, fine.rows(), pairing,
+                                                     CoordinateSet::of(fine).may_repeat));
 }
 
 }  // namespace

@@ -1,5 +1,8 @@
 #include "sparse/map_tables.hpp"
 
+#include <pumice/ops/elementwise.hpp>
+#include <pumice/views.hpp>
+
 #include "core/fail.hpp"
 #include "kernels/geometry/job.hpp"
 #include "sparse/edge_list.hpp"
@@ -7,10 +10,15 @@
 namespace pumice::detail {
 namespace {
 
-std::unique_ptr<TapTable> swap_ends(const Stream& stream, TapTable& table) {
-  const Tensor swapped = blank_table(stream, table.taps, table.inputs);
+std::unique_ptr<TapTable> swap_ends(const Stream& stream, TapTable& table,
+                                    const sparse::Coordinates* repeating) {
+  Tensor swapped = blank_table(stream, table.taps, table.inputs);
   for_each_item(stream, table.rows,
                 SwapEnds{map_table(table.entries(stream)), table.taps, map_table(swapped)});
+  if (repeating != nullptr) {
+    const Tensor first_rows = repeating->find(repeating->indices());
+    swapped = where(less(swapped, 0), transpose(in_order(transpose(swapped), first_rows)), swapped);
+  }
   return std::make_unique<TapTable>(stream, swapped, table.rows, table.window);
 }
 
@@ -42,7 +50,10 @@ TapTable& MapTables::forward(std::string_view op, const Stream& stream,
   MapTables& tables = *map.tables_;
   if (!map.swapped_) return tables.built_;
   const std::scoped_lock lock(tables.mutex_);
-  if (tables.swapped_ == nullptr) tables.swapped_ = swap_ends(stream, tables.built_);
+  if (tables.swapped_ == nullptr) {
+    tables.swapped_ =
+        swap_ends(stream, tables.built_, tables.inputs_repeat_ ? &map.outputs() : nullptr);
+  }
   return *tables.swapped_;
 }
 
@@ -51,10 +62,14 @@ MapTables::Adjoint MapTables::adjoint(std::string_view op, const Stream& stream,
   MapTables& tables = *map.tables_;
   TapTable& table = forward(op, stream, map);
   if (tables.pairing_ == Pairing::mirrored) return {table, true};
-  if (tables.pairing_ == Pairing::one_to_one) return {forward(op, stream, map.inverse()), false};
+  const bool is_one_to_one = tables.pairing_ == Pairing::one_to_one;
+  if (is_one_to_one && !tables.inputs_repeat_) return {forward(op, stream, map.inverse()), false};
   auto& slot = map.swapped_ ? tables.swapped_adjoint_ : tables.built_adjoint_;
   const std::scoped_lock lock(tables.mutex_);
-  if (slot == nullptr) slot = chain_by_input(op, stream, table);
+  if (slot == nullptr) {
+    slot = is_one_to_one && !map.swapped_ ? swap_ends(stream, table, nullptr)
+                                          : chain_by_input(op, stream, table);
+  }
   return {*slot, false};
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 
 #include <pumice/sparse/kernel_map.hpp>
 
+#include "core/mutex.hpp"
 #include "sparse/tap_table.hpp"
 
 namespace pumice::detail {
@@ -18,9 +18,10 @@ class MapTables {
     shared_inputs,  ///< Outputs at one coordinate read the same inputs.
   };
 
+  /// With `inputs_repeat`, the inverse gives each repeat of an input what it gives the first.
   MapTables(const Stream& stream, const GridWindow& window, const Tensor& table,
-            std::int64_t inputs, Pairing pairing)
-      : built_(stream, table, inputs, window), pairing_(pairing) {}
+            std::int64_t inputs, Pairing pairing, bool inputs_repeat = false)
+      : built_(stream, table, inputs, window), pairing_(pairing), inputs_repeat_(inputs_repeat) {}
 
   static sparse::KernelMap make(sparse::Coordinates inputs, sparse::Coordinates outputs,
                                 std::shared_ptr<MapTables> tables) {
@@ -43,7 +44,8 @@ class MapTables {
  private:
   TapTable built_;
   const Pairing pairing_;
-  std::mutex mutex_;  ///< Guards the three tables below, which are made on first use.
+  const bool inputs_repeat_;
+  Mutex mutex_;  ///< Guards the three tables below, which are made on first use.
   std::unique_ptr<TapTable> swapped_;
   std::unique_ptr<TapTable> built_adjoint_;
   std::unique_ptr<TapTable> swapped_adjoint_;

@@ -152,7 +152,11 @@ std::vector<FileOutcome> name_outputs(const fs::path& input, const fs::path& out
   for (const fs::path& cloud : clouds) uses.emplace(resolved(cloud), cloud);
   for (const fs::path& cloud : clouds) {
     fs::path target = output / cloud.lexically_relative(input);
-    target.replace_extension(output_extension(cloud, format));
+    const fs::path extension = output_extension(cloud, format);
+    // An extension of two parts, such as .copc.laz, may replace both.
+    if (extension.has_extension() && extension.stem() == target.stem().extension())
+      target.replace_extension();
+    target.replace_extension(extension);
     files.push_back({cloud, target});
     // Anything else fails by itself, and writes nothing.
     if (!is_file(cloud)) continue;

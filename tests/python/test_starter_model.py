@@ -70,3 +70,13 @@ def test_the_demo_scene(tmp_path):
     predicted = np.load(tmp_path / "scores.npy").argmax(axis=1)
     for index in range(3):
         assert np.mean(predicted[classes == index] == index) > 0.9
+
+
+def test_laspy_objects():
+    laspy = pytest.importorskip("laspy")
+    points = np.round(np.random.default_rng(0).random((2000, 3)) * [30, 30, 8], 2)
+    las = laspy.create(point_format=6)
+    las.x, las.y, las.z = points.T
+    model = pumice.load("aerial")
+    for given in (las, las.points):
+        np.testing.assert_allclose(model(given), model(las.xyz), atol=1e-4)

@@ -39,7 +39,7 @@ class PUMICE_API KernelMap {
   Tensor table() const;
 
   /// The same pairs with their ends swapped: the map of the inverse convolution, which restores
-  /// this map's input rows in their order.
+  /// this map's input rows in their order. A repeated row gets what its first does.
   KernelMap inverse() const;
 
  private:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -150,7 +150,7 @@ def merge(
 
 def move_channels(dense: Tensor, to_front: bool) -> Tensor:
     if has_torch_function_unary(dense):  # This shows it to `export` as one op.
-        return cast(Tensor, handle_torch_function(move_channels, (dense,), dense, to_front))
+        return handle_torch_function(move_channels, (dense,), dense, to_front)
     return dense.movedim(-1, 1).contiguous() if to_front else dense.movedim(1, -1)
 
 

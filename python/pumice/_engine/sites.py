@@ -10,6 +10,10 @@ from pumice._core import torch_engine as core
 
 type PerAxis = int | Sequence[int]
 
+# How many layers in a row inverse convolutions can undo. Without a limit, a loop such as
+# `state = conv(state)` would keep the voxels and the kernel map of every step.
+_MOST_UNDONE = 32
+
 
 def per_axis(name: str, value: Any, dims: int) -> tuple[int, ...]:
     is_list = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
@@ -39,13 +43,26 @@ class Sites:
     """An immutable list of voxels, whose coordinates cache its kernel maps. It refers only to
     earlier lists, so that no cycle keeps device memory until the next garbage collection."""
 
-    __slots__ = ("coordinates", "extent", "origin", "rows")
+    __slots__ = ("_history", "coordinates", "extent", "rows")
 
     def __init__(self, coordinates: core.Coordinates, origin: Origin | None = None) -> None:
         self.coordinates = coordinates
-        self.origin = origin
         self.rows = coordinates.rows
         self.extent = coordinates.extent
+        # The inputs and the window of each layer that led here, the latest last.
+        self._history: tuple[tuple[core.Coordinates, Window], ...] = ()
+        if origin is not None:
+            latest = origin.inputs.coordinates, origin.window
+            self._history = (*origin.inputs._history, latest)[-_MOST_UNDONE:]
+
+    @property
+    def origin(self) -> Origin | None:
+        if not self._history:
+            return None
+        coordinates, window = self._history[-1]
+        inputs = Sites(coordinates)
+        inputs._history = self._history[:-1]
+        return Origin(inputs, window)
 
     def is_same(self, other: "Sites") -> bool:
         return self.coordinates.is_same(other.coordinates)
@@ -66,7 +83,8 @@ class Sites:
     def to(self, device: torch.device) -> "Sites":
         if device == torch.device(self.coordinates.device):
             return self
-        origin = self.origin and Origin(self.origin.inputs.to(device), self.origin.window)
+        origin = self.origin
+        origin = origin and Origin(origin.inputs.to(device), origin.window)
         return make_sites(self.copy_indices().to(device), self.extent, origin)
 
     def __reduce__(self) -> tuple[Any, ...]:

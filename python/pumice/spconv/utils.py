@@ -1,6 +1,7 @@
 """The voxelizers for data pipelines."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,17 @@ import torch
 
 from pumice._masks import refuse_masked
 from pumice.spconv._cumm.tensorview import Tensor
+from pumice.spconv.cppconstants import CPU_ONLY_BUILD
 from pumice.spconv.pytorch.utils import PointToVoxel
 
-__all__ = ["Point2VoxelCPU1d", "Point2VoxelCPU2d", "Point2VoxelCPU3d", "Point2VoxelCPU4d"]
+__all__ = [
+    "CPU_ONLY_BUILD",
+    "Point2VoxelCPU1d",
+    "Point2VoxelCPU2d",
+    "Point2VoxelCPU3d",
+    "Point2VoxelCPU4d",
+    "nullcontext",
+]
 
 
 class _Point2VoxelCPU:

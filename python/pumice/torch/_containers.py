@@ -60,8 +60,8 @@ def _add_inverse(stretch: fusion.Stretch, conv: Any, value: int) -> int | None:
     if maker > 0:
         forward, (source, *_), _, _ = stretch.steps[maker - 1]
         window = forward.window
-    elif maker == 0 and stretch.x._sites.origin is not None:
-        (stretch.target, window), source = stretch.x._sites.origin, -1
+    elif maker == 0 and (origin := stretch.x._sites.origin) is not None:
+        (stretch.target, window), source = origin, -1
     else:
         return None
     if window is None or window.size != conv.kernel_size:
@@ -83,7 +83,9 @@ def _wrap(stretch: fusion.Stretch, features: Tensor, grids: Grids, grid_of: dict
 
 _FUSION = fusion.Fusion(SparseTensor, Module, _wrap)
 _FUSION.rules |= {
-    **{kind.forward: _add_conv for kind in (SubmanifoldConv, StridedConv, TransposedConv)},
+    SubmanifoldConv.forward: _add_conv,
+    StridedConv.forward: _add_conv,
+    TransposedConv.forward: _add_conv,
     InverseConv.forward: _add_inverse,
     Sequential.forward: fusion.add_sequence,
     Residual.forward: _add_residual,

@@ -221,16 +221,16 @@ class InverseConv(_Conv):
     @uncompiled
     def forward(self, x: SparseTensor) -> SparseTensor:
         sites = _sites_of(self, x)
-        if sites.origin is None:
+        if (origin := sites.origin) is None:
             raise ValueError(
                 "InverseConv: no convolution or pool made these voxels, so there is nothing to "
-                "undo; use TransposedConv with `onto`"
+                "undo, or 32 layers have been undone already; use TransposedConv with `onto`"
             )
-        layers.check_inverse(sites.origin, self._window.size)
+        layers.check_inverse(origin, self._window.size)
         layer, parameters = layers.describe_conv(
-            self, sites.origin.window, self.allow_tf32, False, "from"
+            self, origin.window, self.allow_tf32, False, "from"
         )
-        result = layers.convolve(x._features, layer, parameters, sites, sites.origin.inputs)
+        result = layers.convolve(x._features, layer, parameters, sites, origin.inputs)
         return assemble(*result, x._batches)
 
 

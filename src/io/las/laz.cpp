@@ -7,6 +7,8 @@
 
 #include <laszip/laszip_api.h>
 
+#include <pumice/interrupt.hpp>
+
 #include "core/fail.hpp"
 #include "io/las/layout.hpp"
 #include "io/records.hpp"
@@ -195,6 +197,7 @@ std::size_t decompress_laz(const LazStream& laz, const LasHeader& header, std::i
   std::optional<Decoder> decoder;
   std::string records;
   for (std::int64_t first = begin; first < end; first += laz_batch_points) {
+    check_interrupt();
     records.resize(std::min(laz_batch_points, end - first) * header.record_bytes);
     std::int64_t point = first;
     for (std::size_t at = 0; at < records.size(); at += header.record_bytes, ++point) {
@@ -225,6 +228,7 @@ LazWriter make_laz_writer(LasHeader& header, std::ostream& stream, std::uint32_t
 
   const RecordCodec codec(header);
   const auto write = [laszip, codec, size = header.record_bytes](std::string_view records) {
+    check_interrupt();
     laszip_point& point = laszip->point();
     for (std::size_t at = 0; at < records.size(); at += size) {
       codec.from_record(records.data() + at, point);

@@ -89,17 +89,24 @@ class Unpacker {
 template <class Read>
 void read_in_parallel(std::int64_t points, std::int64_t grain, const Read& read) {
   constexpr std::int64_t least_share = 1 << 14;
-  const std::int64_t tasks = std::clamp<std::int64_t>(points / least_share, 1, num_threads());
+  // A failure or an interruption stops the other threads only between tasks.
+  constexpr std::int64_t most_share = 1 << 19;
+  const std::int64_t rounds = ceil_div(points + 1, most_share * num_threads());
+  const std::int64_t tasks =
+      std::clamp<std::int64_t>(points / least_share, 1, rounds * num_threads());
   const auto start = [&](std::int64_t task) {
     return task == tasks ? points
                          : std::min(points, (points / tasks * task + grain / 2) / grain * grain);
   };
   std::vector<std::exception_ptr> failures(tasks);
-  for_each_task(std::ssize(failures), num_threads(), [&](std::int64_t task, int /*slot*/) {
+  std::atomic<std::int64_t> failed_task = tasks;
+  for_each_task(tasks, num_threads(), [&](std::int64_t task, int /*slot*/) {
+    if (task > failed_task) return;
     try {
       if (start(task) < start(task + 1)) read(start(task), start(task + 1));
     } catch (...) {
       failures[task] = std::current_exception();
+      failed_task = task;
     }
   });
   for (const std::exception_ptr& failure : failures) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <memory>
 
+#include <pumice/interrupt.hpp>
 #include <pumice/views.hpp>
 
 #include "core/fail.hpp"
@@ -69,12 +70,13 @@ bool inflate_up_to(std::string_view packed, uint64_t size, bool must_end, std::s
   stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(packed.data()));
   int status = Z_OK;
   while (status == Z_OK) {
+    check_interrupt();
     if (stream.total_out == plain.size()) {
       plain.resize(std::min<uint64_t>(size, 4 * std::max(plain.size(), packed.size())));
     }
     stream.next_out = reinterpret_cast<Bytef*>(plain.data()) + stream.total_out;
     stream.avail_in = std::min<uint64_t>(packed.size() - stream.total_in, UINT32_MAX);
-    stream.avail_out = std::min<uint64_t>(plain.size() - stream.total_out, UINT32_MAX);
+    stream.avail_out = std::min<uint64_t>(plain.size() - stream.total_out, 1 << 24);
     status = inflate(&stream, Z_NO_FLUSH);
   }
   return (status == Z_STREAM_END || !must_end) && stream.total_out == size;

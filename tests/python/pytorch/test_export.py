@@ -284,3 +284,15 @@ def test_intensities_that_the_file_would_scale_get_a_warning(path, recwarn):
     assert (pumice.load(path).voxel_size, len(recwarn)) == (0.05, 0)
     with pytest.warns(UserWarning, match="intensity reaches"):
         pt.export(layer, pt.voxelize(points[:, :3], points * 900, 0.05)[0], path, **options)
+
+
+def test_outputs_off_the_inputs_voxels_from_points(path, device):
+    def both(x, down, pool):
+        return {"coarse": down(x), "pooled": pool(x)}
+
+    model, points = Lambda(both, pt.StridedConv(1, 4, 2, 2), pt.GlobalMaxPool()), torch.rand(500, 4)
+    x = pt.voxelize(points[:, :3], points[:, 3:], 0.1)[0]
+    pt.export(model, x, path, voxel_size=0.1, features=["intensity"])
+    outputs = pumice.load(path, device).outputs(points.numpy())
+    for name, expected in model(x).items():
+        assert_same_output(outputs[name], expected, x)

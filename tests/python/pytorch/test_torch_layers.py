@@ -1,5 +1,7 @@
 """Each layer of pumice.torch and its gradients, against PyTorch's dense ops in float64."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -226,3 +228,33 @@ def test_bad_input(torch_device):
     if torch_device.type == "cuda":
         with pytest.raises(ValueError, match=r"cuda:\d+.*cpu"):
             layer.to("cpu", torch.float64)(x)
+
+
+def test_a_recurrence_holds_flat_memory():
+    """Its first state is kept too, as a caller's input usually is."""
+
+    def resident():
+        with open("/proc/self/statm") as sizes:
+            return int(sizes.read().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+    first = state = pt.voxelize(torch.rand(10_000, 3) * 40, torch.rand(10_000, 4), 1.0)[0]
+    conv, sizes = pt.StridedConv(4, 4, 3, 1, 1, rule="cells"), []
+    with torch.no_grad():
+        for _ in range(2):
+            for _ in range(100):
+                state = conv(state)
+            sizes.append(resident())
+    # Each step's map alone is a megabyte.
+    assert sizes[1] - sizes[0] < 20e6
+    assert torch.equal(state.indices, first.indices)
+
+
+def test_up_to_32_layers_can_be_undone():
+    x = pt.voxelize(torch.rand(50, 3) * 6, torch.rand(50, 1), 1.0)[0]
+    down, up = pt.StridedConv(1, 1, 3, 1, 1, rule="cells"), pt.InverseConv(1, 1, 3)
+    y = x
+    for layer in [down] * 40 + [up] * 32:
+        y = layer(y)
+    assert torch.equal(y.indices, x.indices)
+    with pytest.raises(ValueError, match="32 layers have been undone"):
+        up(y)

@@ -22,6 +22,10 @@ class SparseConvolution(WindowedModule):
     """`weight` is [out, *kernel_size, in / groups]. As in spconv, a pointwise layer reads its
     elements as a row-major [in, out] matrix instead, which trained checkpoints rely on."""
 
+    # spconv's fused activation and quantization, as they are when unused.
+    act_alpha = act_beta = 0.0
+    scale, zero_point = 1.0, 0
+
     def __init__(
         self,
         ndim: int,
@@ -306,6 +310,15 @@ class SparseInverseConv3d(_InverseConv):
 
 class SparseInverseConv4d(_InverseConv):
     _dims = 4
+
+
+SparseConvolutionBase = SparseConvolution
+DEFAULT_SPARSE_CONV_TYPES = {
+    kind
+    for family in (_RegularConv, _TransposedConv, _SubmanifoldConv, _InverseConv)
+    for kind in family.__subclasses__()
+    if kind is not _TransposedConv
+}
 
 
 def _add_conv(stretch: Stretch, conv: SparseConvolution, value: int) -> int | None:

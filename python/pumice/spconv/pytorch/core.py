@@ -1,6 +1,7 @@
 """The sparse tensor, and what it remembers of earlier layers."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from pumice._engine.dispatch import uncompiled
 from pumice._engine.sites import Origin, Sites, Window, make_sites, per_axis
 from pumice._engine.tensor import SparseBase
 from pumice.spconv.core import ConvAlgo
+from pumice.spconv.tools import CUDAKernelTimer
 
 
 def expand_nd(ndim: int, val: Any) -> list[int]:
@@ -57,6 +59,9 @@ class _Indices:
 class IndiceData:
     """What a layer leaves under its `indice_key`."""
 
+    algo = ConvAlgo.MaskImplicitGemm
+    voxel_num = in_voxel_num = out_voxel_num = None
+
     def __init__(self, link: Origin, inputs: _Indices, outputs: _Indices) -> None:
         self._origin, self._inputs, self._outputs = link, inputs, outputs
         self.spatial_shape = list(link.inputs.extent)
@@ -73,10 +78,24 @@ class IndiceData:
         return self._outputs.tensor()
 
 
+ImplicitGemmIndiceData = IndiceData
+
+
+def scatter_nd(indices: Tensor, updates: Tensor, shape: Sequence[int]) -> Tensor:
+    """Zeros of this shape, with `updates` at `indices`, whose last axis holds each position."""
+    positions = indices.reshape(-1, indices.shape[-1]).long().unbind(1)
+    rows = updates.reshape(len(positions[0]), *shape[len(positions) :])
+    return updates.new_zeros(tuple(shape)).index_put_(positions, rows)
+
+
 class SparseConvTensor(SparseBase):
     """Features [N, C] at indices [N, 1 + D], batch first, which must lie inside `spatial_shape`."""
 
     _indices: _Indices
+    # Code that rebuilds a tensor by hand copies these. They have no effect.
+    thrust_allocator: Any = None
+    int8_scale: Any = None
+    _timer = CUDAKernelTimer()
 
     def __init__(
         self,
@@ -133,6 +152,12 @@ class SparseConvTensor(SparseBase):
     @property
     def is_quantized(self) -> bool:
         return False
+
+    def q_scale(self) -> float:
+        raise ValueError("q_scale: the tensor is not quantized, and Pumice has no int8 layers")
+
+    def dequantize(self) -> Self:
+        return self.replace_feature(self._features.dequantize())
 
     def shadow_copy(self) -> Self:
         copy = object.__new__(type(self))
@@ -197,12 +222,25 @@ class SparseConvTensor(SparseBase):
         moved._indices, moved.spatial_shape = _Indices(sites=sites), list(sites.extent)
         return moved
 
+    def _has_window(self, key: str | None, window: Window | None) -> bool:
+        data = self.find_indice_pair(key)
+        return isinstance(data, IndiceData) and data._origin.window == window
+
     def _after(self, window: Window, features: Tensor, sites: Sites, key: str | None) -> Self:
         """The output of a layer, with that layer under `key`."""
         is_subm = window.kind == "submanifold"
         out = self.replace_feature(features) if is_subm else self._moved(features, sites)
         out.indice_dict = dict(self.indice_dict)
-        if key is None or (is_subm and key in self.indice_dict):
+        if key is None:
+            return out
+        if is_subm and key in self.indice_dict:
+            if not self._has_window(key, window):
+                warnings.warn(
+                    f"the indice_key {key!r} is shared by layers of different kernel sizes, "
+                    "dilations or kinds. spconv would give this one the first one's map, whereas "
+                    "here it gets its own, so a checkpoint trained with spconv gives other results",
+                    stacklevel=2,
+                )
             return out
         if key in self.indice_dict:
             raise ValueError(

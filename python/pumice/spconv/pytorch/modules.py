@@ -1,10 +1,13 @@
 """Containers, and ordinary modules that take sparse tensors."""
 
+import time
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 
 from pumice._engine import fusion
 from pumice._engine.autograd import Grids
@@ -46,7 +49,9 @@ class SparseSequential(SparseModule):
         return list(self)[index]
 
     def forward(self, input: Any) -> Any:
-        return _FUSION.run_all(list(self), input, _call)
+        # The compiler of PyTorch 2.4 cannot follow `list(self)`.
+        modules = list(self._modules.values() if is_dynamo_compiling() else self)
+        return _FUSION.run_all(modules, input, _call)
 
 
 def _call(module: nn.Module, x: Any) -> Any:
@@ -98,6 +103,30 @@ class RemoveGrid(SparseModule):
         return x
 
 
+class PrintTensorMeta(nn.Module):
+    """Prints the least, the greatest and the mean of the features."""
+
+    def forward(self, x: Any) -> Any:
+        values = x.features if isinstance(x, SparseConvTensor) else x
+        print(values.min(), values.max(), values.mean())
+        return x
+
+
+class PrintCurrentTime(nn.Module):
+    """Prints the seconds since it was made or reset."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first_time = time.time()
+
+    def forward(self, x: Any, msg: str = "", reset: bool = False) -> Any:
+        self.first_time = time.time() if reset else self.first_time
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        print(msg, time.time() - self.first_time)
+        return x
+
+
 def is_spconv_module(module: object) -> bool:
     return isinstance(module, SparseModule | SparseBatchNorm | SparseReLU)
 
@@ -120,7 +149,7 @@ def _wrap(stretch: fusion.Stretch, features: Tensor, grids: Grids, grid_of: dict
     for conv, layer, value in stretch.pending:
         # Most submanifold layers find their key there already.
         if x.indice_dict is stretch.x.indice_dict or not (
-            conv.subm and conv.indice_key in x.indice_dict
+            conv.subm and x._has_window(conv.indice_key, layer.window)
         ):
             x = conv._wrap(x, layer, features, grids[grid_of[value]])
     return x.replace_feature(features) if x is stretch.x else x

@@ -4,7 +4,6 @@ from torch import Tensor
 
 from pumice._engine import layers
 from pumice._engine.dispatch import uncompiled
-from pumice._engine.graph import Layer
 from pumice._engine.sites import PerAxis
 from pumice.spconv.core import ConvAlgo
 from pumice.spconv.pytorch._windowed import WindowedModule
@@ -98,20 +97,32 @@ class SparseAvgPool3d(_PoolWithDims, SparseAvgPool):
     _dims = 3
 
 
-class _GlobalPool(SparseModule):
+class SparseGlobalMaxOrAvgPool(SparseModule):
     """Gives a plain tensor [batch_size, channels]."""
 
-    _layer: Layer
+    is_mean = False
+
+    def __init__(self, is_mean: bool, name: str | None = None) -> None:
+        super().__init__(name)
+        self.is_mean = is_mean
 
     @uncompiled
     def forward(self, input: SparseConvTensor) -> Tensor:
-        sites, batches = input._find_sites(), input._count_batches()
-        return layers.apply(self._layer, input.features, sites, batches)[0]
+        layer = layers.GLOBAL_AVERAGE_POOL if self.is_mean else layers.GLOBAL_MAX_POOL
+        return layers.apply(layer, input.features, input._find_sites(), input._count_batches())[0]
 
 
-class SparseGlobalMaxPool(_GlobalPool):
-    _layer = layers.GLOBAL_MAX_POOL
+class SparseGlobalMaxPool(SparseGlobalMaxOrAvgPool):
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(False, name)
 
 
-class SparseGlobalAvgPool(_GlobalPool):
-    _layer = layers.GLOBAL_AVERAGE_POOL
+class SparseGlobalAvgPool(SparseGlobalMaxOrAvgPool):
+    # For pickles from Pumice 0.1.0, which lack the attribute.
+    is_mean = True
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(True, name)
+
+
+ALL_POOL_LAYERS = {SparseMaxPool, SparseAvgPool, *_PoolWithDims.__subclasses__()}

@@ -1,7 +1,11 @@
 #include "kernels/algebra/gemm.hpp"
 
+#include <omp.h>
+
+#include <algorithm>
 #include <numeric>
 
+#include <pumice/interrupt.hpp>
 #include <pumice/tensor.hpp>
 
 #include "backends/cpu/linalg/blas_threads.hpp"
@@ -13,6 +17,8 @@ namespace pumice::detail::cpu_target {
 namespace {
 
 constexpr double worth_a_call = 512;
+/// About half a second of one core.
+constexpr double multiplications_per_band = 2e10;
 
 const char* transpose_letter(bool transposed) { return transposed ? "T" : "N"; }
 
@@ -58,16 +64,23 @@ template <class T>
 void multiply_matrix(const MatmulJob& job, std::int64_t matrix, T alpha, T beta) {
   const BlasLayout a = blas_layout(job.a, job.depth);
   const BlasLayout b = blas_layout(job.b, job.columns);
-  const auto rows = static_cast<int>(job.rows);
   const auto columns = static_cast<int>(job.columns);
   const auto depth = static_cast<int>(job.depth);
   const auto a_leading = static_cast<int>(a.leading);
   const auto b_leading = static_cast<int>(b.leading);
   const auto out_leading = static_cast<int>(job.out.row_stride);
-  fortran::routine<T>(fortran::sgemm_, fortran::dgemm_)(
-      transpose_letter(b.transposed), transpose_letter(a.transposed), &columns, &rows, &depth,
-      &alpha, job.b.at<T>(matrix), &b_leading, job.a.at<T>(matrix), &a_leading, &beta,
-      job.out.at<T>(matrix), &out_leading, 1, 1);
+  // BLAS cannot be interrupted, so a vast product goes to it in bands of rows.
+  const auto band =
+      static_cast<int>(std::clamp(multiplications_per_band / columns / depth, 256.0, 0x1p30));
+  for (std::int64_t first = 0; first < job.rows; first += band) {
+    if (multiplications_per_matrix(job) > multiplications_per_band / 1000 && omp_get_level() == 0)
+      check_interrupt();
+    const auto rows = static_cast<int>(std::min<std::int64_t>(band, job.rows - first));
+    fortran::routine<T>(fortran::sgemm_, fortran::dgemm_)(
+        transpose_letter(b.transposed), transpose_letter(a.transposed), &columns, &rows, &depth,
+        &alpha, job.b.at<T>(matrix), &b_leading, job.a.at<T>(matrix, first), &a_leading, &beta,
+        job.out.at<T>(matrix, first), &out_leading, 1, 1);
+  }
 }
 
 template <class T>
