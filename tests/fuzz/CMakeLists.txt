@@ -23,9 +23,10 @@ add_executable(pumice_fuzz fuzzer.cpp parsers.cpp ${sources})
 target_include_directories(pumice_fuzz PRIVATE ${root}/include ${root}/src ${PUMICE_UTFCPP_INCLUDE})
 target_compile_definitions(pumice_fuzz PRIVATE _GLIBCXX_ASSERTIONS)
 target_compile_options(pumice_fuzz PRIVATE -O1 -gline-tables-only -w ${sanitizers})
-# Models are read but never run, so what the ops need for running may stay unresolved.
+# Models are read but never run, so what the ops need for running may stay unresolved. The
+# loader accepts that only in a program with fixed addresses.
 target_link_options(pumice_fuzz PRIVATE ${sanitizers} LINKER:--wrap=crc32_z
-                    LINKER:--unresolved-symbols=ignore-all)
+                    LINKER:--unresolved-symbols=ignore-all -no-pie)
 target_link_libraries(
   pumice_fuzz PRIVATE ${PUMICE_LIBRARY} ${PUMICE_LASZIP} ${PUMICE_LZF} FastFloat::fast_float
                       nlohmann_json::nlohmann_json ZLIB::ZLIB)

@@ -164,7 +164,8 @@ void CopcWriter::write(std::string_view records) {
       while (index_.nodes.at(node_).points <= 0) ++node_;
       LasHeader header = plain_;
       chunk_file_.str({});
-      chunk_writer_ = make_laz_writer(header, chunk_file_, varying_chunks);
+      // The size is fixed, since a writer of varying chunks leaks its table.
+      chunk_writer_ = make_laz_writer(header, chunk_file_, INT32_MAX);
       chunk_start_ = std::ssize(las_front(header, {}, 0)) + 8;
     }
     const std::int64_t missing = index_.nodes[node_].points - rows_in_node_;

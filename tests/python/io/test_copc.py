@@ -47,6 +47,15 @@ def test_copc_stays_copc_with_a_new_field(tmp_path, point_format):
     assert_is_copc_of(tmp_path / "out.copc.laz", las)
 
 
+def test_a_folder_run_names_copc_once(tmp_path):
+    (tmp_path / "in").mkdir()
+    las = write_copc(tmp_path / "in/tile.copc.laz")
+    options = ["--format", "copc.laz", "--device", "cpu"]
+    succeed("run", SMALL_MODEL, tmp_path / "in", "-o", tmp_path / "out", *options)
+    assert [path.name for path in (tmp_path / "out").glob("*.laz")] == ["tile.copc.laz"]
+    assert_is_copc_of(tmp_path / "out/tile.copc.laz", las)
+
+
 def test_the_chunk_table_of_many_nodes_is_that_of_lazrs(tmp_path):
     write_copc(tmp_path / "in.copc.laz", 12_000, depth=4)
     succeed("convert", tmp_path / "in.copc.laz", tmp_path / "out.COPC.LAZ")
