@@ -100,9 +100,10 @@ void bench(const Arguments& arguments) {
                                         arguments.units);
   const Model model = inputs.model.empty() ? Model::minkunet() : Model::load(inputs.model);
   if (model.voxel_size() == 0) {
-    throw Error(ErrorKind::value,
-                "the model takes only ready voxels; export it with a voxel size and its features "
-                "to time it on a cloud");
+    throw Error(
+        ErrorKind::value,
+        "the model takes only voxelized input; export it with a voxel size and its features "
+        "to time it on a cloud");
   }
   const Runner runner(model, compute.device, compute.precision);
 

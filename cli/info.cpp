@@ -112,7 +112,7 @@ void describe_model(const Model& model, Report& report) {
   const bool takes_points = model.voxel_size() > 0;
   report.member("voxel_size", takes_points ? Json(model.voxel_size()) : Json());
   report.row("voxel size",
-             takes_points ? shortest(model.voxel_size()) : "none: it takes only ready voxels");
+             takes_points ? shortest(model.voxel_size()) : "none: it takes only voxelized input");
   add_names("input_channels", "input channels", model.input_channels());
   add_names("required_fields", "required fields", model.required_fields());
   report.add("output_channels", model.output_channels());

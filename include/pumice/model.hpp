@@ -53,7 +53,7 @@ class PUMICE_API Model {
   int format_version() const;
   /// The number of spatial axes, from 1 to 4.
   int dims() const;
-  /// 0 if the model does not say how points become voxels, and so takes only ready voxels.
+  /// 0 if the model does not say how points become voxels, and so takes only voxelized input.
   double voxel_size() const;
   /// A name for each input channel, in order, such as "offset_x" or "intensity".
   const std::vector<std::string>& input_channels() const;
@@ -88,7 +88,8 @@ enum class Precision : std::uint8_t {
 struct RunOptions {
   /// Fills `Prediction::stages`, at the price of waiting for the device after each.
   bool time_stages = false;
-  /// For global pools and dense outputs on ready voxels. By default the last batch is the highest.
+  /// For global pools and dense outputs on voxelized input. By default the last batch is the
+  /// highest.
   std::optional<std::int64_t> batches{};
   /// The unit of the points, which overrules their file's: "m", "ft", "us-ft", "mm", "cm", "dm",
   /// "km", "in", "yd" or a length in metres. Two, such as "m,ft", are for x and y and then for z.

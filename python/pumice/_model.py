@@ -149,7 +149,7 @@ class Model:
 
     @property
     def voxel_size(self) -> float | None:
-        """None if the model takes only ready voxels."""
+        """None if the model takes only voxelized input."""
         return self._file.voxel_size or None
 
     @property

@@ -29,7 +29,7 @@ struct ModelFile {
   mutable std::uint32_t checksum = 0;
   mutable std::once_flag has_checksum;
   int version = 0;
-  /// 0 if the model takes only ready voxels.
+  /// 0 if the model takes only voxelized input.
   double voxel_size = 0;
   /// The position's axis that each column of the coordinates holds.
   std::array<int, 3> axes{0, 1, 2};

@@ -49,9 +49,10 @@ namespace {
 
 void check_voxelizes(const ModelFile& file) {
   if (file.voxel_size == 0) {
-    fail(ErrorKind::value,
-         "the model takes only ready voxels; export it with a voxel size and its features to run "
-         "it on points");
+    fail(
+        ErrorKind::value,
+        "the model takes only voxelized input; export it with a voxel size and its features to run "
+        "it on points");
   }
 }
 

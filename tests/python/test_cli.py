@@ -105,8 +105,8 @@ def test_a_model_that_takes_only_ready_voxels(tmp_path):
     model = tmp_path / "net.safetensors"
     model.write_bytes(len(header).to_bytes(8, "little") + header)
     assert report("info", model)["voxel_size"] is None
-    assert "only ready voxels" in succeed("info", model).stdout
-    assert "only ready voxels" in refuse("bench", model, "--device", "cpu")
+    assert "only voxelized input" in succeed("info", model).stdout
+    assert "only voxelized input" in refuse("bench", model, "--device", "cpu")
 
 
 def test_bench_defaults(tmp_path):

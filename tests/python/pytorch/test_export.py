@@ -199,7 +199,7 @@ def test_points_in_another_order_of_axes(path, device):
 def test_models_that_cannot_take_points_say_so(path):
     pt.export(pt.SubmanifoldConv(4, 2), cloud(), path)
     assert pumice.load(path).voxel_size is None
-    with pytest.raises(ValueError, match="only ready voxels"):
+    with pytest.raises(ValueError, match="only voxelized input"):
         pumice.load(path)(np.zeros((1, 4)))
     pt.export(pt.MaxPool(2), cloud(), path, voxel_size=1, features=["offset", "constant"])
     with pytest.raises(ValueError, match="no value for each point"):

@@ -107,7 +107,7 @@ def _describe_input(
     if len(sizes) != 1:
         raise ValueError(
             f"export: got the voxel size {voxel_size}, but a file's voxels are cubes; without "
-            "`voxel_size` and `features`, it runs on ready voxels of any shape"
+            "`voxel_size` and `features`, it runs on voxelized input of any shape"
         )
     _check_features(example._features, features)
     entries = [
