@@ -42,9 +42,8 @@ set_source_files_properties(
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>"
              SKIP_PRECOMPILE_HEADERS ON)
 
-# Their loops are so short that where one happens to start changes its speed by a tenth.
-set_source_files_properties(backends/cpu/tensor/tile_copy.cpp kernels/tensor/scan.cpp
-                            PROPERTIES COMPILE_OPTIONS -falign-loops=64)
+# Its loops are so short that where one happens to start changes its speed by a tenth.
+set_source_files_properties(kernels/tensor/scan.cpp PROPERTIES COMPILE_OPTIONS -falign-loops=64)
 
 if(PUMICE_CUDA)
   add_subdirectory(backends/cuda)

@@ -127,7 +127,7 @@ std::shared_ptr<void> keep_alive(void* data, nb::object object) {
 /// A PyTorch tensor, as DLPack describes it.
 class Described {
  public:
-  explicit Described(nb::handle tensor) : tensor_(tensor) {
+  explicit Described(nb::handle tensor, bool is_new = false) : tensor_(tensor) {
     const Torch& torch = Torch::get();
     if (PyObject_TypeCheck(tensor.ptr(),
                            reinterpret_cast<PyTypeObject*>(torch.tensor_type.ptr())) == 0) {
@@ -135,7 +135,7 @@ class Described {
                                        "; expected a torch.Tensor");
     }
     // DLPack cannot say that a view is negated.
-    if (torch.is_neg(tensor).is(Py_True)) resolved_ = torch.resolve_neg(tensor);
+    if (!is_new && torch.is_neg(tensor).is(Py_True)) resolved_ = torch.resolve_neg(tensor);
     const nb::handle plain = resolved_.is_valid() ? resolved_ : tensor;
     if (torch.exchange_api != nullptr) {
       if (torch.exchange_api->dltensor_from_py_object_no_sync(plain.ptr(), &given_) == 0) return;
@@ -230,7 +230,7 @@ Tensor TorchCall::allocate(const Shape& shape, DType dtype) {
 }
 
 Tensor TorchCall::add_result(nb::object tensor) {
-  Tensor view = Described(tensor).view(true);
+  Tensor view = Described(tensor, /*is_new=*/true).view(true);
   results_.emplace_back(view.data(), std::move(tensor));
   return view;
 }

@@ -51,11 +51,7 @@ def run_layer(
         arguments = first, layer, sites, others, batches, casts_weights
         return handle_torch_function(run_layer, (first,), *arguments)
     program, tensors, grids = layer.program, (first, *others), [*sites]
-    if layer.makes_voxels or is_grad_enabled():
-        outputs = run(program, tensors, (), grids, batches, casts_weights)
-    else:  # This saves a call, which is 3% of a small layer's time.
-        outputs = program.core.forward(tensors, (), grids, batches, casts_weights, False)[0]
-    return outputs, grids[program.result_grid]
+    return run(program, tensors, (), grids, batches, casts_weights), grids[program.result_grid]
 
 
 def _apply(function: type[Function], *args: Any) -> Any:

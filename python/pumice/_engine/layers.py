@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch._C import _is_any_autocast_enabled
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
@@ -117,7 +117,13 @@ def convolve(
     features: Tensor, layer: Layer, parameters: Tensors, sites: Sites | None, target: Sites | None
 ) -> tuple[Tensor, Any]:
     """`target` is the voxels that the layer's reference names."""
-    dtype = autocast_dtype(features) if _is_any_autocast_enabled() else None
+    casts = _is_any_autocast_enabled()
+    needs_more = casts or target or layer.makes_voxels or is_grad_enabled()
+    if not needs_more and not has_torch_function_unary(features):
+        # This saves two calls, which are a tenth of a small layer's time.
+        core = layer.program.core
+        return core.forward((features, *parameters), (), [sites], None, False, False)[0][0], sites
+    dtype = autocast_dtype(features) if casts else None
     if dtype is not None and features.dtype != dtype:
         features = features.to(dtype)
     grids, others = ((sites, target), (None, *parameters)) if target else ((sites,), parameters)

@@ -115,9 +115,8 @@ class _Conv(Module):
         text += f", groups={self.groups}" if self.groups > 1 else ""
         return text + (", bias=False" if self.bias is None else "")
 
-    def _convolve(self, x: SparseTensor, onto: SparseTensor | None = None) -> SparseTensor:
-        sites = x._sites if type(x) is SparseTensor else _sites_of(self, x)
-        window = None if self._is_pointwise else self._window
+    def _convolve(self, x: SparseTensor, onto: SparseTensor | None) -> SparseTensor:
+        sites, window = _sites_of(self, x), self._window
         target, reference = (None, None) if onto is None else (_sites_of(self, onto), "onto")
         layer, parameters = layers.describe_conv(self, window, self.allow_tf32, False, reference)
         features, sites = layers.convolve(x._features, layer, parameters, sites, target)
@@ -144,7 +143,11 @@ class SubmanifoldConv(_Conv):
 
     @uncompiled
     def forward(self, x: SparseTensor) -> SparseTensor:
-        return self._convolve(x)
+        sites = x._sites if type(x) is SparseTensor else _sites_of(self, x)
+        window = None if self._is_pointwise else self._window
+        layer, parameters = layers.describe_conv(self, window, self.allow_tf32, False, None)
+        features, _ = layers.convolve(x._features, layer, parameters, sites, None)
+        return assemble(features, sites, x._batches)
 
 
 class StridedConv(_Conv):

@@ -17,8 +17,8 @@ TEST_P(Failures, MemoryIsReturnedWhereverARunFails) {
   const Runner runner(Model::load("aerial"), device());
   const Tensor points = Tensor::from_vector<float>({0, 0, 0, 1, 1, 0, 9, 2, 3}, {3, 3});
   const std::vector<float> expected = runner.run(points).scores.to_vector<float>();
-  const std::int64_t in_use = memory_stats(device()).in_use;
   const Tensor arena = empty({1 << 24}, DType::uint8, device());
+  const std::int64_t in_use = memory_stats(device()).in_use;
   int failures = 0;
   for (int allowed = 0; failures * 7 == allowed; allowed += 7) {
     int live_blocks = 0;
@@ -43,7 +43,7 @@ TEST_P(Failures, MemoryIsReturnedWhereverARunFails) {
     EXPECT_EQ(live_blocks, 0) << "after " << allowed << " allocations";
   }
   EXPECT_GT(failures, 5);
-  EXPECT_EQ(memory_stats(device()).in_use, in_use + arena.size());
+  EXPECT_EQ(memory_stats(device()).in_use, in_use);
 }
 
 TEST_P(Failures, ExitIsCleanWithATensorStillAlive) {

@@ -111,6 +111,7 @@ def test_pools_have_none_of_spconvs_defects(torch_device):
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 @pytest.mark.usefixtures("each_allocator")
+@pytest.mark.filterwarnings("ignore:the indice_key 'key' is shared")
 def test_a_map_is_never_stale(torch_device, mode):
     flat = spconv.SubMConv3d(4, 4, (1, 3, 3), indice_key="key").to(torch_device)
     cube = spconv.SubMConv3d(4, 4, 3, indice_key="key").to(torch_device)

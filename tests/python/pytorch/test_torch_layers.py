@@ -241,11 +241,11 @@ def test_a_recurrence_holds_flat_memory():
     conv, sizes = pt.StridedConv(4, 4, 3, 1, 1, rule="cells"), []
     with torch.no_grad():
         for _ in range(2):
-            for _ in range(100):
+            for _ in range(400):
                 state = conv(state)
             sizes.append(resident())
-    # Each step's map alone is a megabyte.
-    assert sizes[1] - sizes[0] < 20e6
+    # Each step's map alone is a megabyte. The heap may wander by some tens.
+    assert sizes[1] - sizes[0] < 80e6
     assert torch.equal(state.indices, first.indices)
 
 

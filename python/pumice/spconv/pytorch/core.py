@@ -81,6 +81,14 @@ class IndiceData:
 ImplicitGemmIndiceData = IndiceData
 
 
+def _find_indices(tensor: Tensor, indice_dict: dict[str, IndiceData]) -> _Indices:
+    """A tensor that is rebuilt by hand from an earlier one's parts keeps its kernel maps."""
+    for data in indice_dict.values():
+        if isinstance(data, IndiceData) and data._outputs.holds(tensor):
+            return data._outputs
+    return _Indices(tensor)
+
+
 def scatter_nd(indices: Tensor, updates: Tensor, shape: Sequence[int]) -> Tensor:
     """Zeros of this shape, with `updates` at `indices`, whose last axis holds each position."""
     positions = indices.reshape(-1, indices.shape[-1]).long().unbind(1)
@@ -118,7 +126,7 @@ class SparseConvTensor(SparseBase):
             )
         self._features = features
         self.indice_dict = {} if indice_dict is None else indice_dict
-        self.indices = indices
+        self._indices = _find_indices(indices, self.indice_dict)
         self.spatial_shape = [int(size) for size in spatial_shape]
         self.batch_size = batch_size
         self.grid, self.voxel_num, self.force_algo = grid, voxel_num, force_algo
@@ -139,11 +147,7 @@ class SparseConvTensor(SparseBase):
 
     @indices.setter
     def indices(self, tensor: Tensor) -> None:
-        # A tensor that is rebuilt by hand from an earlier one's parts keeps its kernel maps.
-        known = (
-            data._outputs for data in self.indice_dict.values() if isinstance(data, IndiceData)
-        )
-        self._indices = next((held for held in known if held.holds(tensor)), _Indices(tensor))
+        self._indices = _find_indices(tensor, self.indice_dict)
 
     @property
     def spatial_size(self) -> int:
@@ -229,12 +233,12 @@ class SparseConvTensor(SparseBase):
     def _after(self, window: Window, features: Tensor, sites: Sites, key: str | None) -> Self:
         """The output of a layer, with that layer under `key`."""
         is_subm = window.kind == "submanifold"
-        out = self.replace_feature(features) if is_subm else self._moved(features, sites)
-        out.indice_dict = dict(self.indice_dict)
+        out = self.shadow_copy() if is_subm else self._moved(features, sites)
+        out._features, out.indice_dict = features, dict(self.indice_dict)
         if key is None:
             return out
-        if is_subm and key in self.indice_dict:
-            if not self._has_window(key, window):
+        if is_subm and (data := self.indice_dict.get(key)) is not None:
+            if not isinstance(data, IndiceData) or data._origin.window != window:
                 warnings.warn(
                     f"the indice_key {key!r} is shared by layers of different kernel sizes, "
                     "dilations or kinds. spconv would give this one the first one's map, whereas "
