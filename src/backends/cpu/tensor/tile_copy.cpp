@@ -42,7 +42,6 @@ void repeat_along_rows(std::int64_t columns, std::int64_t rows, Block to, Block 
   for (std::int64_t row = 0; row < rows; ++row) {
     const auto word = load<W>(from.row(row, 0));
     char* target = to.row(row, 0);
-#pragma GCC unroll 4
     for (std::int64_t i = 0; i < columns; ++i) store(target + i * sizeof(W), word);
   }
 }
