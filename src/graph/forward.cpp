@@ -30,6 +30,7 @@ std::vector<Tensor> ForwardCall::run_steps() {
     values_[plan_.state_of(step_index())].reset();
   }
   std::vector<Tensor> outputs;
+  outputs.reserve(plan_.graph.outputs.size());
   for (const GraphOutput& output : plan_.graph.outputs) outputs.push_back(value(output.value));
   return outputs;
 }

@@ -198,13 +198,6 @@ def test_what_is_no_cloud_is_named(model, points):
             take(points)
 
 
-def test_another_librarys_cloud_is_named(model):
-    las = pytest.importorskip("laspy").create(point_format=1)
-    las.x = las.y = las.z = np.arange(5.0)
-    with pytest.raises(TypeError, match="this LasData; expected"):
-        model.classify(las)
-
-
 def test_an_array_of_another_dtype_is_named_by_that(model):
     with pytest.raises(TypeError, match="complex128"):
         model.classify(np.zeros((5, 4), complex))

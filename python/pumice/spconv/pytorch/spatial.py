@@ -14,7 +14,7 @@ class RemoveDuplicate(SparseModule):
 
     @uncompiled
     def forward(self, x: SparseConvTensor) -> SparseConvTensor:
-        distinct, groups = x.indices.unique(dim=0, return_inverse=True)
+        distinct, groups = torch.unique(x.indices, dim=0, return_inverse=True)
         rows = torch.arange(len(groups), device=groups.device)
         first = rows.new_empty(len(distinct))
         first.scatter_reduce_(0, groups, rows, "amin", include_self=False)
