@@ -78,8 +78,6 @@ class RowRunner {
 
   char* repeated(int k, char* value) {
     if (held_[k] != value) {
-      // The next row's value may be a page away, and that row cannot start without it.
-      if (walk_.ndim > 1) __builtin_prefetch(value + walk_.strides[k][1]);
       visit_word(bytes_[k],
                  [&]<class W>() { vectorised<repeat<W>>()(buffers_[k], value, piece_); });
     }
