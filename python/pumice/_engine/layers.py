@@ -120,7 +120,7 @@ def convolve(
     casts = _is_any_autocast_enabled()
     needs_more = casts or target or layer.makes_voxels or is_grad_enabled()
     if not needs_more and not has_torch_function_unary(features):
-        # This saves two calls, which are a tenth of a small layer's time.
+        # This skips two Python calls, which show in a small layer's time.
         core = layer.program.core
         return core.forward((features, *parameters), (), [sites], None, False, False)[0][0], sites
     dtype = autocast_dtype(features) if casts else None

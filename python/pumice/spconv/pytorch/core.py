@@ -227,7 +227,7 @@ class SparseConvTensor(SparseBase):
         return moved
 
     def _has_window(self, key: str | None, window: Window | None) -> bool:
-        data = self.find_indice_pair(key)
+        data = None if key is None else self.indice_dict.get(key)
         return isinstance(data, IndiceData) and data._origin.window == window
 
     def _after(self, window: Window, features: Tensor, sites: Sites, key: str | None) -> Self:
@@ -237,8 +237,8 @@ class SparseConvTensor(SparseBase):
         out._features, out.indice_dict = features, dict(self.indice_dict)
         if key is None:
             return out
-        if is_subm and (data := self.indice_dict.get(key)) is not None:
-            if not isinstance(data, IndiceData) or data._origin.window != window:
+        if is_subm and key in self.indice_dict:
+            if not self._has_window(key, window):
                 warnings.warn(
                     f"the indice_key {key!r} is shared by layers of different kernel sizes, "
                     "dilations or kinds. spconv would give this one the first one's map, whereas "
