@@ -53,10 +53,13 @@ def exported(library):
 
 @pytest.mark.parametrize(
     "name",
-    ["pumice", "pumice.dask", "pumice.linalg", "pumice.ops", "pumice.torch", "pumice.torch.ops"],
+    [
+        *("pumice", "pumice.dask", "pumice.linalg", "pumice.ops"),
+        *("pumice.models", "pumice.torch", "pumice.torch.ops"),
+    ],
 )
 def test_python_names(name):
-    if "torch" in name:
+    if "torch" in name or "models" in name:
         pytest.importorskip("torch")
     assert names_in(importlib.import_module(name)) == pinned(name)
 

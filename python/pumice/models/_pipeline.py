@@ -1,0 +1,26 @@
+"""A network together with what leads to it from raw points."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import torch
+from torch import nn
+
+
+@dataclass
+class Pipeline(ABC):
+    """What `load` makes of a config and a checkpoint. Train `network` further if you like, and then
+    `export` it."""
+
+    network: nn.Module
+    # How points become the network's input.
+    recipe: Any
+    # None for a network that gives features.
+    classes: list[str] | None
+
+    @abstractmethod
+    def export(self, path: str | PathLike[str], *, dtype: torch.dtype = torch.float32) -> None:
+        """Writes the model file, with its weights in `dtype`, after checking it against the network
+        on a generated cloud."""
