@@ -34,6 +34,8 @@ struct RowSumJob;
 struct ChannelsJob;
 struct ConvJob;
 struct FilterGradientJob;
+struct AttentionJob;
+struct DetectionJob;
 
 template <class Job>
 using Kernel = void (*)(const Stream&, const Job&);
@@ -43,7 +45,8 @@ using KernelTable =
                Kernel<WhereJob>, Kernel<ReduceJob>, Kernel<ScanJob>, Kernel<IndexingJob>,
                Kernel<HashJob>, Kernel<MatmulJob>, Kernel<LinalgJob>, Kernel<SortPairsJob>,
                Kernel<PrefixSumJob>, Kernel<GeometryJob>, Kernel<RowJob>, Kernel<RowSumJob>,
-               Kernel<ChannelsJob>, Kernel<ConvJob>, Kernel<FilterGradientJob>>;
+               Kernel<ChannelsJob>, Kernel<ConvJob>, Kernel<FilterGradientJob>,
+               Kernel<AttentionJob>, Kernel<DetectionJob>>;
 
 struct ConvProblem;
 struct ConvVariant;
@@ -93,8 +96,8 @@ class PUMICE_API Backend {
   const KernelTable kernels;
 };
 
-/// A plug-in exports `extern "C" Backend* pumice_backend_v1()`. Change the number with this file.
-inline constexpr const char* plugin_entry_point = "pumice_backend_v1";
+/// A plug-in exports `extern "C" Backend* pumice_backend_v2()`. Change the number with this file.
+inline constexpr const char* plugin_entry_point = "pumice_backend_v2";
 
 PUMICE_API Backend& backend_of(const Stream& stream);
 

@@ -25,6 +25,8 @@ enum class Rows : std::uint8_t {
   batches,
   dense,   ///< Every cell of a bounded grid. The tensor is [batches, extent..., channels].
   points,  ///< Anything else that a caller lists, such as points or edges.
+  /// float32: batch, x, y, z, length, width, height, yaw, score, class, then perhaps vx and vy.
+  boxes,
 };
 
 struct Type {

@@ -18,6 +18,15 @@ constexpr std::size_t max_outputs = 256;
 /// The most that a file may have for a pool's size, a stride, a padding or a dilation.
 constexpr std::int64_t max_stored_step = 1024;
 
+bool is_order(const Type& type) {
+  return type.rows == Rows::voxels && type.dtype == DType::int32 && type.channels == 0;
+}
+
+void refuse_order(const Value& value) {
+  if (!is_order(value.type)) return;
+  fail(ErrorKind::file, in_quotes(value.name), " is an order of voxels; expected features");
+}
+
 }  // namespace
 
 NodeReader::NodeReader(Graph graph, const std::vector<Value>& inputs, Parameters parameters)
@@ -46,7 +55,12 @@ void NodeReader::read_node(const Json& json) {
            takes_any ? "at least 1" : std::to_string(definition->inputs));
     }
     for (const Json& source : inputs) node_.inputs.push_back(find_value(source).id);
+    if (graph_.is_stored) refuse_order(input());
+    orders_.clear();
     node_.op = definition->make(*this);
+    for (int position = 1; graph_.is_stored && position < input_count(); ++position) {
+      if (std::ranges::count(orders_, position) == 0) refuse_order(input(position));
+    }
     attributes_->refuse_unknown();
     if (node_.outputs.empty() || (node_.op->reach() == Reach::row && node_.map >= 0) ||
         (node_.op->reach() == Reach::window && node_.map < 0)) {
@@ -67,6 +81,7 @@ void NodeReader::read_output(const Json& json) {
   } else {
     output = {find_value(json).name, find_value(json).id};
   }
+  if (graph_.is_stored) refuse_order(graph_.values[output.value]);
   if (std::ranges::count(graph_.outputs, output.name, &GraphOutput::name) > 0) {
     fail(ErrorKind::file, "the name ", in_quotes(output.name), " is already taken");
   }
@@ -109,8 +124,18 @@ const Value& NodeReader::input(int position, Rows rows) const {
   return input(position);
 }
 
+const Value& NodeReader::order(int position) {
+  const Value& value = input(position);
+  if (!is_order(value.type)) {
+    fail(ErrorKind::file, in_quotes(value.name), " is not an order of voxels");
+  }
+  check_same_grid(input(), value);
+  orders_.push_back(position);
+  return value;
+}
+
 void NodeReader::check_rows(const Value& value, Rows rows) {
-  constexpr std::array names{"on voxels", "a row for each batch", "dense", "on points"};
+  constexpr std::array names{"on voxels", "a row for each batch", "dense", "on points", "boxes"};
   if (value.type.rows == rows) return;
   fail(ErrorKind::file, in_quotes(value.name), " is ", names.at(static_cast<int>(value.type.rows)),
        "; expected a value that is ", names.at(static_cast<int>(rows)));

@@ -26,6 +26,9 @@ class NodeReader {
   const Value& input(int position = 0) const { return graph_.values[node_.inputs[position]]; }
   /// The input, which must have rows of this kind.
   const Value& input(int position, Rows rows) const;
+  /// An input that lists the first input's rows in some order. In a model file, no op gets such a
+  /// value without asking for it here.
+  const Value& order(int position);
   /// The earlier value that an attribute names.
   const Value& named_by(std::string_view key) { return find_value(attributes_->at(key)); }
   static void check_same_grid(const Value& a, const Value& b);
@@ -64,6 +67,8 @@ class NodeReader {
   Graph graph_;
   Parameters parameters_;
   Node node_;
+  /// The positions that the node has asked for as orders.
+  std::vector<int> orders_;
   std::optional<Attributes> attributes_;
   std::map<std::string, int> value_numbers_;
   std::map<std::vector<int>, int> map_numbers_;

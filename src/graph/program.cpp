@@ -15,7 +15,8 @@ namespace graph {
 NLOHMANN_JSON_SERIALIZE_ENUM(Rows, {{Rows::voxels, "voxels"},
                                     {Rows::batches, "batches"},
                                     {Rows::dense, "dense"},
-                                    {Rows::points, "points"}})
+                                    {Rows::points, "points"},
+                                    {Rows::boxes, "boxes"}})
 
 }  // namespace graph
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pumice._core import torch_engine as core
 from pumice._engine.sites import Window
 
-type Rows = Literal["voxels", "batches", "dense", "points"]
+type Rows = Literal["voxels", "batches", "dense", "points", "boxes"]
 # A layer, its inputs, the value that it refers to, and the value whose layer made its voxels. A
 # graph's inputs are the values 0, -1, -2 and so on, and the results of its steps 1, 2, 3 and so on.
 type Step = tuple[Layer, tuple[int, ...], int | None, int]

@@ -1,4 +1,4 @@
-"""`pumice.ops` on PyTorch's tensors, with gradients for the filters and the features."""
+"""Ops without modules: attention, and `pumice.ops` on PyTorch's tensors, with gradients."""
 
 import operator
 from typing import Any
@@ -9,12 +9,20 @@ from torch import Tensor
 
 from pumice import ops
 from pumice._core.torch_engine import call_with_views
+from pumice._engine import attention
 from pumice._engine.autograd import run_layer
 from pumice._engine.dispatch import uncompiled
 from pumice._engine.layers import autocast_dtype, points_layer
 from pumice._masks import refuse_masked
+from pumice.torch._tensor import SparseTensor
 
-__all__ = ["fixed_radius_search", "invert_neighbors_list", "sparse_conv", "sparse_conv_transpose"]
+__all__ = [
+    "fixed_radius_search",
+    "invert_neighbors_list",
+    "patch_attention",
+    "sparse_conv",
+    "sparse_conv_transpose",
+]
 
 
 @uncompiled
@@ -90,6 +98,23 @@ def fixed_radius_search(
     arguments = dict(locals())
     arguments |= arguments.pop("options")
     return ops._Found(*call_with_views(ops.fixed_radius_search, points, arguments))
+
+
+@uncompiled
+def patch_attention(
+    qkv: SparseTensor, order: Tensor, heads: int, patch_size: int, scale: float | None = None
+) -> SparseTensor:
+    """Softmax attention within each `patch_size` successive rows of an order.
+
+    The channels are [3, heads, size], with a size of up to 64, and the result's are [heads, size].
+    `order` is int32 [voxels]: the row at each position, with the batches in turn. Checking it waits
+    for the device. No patch spans two batches, and a batch's last patch is filled up with the keys
+    just before it. `scale` is `size ** -0.5` by default.
+    """
+    sites = qkv._sites
+    attention.check_order(order, sites)
+    out = attention.patch_attention(qkv.features, sites, order, heads, patch_size, scale)
+    return qkv.with_features(out)
 
 
 def _convolve(

@@ -155,6 +155,6 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-extern "C" PUMICE_API Backend* pumice_backend_v1() { return new CudaBackend; }
+extern "C" PUMICE_API Backend* pumice_backend_v2() { return new CudaBackend; }
 
 }  // namespace pumice::detail

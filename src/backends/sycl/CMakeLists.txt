@@ -25,7 +25,7 @@ target_compile_options(pumice_sycl PRIVATE ${sycl_flags})
 target_link_options(pumice_sycl PRIVATE ${sycl_flags} LINKER:--no-undefined)
 target_include_directories(pumice_sycl PRIVATE ${PUMICE_ROOT}/include ${PUMICE_ROOT}/src)
 target_link_libraries(pumice_sycl PRIVATE ${PUMICE_CORE_LIBRARY})
-pumice_export_only(pumice_sycl pumice_backend_v1)
+pumice_export_only(pumice_sycl pumice_backend_v2)
 
 get_filename_component(compiler_folder ${CMAKE_CXX_COMPILER} DIRECTORY)
 get_filename_component(runtime_folder ${compiler_folder}/../lib ABSOLUTE)

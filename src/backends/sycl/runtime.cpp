@@ -227,6 +227,6 @@ class SyclBackend final : public Backend {
 
 }  // namespace
 
-extern "C" PUMICE_API Backend* pumice_backend_v1() { return new SyclBackend; }
+extern "C" PUMICE_API Backend* pumice_backend_v2() { return new SyclBackend; }
 
 }  // namespace pumice::detail

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "core/backend.hpp"
+#include "kernels/geometry/batch_starts.hpp"
 #include "kernels/geometry/bounds.hpp"
 #include "kernels/geometry/filters.hpp"
 #include "kernels/geometry/grouping.hpp"
@@ -31,7 +32,8 @@ struct GeometryJob {
       ArrangeTiles, PackFilter<std::uint16_t>, PackFilter<std::uint32_t>, PackFilter<std::uint64_t>,
       PackFilter<float, Float16>, PackFilter<float, BFloat16>, CountPairs, WritePairs, DealSplits,
       CheckSplits, WeighEdges<float>, WeighEdges<double>, LinkEdges, UnlinkEntries, ListEntries,
-      KeyEdgesBySource, FindSplits, UnravelCells, SearchRadius<float>, SearchRadius<double>>
+      KeyEdgesBySource, FindSplits, UnravelCells, SearchRadius<float>, SearchRadius<double>,
+      FindBatchStarts>
       functor;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The machine instructions that the convolution kernels use, by name.
+// The machine instructions that the contractions use, by name.
 
 #include <cstdint>
 
@@ -35,6 +35,11 @@ __device__ __forceinline__ void copy_async_small(std::uint32_t target, const voi
   asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(target), "l"(source) : "memory");
 }
 
+/// The same for 4 bytes.
+__device__ __forceinline__ void copy_async_word(std::uint32_t target, const void* source) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(target), "l"(source) : "memory");
+}
+
 __device__ __forceinline__ void close_copy_group() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
@@ -67,6 +72,13 @@ __device__ __forceinline__ std::uint32_t round_to_tf32(std::uint32_t bits) {
   return rounded;
 }
 
+/// In one instruction, within 2 units in the last place. A subnormal result is zero.
+__device__ __forceinline__ float quick_exp2(float x) {
+  float result = 0;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
 #define PUMICE_MMA(shape_and_types)                                      \
   asm("mma.sync.aligned." shape_and_types                                \
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
@@ -83,6 +95,26 @@ __device__ __forceinline__ void multiply_fragments(float (&sums)[4], const std::
     PUMICE_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
   } else {
     PUMICE_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
+  }
+}
+
+#undef PUMICE_MMA
+
+#define PUMICE_MMA(types)                                          \
+  asm("mma.sync.aligned.m16n8k8.row.col." types                    \
+      " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"       \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+      : "r"(a[0]), "r"(a[1]), "r"(b))
+
+/// The same in 16 bits, one vector deep.
+template <class T>
+__device__ __forceinline__ void multiply_half_fragments(float (&sums)[4],
+                                                        const std::uint32_t (&a)[2],
+                                                        std::uint32_t b) {
+  if constexpr (std::is_same_v<T, Float16>) {
+    PUMICE_MMA("f32.f16.f16.f32");
+  } else {
+    PUMICE_MMA("f32.bf16.bf16.f32");
   }
 }
 

@@ -1,0 +1,54 @@
+#include "backends/cuda/attention_kernel.cuh"
+#include "backends/gpu/attention.hpp"
+#include "core/elements.hpp"
+#include "kernels/launch.hpp"
+
+namespace pumice::detail::cuda_target {
+namespace {
+
+struct Block {
+  unsigned number;
+  int item;
+  __host__ __device__ void meet() const {
+#ifdef __CUDA_ARCH__
+    __syncthreads();
+#endif
+  }
+};
+
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::items) attend(const __grid_constant__ AttentionJob job) {
+  __shared__ typename Kernel::Local local;
+  Kernel::run(job, Block{blockIdx.x, static_cast<int>(threadIdx.x)}, local);
+}
+
+template <class Kernel>
+void launch_attention(const Stream& stream, const AttentionJob& job) {
+  const CudaDeviceScope scope(stream);
+  const auto blocks = static_cast<unsigned>(job.tile_count(Kernel::tile_rows));
+  attend<Kernel><<<blocks, Kernel::items, 0, cuda_stream(stream)>>>(job);
+  check_cuda(cudaGetLastError(), "launch attention");
+}
+
+template <class T, AttentionPass Pass>
+void launch_on_tensor_cores(const Stream& stream, const AttentionJob& job) {
+  if (job.head_size <= 16) return launch_attention<TensorAttention<T, 16, Pass, 2, 1>>(stream, job);
+  if (job.head_size <= 24) return launch_attention<TensorAttention<T, 24, Pass, 2, 1>>(stream, job);
+  if (job.head_size <= 32) return launch_attention<TensorAttention<T, 32, Pass, 2, 1>>(stream, job);
+  launch_attention<TensorAttention<T, max_head_size, Pass, 1, 1>>(stream, job);
+}
+
+}  // namespace
+
+void run(const Stream& stream, const AttentionJob& job) {
+  if (job.dtype == DType::float32) {
+    return visit_plain_attention(job,
+                                 [&]<class Kernel>() { launch_attention<Kernel>(stream, job); });
+  }
+  visit_pass(job.pass, [&]<AttentionPass Pass>() {
+    if (job.dtype == DType::float16) return launch_on_tensor_cores<Float16, Pass>(stream, job);
+    launch_on_tensor_cores<BFloat16, Pass>(stream, job);
+  });
+}
+
+}  // namespace pumice::detail::cuda_target
