@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 LAYERS = {
     "include/pumice/pumice.hpp": "application",
     "include/pumice/program.hpp": "graph",
+    "include/pumice/boxes.hpp": "model",
     "include/pumice/model": "model",
     "include/pumice/survey": "survey",
     "include/pumice/io": "io",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <pumice/boxes.hpp>
 #include <pumice/device.hpp>
 #include <pumice/dtype.hpp>
 #include <pumice/error.hpp>

@@ -7,6 +7,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <pumice/io/output_file.hpp>
 #include <pumice/io/point_cloud.hpp>
 #include <pumice/model.hpp>
 
@@ -25,12 +26,30 @@ nb::bytes model_to_bytes(const Model& model) {
   return nb::bytes(model.bytes().data(), model.bytes().size());
 }
 
-Prediction run_array(const Runner& runner, const Tensor& points, const std::string& units) {
-  return runner.run(points, {.units = units});
+template <class Points>
+Prediction run_points(const Runner& runner, const Points& points, const std::string& units,
+                      bool classes_only) {
+  return runner.run(points, {.units = units, .classes_only = classes_only});
 }
 
-Prediction run_cloud(const Runner& runner, const PointCloud& cloud, const std::string& units) {
-  return runner.run(cloud, {.units = units});
+template <class Points>
+ModelInput voxelize(const Runner& runner, const Points& points, const std::string& units) {
+  return runner.voxelize(points, {.units = units});
+}
+
+std::vector<std::string_view> name_output_kinds(const Model& model) {
+  constexpr std::array names{"points", "voxels", "batches", "dense", "boxes"};
+  std::vector<std::string_view> kinds;
+  for (const OutputKind kind : model.output_kinds())
+    kinds.emplace_back(names.at(static_cast<std::size_t>(kind)));
+  return kinds;
+}
+
+void write_boxes(const std::filesystem::path& path, const Tensor& table,
+                 const std::vector<std::string>& class_names, bool as_json) {
+  OutputFile file(path);
+  (as_json ? write_boxes_json : write_boxes_csv)(file, detail::read_boxes(table, class_names));
+  file.commit();
 }
 
 Prediction run_voxels(const Runner& runner, const Tensor& indices, const Tensor& features,
@@ -61,6 +80,9 @@ void bind(nb::module_& module) {
       .def_prop_ro("voxel_size", &Model::voxel_size)
       .def_prop_ro("input_channels", &Model::input_channels)
       .def_prop_ro("required_fields", &Model::required_fields)
+      .def_prop_ro("optional_fields", &Model::optional_fields)
+      .def_prop_ro("recipe_json", detail::recipe_json)
+      .def_prop_ro("output_kinds", name_output_kinds)
       .def_prop_ro("class_names", &Model::class_names)
       .def_prop_ro("output_names", &Model::output_names)
       .def_prop_ro("parameter_count", &Model::parameter_count)
@@ -68,8 +90,20 @@ void bind(nb::module_& module) {
 
   nb::class_<Prediction>(module, "Prediction")
       .def_prop_ro("scores", [](const Prediction& prediction) { return prediction.scores; })
+      .def_ro("warnings", &Prediction::warnings)
+      .def_ro("capped_points", &Prediction::capped_points)
       .def("outputs", list_outputs)
       .def("classes", &Prediction::classes, ReleaseGil());
+
+  nb::class_<ModelInput>(module, "ModelInput")
+      .def_prop_ro("coordinates",
+                   [](const ModelInput& input) { return input.coordinates.indices().copy(); })
+      .def_prop_ro("extent", [](const ModelInput& input) { return input.coordinates.extent(); })
+      .def_prop_ro("features", [](const ModelInput& input) { return input.features; })
+      .def_prop_ro("rows", [](const ModelInput& input) { return input.point_rows; })
+      .def_ro("warnings", &ModelInput::warnings);
+
+  module.def("write_boxes", write_boxes, ReleaseGil());
 
   nb::class_<Runner>(module, "Runner")
       .def_static(
@@ -81,8 +115,10 @@ void bind(nb::module_& module) {
       .def_prop_ro("device", &Runner::device)
       .def_prop_ro("precision",
                    [](const Runner& runner) { return detail::precision_name(runner.precision()); })
-      .def("run_array", run_array, ReleaseGil())
-      .def("run_cloud", run_cloud, ReleaseGil())
+      .def("run", run_points<PointCloud>, ReleaseGil())
+      .def("run", run_points<Tensor>, ReleaseGil())
+      .def("voxelize", voxelize<PointCloud>, ReleaseGil())
+      .def("voxelize", voxelize<Tensor>, ReleaseGil())
       .def("run_voxels", run_voxels, "indices"_a, "features"_a, "extent"_a, "batches"_a.none(),
            ReleaseGil());
 }

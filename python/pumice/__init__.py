@@ -5,7 +5,9 @@ from types import FunctionType as _FunctionType
 from pumice import _methods as _methods
 from pumice import linalg as linalg
 from pumice import ops as ops
+from pumice import recipe as recipe
 from pumice._arrays import asarray as asarray
+from pumice._boxes import Boxes as Boxes
 from pumice._core import Tensor as Tensor
 from pumice._core import __version__ as __version__
 from pumice._core import best_device as best_device
@@ -71,6 +73,7 @@ from pumice._views import reshape as reshape
 from pumice._views import squeeze as squeeze
 from pumice._views import swapaxes as swapaxes
 from pumice._views import transpose as transpose
+from pumice.recipe import Recipe as Recipe
 
 # Pickles and `help` then name these by their public paths, which will last.
 for _item in list(globals().values()):

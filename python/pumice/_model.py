@@ -1,8 +1,8 @@
 """Loading a model file and running it."""
 
-import tempfile
+import json
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +12,15 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pumice import _survey
 from pumice._arrays import asarray
+from pumice._boxes import Boxes
 from pumice._core import Tensor
-from pumice._core import io as _clouds
 from pumice._core import model as _core
 from pumice._core import survey as _files
-from pumice._io import Points, native_cloud, points_array, read_cloud, warn_if_transposed
+from pumice._io import Points
+from pumice._points import run_on
+from pumice.recipe import Recipe
 
-_SAMPLE_POINTS = 1024
+_NOT_FOR_POINTS = "no output on its input's voxels, so it gives no value for each point"
 
 
 class Output(NamedTuple):
@@ -38,19 +40,29 @@ class Model:
     def __call__(self, points: Points, *, units: _survey.Units = None) -> NDArray[np.float32]:
         """The network's scores, one row for each point. Several outputs lie side by side.
 
-        `points` is an [N, C] array of x, y, z and then `required_fields`, whose further columns are
-        ignored; or a structured array, a dict of columns or a laspy object, whose fields are found
-        by name. A point with a position or a required field that is not finite is left out, and
-        its row is NaN. So is one that is `withheld`, or whose `classification` is noise (7 or 18).
+        `points` is an [N, C] array of x, y, z, `required_fields` and any of `optional_fields`, whose
+        further columns are ignored; or a structured array, a dict of columns or a laspy object,
+        whose fields are found by name. A point with a position or a field that is not finite is left
+        out, and its row is NaN. So is one outside the model's range, one that is `withheld`, and one
+        whose `classification` is noise (7 or 18).
 
         The model sees metres. `units` overrules what the cloud's file said: a name such as "ft",
         "us-ft" or "mm", a length in metres, or a pair such as "m,ft" for x and y and then z.
         """
-        return _for_each_point(self._predict(points, units)).scores.numpy()
+        self._require_output("points", _NOT_FOR_POINTS)
+        return self._predict(points, units).scores.numpy()
 
     def classify(self, points: Points, *, units: _survey.Units = None) -> NDArray[np.int32]:
         """The index of each point's class, or -1 where it has none."""
-        return _for_each_point(self._predict(points, units)).classes().numpy()
+        self._require_output("points", _NOT_FOR_POINTS)
+        return self._predict(points, units, classes_only=True).classes().numpy()
+
+    def detect(self, points: Points, *, units: _survey.Units = None) -> Boxes:
+        """The objects that a detector finds."""
+        self._require_output("boxes", "no output of boxes")
+        outputs = self._predict(points, units, classes_only=True).outputs()
+        _, table, _ = outputs[self.output_kinds.index("boxes")]
+        return Boxes(table.numpy(), self.class_names)
 
     def outputs(self, points: Points, *, units: _survey.Units = None) -> dict[str, Output]:
         """Each output by name. One on the input's voxels has a row for each point."""
@@ -68,7 +80,8 @@ class Model:
 
         `coordinates` is integers [N, 1 + dims], batch first. `features` is finite floats, with a
         column for each of `input_channels`. An `extent` bounds the grid, as spconv's
-        `spatial_shape` does. By default the last batch is the highest.
+        `spatial_shape` does, and by default is that of the recipe's range. By default the last batch
+        is the highest.
         """
         indices = asarray(coordinates, device=self.device)
         values = asarray(features, device=self.device)
@@ -149,8 +162,14 @@ class Model:
 
     @property
     def voxel_size(self) -> float | None:
-        """None if the model takes only voxelized input."""
+        """Along x. None if the model takes only voxelized input."""
         return self._file.voxel_size or None
+
+    @property
+    def recipe(self) -> Recipe | None:
+        """How points become voxels. None if the model takes only voxelized input."""
+        stored = self._file.recipe_json
+        return Recipe._from_metadata(json.loads(stored)) if stored else None
 
     @property
     def input_channels(self) -> list[str]:
@@ -163,13 +182,23 @@ class Model:
         return self._file.required_fields
 
     @property
+    def optional_fields(self) -> list[str]:
+        """What the model reads if a cloud has it, such as the time of a sweep."""
+        return self._file.optional_fields
+
+    @property
     def class_names(self) -> list[str]:
-        """One for each channel of the first output, or none if the model does not classify."""
+        """Those of a detector's boxes, or else one for each channel of the first output, if any."""
         return self._file.class_names
 
     @property
     def output_names(self) -> list[str]:
         return self._file.output_names
+
+    @property
+    def output_kinds(self) -> list[str]:
+        """What each output's rows are: "points", "voxels", "batches", "dense" or "boxes"."""
+        return self._file.output_kinds
 
     @property
     def parameter_count(self) -> int:
@@ -190,54 +219,27 @@ class Model:
     def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[Any, ...]]:
         return load, (self._file.to_bytes(), self.device, self.dtype)
 
-    def _predict(self, points: Points, units: _survey.Units) -> _core.Prediction:
-        if hasattr(points, "point_format"):
-            points = _from_laspy(points)
-        if isinstance(points, np.ndarray) and points.dtype.names is not None:
-            columns = {name: points[name] for name in points.dtype.names}
-            points = {name: column for name, column in columns.items() if _is_field(column)}
-        if isinstance(points, Mapping):
-            cloud = native_cloud(points)
-            prediction = self._runner.run_cloud(cloud, _survey.units_text(units))
-        else:
-            array = points_array(points)
-            prediction = self._runner.run_array(array, _survey.units_text(units))
-            warn_if_transposed(array, stacklevel=4)
-            cloud = _clouds.Cloud.from_array(array[:: len(array) // _SAMPLE_POINTS + 1, :3])
-        for warning in cloud.unit_doubts(_survey.units_text(units)):
-            warnings.warn(warning, stacklevel=3)
+    def _predict(
+        self, points: Points, units: _survey.Units, classes_only: bool = False
+    ) -> _core.Prediction:
+        prediction = run_on(
+            lambda cloud, unit: self._runner.run(cloud, unit, classes_only), points, units, 3
+        )
+        if prediction.capped_points > 0:
+            warnings.warn(
+                "the cloud has more voxels than the model takes, so those that appear last are left out",
+                stacklevel=3,
+            )
         return prediction
 
-
-def _for_each_point(prediction: _core.Prediction) -> _core.Prediction:
-    if prediction.scores.shape[1] == 0:
-        raise ValueError(
-            "the model has no output on its input's voxels, so it gives no value for each point; "
-            "use `outputs`"
-        )
-    return prediction
-
-
-def _from_laspy(points: Any) -> Points:
-    """A whole file is read as `read_cloud` would, units too. Bare records give their fields."""
-    if not hasattr(points, "header"):
-        columns = {name: np.asarray(points[name]) for name in points.point_format.dimension_names}
-        columns |= {axis: np.asarray(points[axis]) for axis in "xyz"}
-        return {
-            name: x for name, x in columns.items() if _is_field(x) and name not in ("X", "Y", "Z")
-        }
-    with tempfile.NamedTemporaryFile(suffix=".las") as file:
-        points.write(file.name)
-        return read_cloud(file.name)
+    def _require_output(self, kind: str, otherwise: str) -> None:
+        if kind not in self.output_kinds:
+            advice = "`detect`" if "boxes" in self.output_kinds else "`outputs`"
+            raise ValueError(f"the model has {otherwise}; use {advice}")
 
 
 def _name_outputs(prediction: _core.Prediction) -> dict[str, Output]:
     return {name: Output(values, indices) for name, values, indices in prediction.outputs()}
-
-
-def _is_field(column: NDArray[Any]) -> bool:
-    """A record may also hold text or lists, which no model reads."""
-    return column.dtype.kind in "biuf" and column.ndim == 1
 
 
 def load(

@@ -1,65 +1,68 @@
 #pragma once
 
-// A model's input features: what its file says of them, and how they are read from a cloud.
+// A model's input features: what its file says of them, and where a cloud holds them.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include <pumice/io/point_cloud.hpp>
-#include <pumice/sparse/voxelizer.hpp>
 
 #include "graph/json.hpp"
+#include "kernels/geometry/points.hpp"
 
 namespace pumice::detail {
 
-struct ModelFile;
-
 /// A channel that holds the mean of some value over a voxel's points.
 struct PointChannel {
-  /// Empty for the constant 1.
+  /// Empty for a constant or a coordinate.
   std::string field;
-  /// Whether uint8 and uint16 values are fractions of their type's range.
-  bool is_normalized = false;
+  /// For a field, a run sets the kind and the column.
+  ChannelSource source{};
+  /// Whether the source's `fill` stands in for a field that the cloud lacks.
+  bool is_optional = false;
+  /// Whether the field is the seconds before the latest sweep.
+  bool is_time = false;
+  /// What the greatest uint8 or uint16 stands for. Without it, they are taken as they are.
+  std::optional<float> full_scale{};
+  /// Whether the file states that scale, so that a run can warn of another.
+  bool states_scale = false;
 };
 
 struct InputFeatures {
   /// One for each channel.
   std::vector<std::string> names;
+  /// In an array of points, these follow x, y and z, the required ones first.
   std::vector<std::string> required_fields;
+  std::vector<std::string> optional_fields;
   /// Every channel but the offsets.
   std::vector<PointChannel> point_channels;
-  /// The first of the three offset channels, or -1.
+  /// The first of the three channels of the offset, and of the position, or -1.
   std::int64_t first_offset = -1;
+  std::int64_t first_position = -1;
 };
 
 InputFeatures parse_features(const Json& json);
 
-/// The points that take no part in a run, by reason.
-struct LeftOut {
-  std::int64_t not_finite = 0;
-  std::int64_t withheld = 0;
-  std::int64_t noise = 0;
+/// Which of a cloud's fields each point channel reads.
+struct FoundFields {
+  /// A position among the cloud's fields, or -1 for none.
+  std::vector<int> positions;
+  /// A line for each field that is missing, was guessed, or seems to be on another scale.
+  std::vector<std::string> warnings;
 };
 
-/// On the host.
-struct PointInputs {
-  /// [points, 3], in metres. The x of a point that is left out is NaN, so it is in no voxel.
-  Tensor positions;
-  /// float32 [points, point channels].
-  Tensor features;
-  LeftOut left_out{};
-};
+/// Throws if a required field is missing. It reads only a sample of the values.
+FoundFields find_fields(const InputFeatures& features, const PointCloud& cloud);
 
-/// `dtype` is that of the network's activations, which must be able to hold the features. `units`
-/// is as in `RunOptions`. Messages number the points from `first_point`.
-PointInputs read_points(const InputFeatures& features, const PointCloud& cloud, DType dtype,
-                        std::string_view units, std::int64_t first_point = 0);
-
-/// Views an array's columns as x, y, z and the required fields.
+/// Views an array's columns as x, y, z and the model's fields.
 PointCloud name_columns(const InputFeatures& features, const Tensor& points);
 
-/// How a model that takes points makes its voxels from `PointInputs`.
-VoxelRecipe voxel_recipe(const ModelFile& file);
+/// Writes a field's values to float32 `column`, with integers on the channel's scale.
+void copy_field(const PointChannel& channel, const Tensor& values, const Tensor& column);
+
+/// A few hundred rows from all over `values`.
+Tensor sample_rows(const Tensor& values);
 
 }  // namespace pumice::detail

@@ -40,14 +40,6 @@ std::optional<Json> parse_optional_entry(Attributes& metadata, std::string_view 
   return parse_entry(metadata, key);
 }
 
-std::array<int, 3> parse_axes(const Json& json) {
-  const std::string& order = as_text(json, "'pumice.axes'");
-  if (!std::ranges::is_permutation(order, std::string_view("xyz"))) {
-    fail(ErrorKind::file, "the axes are ", in_quotes(order), "; expected x, y and z in any order");
-  }
-  return {order[0] - 'x', order[1] - 'x', order[2] - 'x'};
-}
-
 /// Returns the number of spatial axes.
 int read_input(Attributes& metadata, ModelFile& file) {
   if (const auto json = parse_optional_entry(metadata, "pumice.voxel_input")) {
@@ -60,11 +52,31 @@ int read_input(Attributes& metadata, ModelFile& file) {
     }
     return static_cast<int>(dims);
   }
-  file.voxel_size = as_positive(parse_entry(metadata, "pumice.voxel_size"), "the voxel size");
-  file.features = parse_features(parse_entry(metadata, "pumice.features"));
-  if (const auto json = parse_optional_entry(metadata, "pumice.axes"))
-    file.axes = parse_axes(*json);
+  Json keys{{"voxel_size", parse_entry(metadata, "pumice.voxel_size")},
+            {"features", parse_entry(metadata, "pumice.features")}};
+  for (const std::string key : {"axes", "recipe"}) {
+    if (auto json = parse_optional_entry(metadata, "pumice." + key)) keys[key] = std::move(*json);
+  }
+  file.features = parse_features(keys["features"]);
+  file.recipe = parse_recipe(keys, file.features);
+  file.recipe_json = keys.dump();
   return 3;
+}
+
+OutputKind kind_of(const graph::Type& type) {
+  if (type.grid == 0) return OutputKind::points;
+  switch (type.rows) {
+    case graph::Rows::voxels: return OutputKind::voxels;
+    case graph::Rows::batches: return OutputKind::batches;
+    case graph::Rows::dense: return OutputKind::dense;
+    case graph::Rows::boxes: return OutputKind::boxes;
+    case graph::Rows::points: break;
+  }
+  fail(ErrorKind::file, "an output is on a list of points that is not the input's");
+}
+
+bool detects(const ModelFile& file) {
+  return std::ranges::count(file.output_kinds, OutputKind::boxes) > 0;
 }
 
 }  // namespace
@@ -87,12 +99,43 @@ ModelFile::ModelFile(FileBytes contents, std::filesystem::path path)
   metadata.refuse_unknown("pumice.");
   const graph::Value input{"input", {.channels = std::ssize(features.names)}};
   graph = read_graph(std::move(graph), {input}, graph_json, reader.tensors());
-  for (const graph::GraphOutput& output : graph.outputs) output_names.push_back(output.name);
+  for (const graph::GraphOutput& output : graph.outputs) {
+    output_names.push_back(output.name);
+    output_kinds.push_back(kind_of(graph.type_of(output.value)));
+  }
 
-  if (!class_names.empty() && std::ssize(class_names) != graph.class_channels) {
+  if (!class_names.empty() && !detects(*this) && std::ssize(class_names) != graph.class_channels) {
     fail(ErrorKind::file, "there are ", class_names.size(), " class names, but the output has ",
          graph.class_channels, " channels on the input's voxels");
   }
+}
+
+void check_takes_points(const ModelFile& file) {
+  if (!file.recipe_json.empty()) return;
+  fail(ErrorKind::value,
+       "the model takes only voxelized input; export it with a recipe, or a voxel size and its "
+       "features, to run it on points");
+}
+
+void check_scores_points(const ModelFile& file) {
+  check_takes_points(file);
+  if (file.graph.score_channels > 0) return;
+  fail(ErrorKind::value,
+       "the model has no output on its input's voxels, so it gives no value for each point; take "
+       "its outputs by name, from C++ or Python");
+}
+
+void check_recipe_allows_tiles(const ModelFile& file) {
+  const std::string reason = file.recipe.whole_cloud_reason();
+  if (reason.empty()) return;
+  fail(ErrorKind::value, "the model cannot run in tiles, since ", reason,
+       "; run each cloud whole, with no memory limit and no margins");
+}
+
+std::string recipe_json(const Model& model) { return file_of(model).recipe_json; }
+
+std::string whole_cloud_reason(const Model& model) {
+  return file_of(model).recipe.whole_cloud_reason();
 }
 
 }  // namespace detail
@@ -144,7 +187,13 @@ int Model::format_version() const { return file_->version; }
 
 int Model::dims() const { return file_->graph.dims; }
 
-double Model::voxel_size() const { return file_->voxel_size; }
+double Model::voxel_size() const { return voxel_sizes()[0]; }
+
+std::array<double, 3> Model::voxel_sizes() const {
+  std::array<double, 3> sizes{};
+  std::ranges::copy(file_->recipe.voxels.size, sizes.begin());
+  return sizes;
+}
 
 const std::vector<std::string>& Model::input_channels() const { return file_->features.names; }
 
@@ -152,9 +201,17 @@ const std::vector<std::string>& Model::required_fields() const {
   return file_->features.required_fields;
 }
 
+const std::vector<std::string>& Model::optional_fields() const {
+  return file_->features.optional_fields;
+}
+
 std::int64_t Model::output_channels() const { return file_->graph.score_channels; }
 
 const std::vector<std::string>& Model::output_names() const { return file_->output_names; }
+
+const std::vector<OutputKind>& Model::output_kinds() const { return file_->output_kinds; }
+
+bool Model::detects() const { return detail::detects(*file_); }
 
 const std::vector<std::string>& Model::class_names() const { return file_->class_names; }
 

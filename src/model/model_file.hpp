@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -11,6 +10,7 @@
 #include "graph/graph.hpp"
 #include "io/file.hpp"
 #include "model/features.hpp"
+#include "model/recipe.hpp"
 
 namespace pumice::detail {
 
@@ -29,20 +29,24 @@ struct ModelFile {
   mutable std::uint32_t checksum = 0;
   mutable std::once_flag has_checksum;
   int version = 0;
-  /// 0 if the model takes only voxelized input.
-  double voxel_size = 0;
-  /// The position's axis that each column of the coordinates holds.
-  std::array<int, 3> axes{0, 1, 2};
   bool is_trained = true;
   InputFeatures features;
+  Recipe recipe;
+  /// What both were read from. Empty if the model takes only voxelized input.
+  std::string recipe_json;
   graph::Graph graph;
   std::vector<std::string> class_names;
   std::vector<std::string> output_names;
+  std::vector<OutputKind> output_kinds;
 };
 
 const ModelFile& file_of(const Model& model);
 
-/// Throws unless the model gives scores for points.
+/// Throws unless the model says how points become voxels.
 void check_takes_points(const ModelFile& file);
+/// Throws unless it also gives scores for them.
+void check_scores_points(const ModelFile& file);
+/// Throws if its recipe rules out tiles.
+void check_recipe_allows_tiles(const ModelFile& file);
 
 }  // namespace pumice::detail

@@ -1,7 +1,5 @@
-#include <algorithm>
 #include <array>
 #include <chrono>
-#include <cmath>
 
 #include <pumice/model.hpp>
 #include <pumice/sparse/voxelize.hpp>
@@ -10,6 +8,8 @@
 #include "graph/call.hpp"
 #include "io/text.hpp"
 #include "model/model_file.hpp"
+#include "model/points.hpp"
+#include "model/prediction.hpp"
 
 namespace pumice {
 namespace detail {
@@ -44,28 +44,6 @@ class RunnerState {
 };
 
 const ModelFile& file_of(const Model& model) { return RunnerState::file_of(model); }
-
-namespace {
-
-void check_voxelizes(const ModelFile& file) {
-  if (file.voxel_size == 0) {
-    fail(
-        ErrorKind::value,
-        "the model takes only voxelized input; export it with a voxel size and its features to run "
-        "it on points");
-  }
-}
-
-}  // namespace
-
-void check_takes_points(const ModelFile& file) {
-  check_voxelizes(file);
-  if (file.graph.score_channels == 0) {
-    fail(ErrorKind::value,
-         "the model has no output on its input's voxels, so it gives no value for each point; take "
-         "its outputs by name, from C++ or Python");
-  }
-}
 
 }  // namespace detail
 
@@ -134,7 +112,7 @@ void set_scores(Prediction& prediction, const Graph& graph, const Tensor& scores
 
 Prediction score_voxels(const detail::RunnerState& state, const sparse::Coordinates& coordinates,
                         const Tensor& features, std::optional<std::int64_t> batches,
-                        StageClock& clock) {
+                        const RunOptions& options, StageClock& clock) {
   const Graph& graph = state.file.graph;
   detail::graph::Run run{.plan = state.plan,
                          .geometry = {graph, std::array{std::optional(coordinates)}, batches},
@@ -148,19 +126,75 @@ Prediction score_voxels(const detail::RunnerState& state, const sparse::Coordina
   prediction.voxels = coordinates.rows();
   prediction.class_channels = graph.class_channels;
   prediction.outputs.resize(values.size());
-  set_scores(prediction, graph,
-             empty({coordinates.rows(), graph.score_channels}, DType::float32, state.device));
+  const std::int64_t columns = options.classes_only ? 0 : graph.score_channels;
+  set_scores(prediction, graph, empty({coordinates.rows(), columns}, DType::float32, state.device));
   for (std::size_t i = 0; i < values.size(); ++i) {
     const detail::graph::GraphOutput& output = graph.outputs[i];
     ModelOutput& result = prediction.outputs[i];
-    if (const int grid = graph.type_of(output.value).grid; grid != 0) {
-      result = {{}, copy_out(values[i], output.channels_first), run.geometry.voxels(grid)};
-    } else {
-      result.values.assign(values[i]);
-    }
     result.name = output.name;
+    result.kind = state.file.output_kinds[i];
+    if (result.kind == OutputKind::boxes) {
+      result.values = values[i];
+      if (!prediction.boxes)
+        prediction.boxes = detail::read_boxes(values[i], state.file.class_names);
+    } else if (result.kind != OutputKind::points) {
+      result.values = copy_out(values[i], output.channels_first);
+      result.coordinates = run.geometry.voxels(graph.type_of(output.value).grid);
+    } else if (!options.classes_only) {
+      result.values.assign(values[i]);
+    } else if (!prediction.picked_classes) {
+      detail::pick_classes(prediction, values[i], options.with_confidence);
+    }
   }
   clock.end("layers");
+  return prediction;
+}
+
+template <class Points>
+detail::PreparedPoints prepare(const detail::RunnerState& state, const Points& points,
+                               const RunOptions& options) {
+  detail::check_takes_points(state.file);
+  return {state.file, points, state.voxelizes_on_host ? Device() : state.device, state.dtype,
+          options.units};
+}
+
+ModelInput voxelize_points(const detail::RunnerState& state, detail::PreparedPoints points) {
+  const detail::VoxelizedCloud voxels = points.voxelize();
+  return {{voxels.coordinates_on(state.device), voxels.features.to(state.device),
+           voxels.point_rows.to(state.device)},
+          points.warnings};
+}
+
+template <class Points>
+Prediction score_points(const detail::RunnerState& state, const Points& given,
+                        const RunOptions& options) {
+  StageClock clock(state.device, options);
+  detail::PreparedPoints points = prepare(state, given, options);
+  const detail::VoxelizedCloud voxels = points.voxelize();
+  points.positions = points.features = {};
+  const sparse::Coordinates coordinates = voxels.coordinates_on(state.device);
+  const Tensor features = voxels.features.to(state.device);
+  clock.end("voxelize");
+
+  Prediction prediction = score_voxels(state, coordinates, features, 1, options, clock);
+  const Tensor& rows = voxels.point_rows;
+  const auto for_each_point = [&](const Tensor& values) {
+    if (values.ndim() == 2 && values.shape(1) == 0) return empty({rows.size(), 0});
+    return sparse::devoxelize(values.to(rows.device()), rows).to(Device());
+  };
+  set_scores(prediction, state.file.graph, for_each_point(prediction.scores));
+  for (std::optional<Tensor>* picked :
+       {&prediction.picked_classes, &prediction.picked_confidence}) {
+    if (*picked) *picked = for_each_point(**picked);
+  }
+  if (voxels.is_capped) prediction.capped_points = points.capped_points();
+  clock.end("devoxelize");
+  prediction.skipped_points = points.left_out.not_finite;
+  prediction.withheld_points = points.left_out.withheld;
+  prediction.noise_points = points.left_out.noise;
+  prediction.outside_points = points.left_out.outside;
+  prediction.warnings = std::move(points.warnings);
+  prediction.stages = clock.take();
   return prediction;
 }
 
@@ -201,24 +235,6 @@ Precision detail::parse_precision(std::string_view name) {
        "; choose float32, tf32, float16 or bfloat16");
 }
 
-Tensor Prediction::classes() const {
-  if (scores.ndim() != 2 || class_channels < 1 || class_channels > scores.shape(1)) {
-    fail(ErrorKind::value, "classes: the scores have shape ", scores.shape(),
-         "; expected [rows, channels], the first ", class_channels, " of them classes");
-  }
-  const Tensor host = scores.to(Device()).contiguous();
-  const std::int64_t columns = host.shape(1);
-  Tensor classes = empty({host.shape(0)}, DType::int32);
-  const float* row = host.data<float>();
-  for (std::int32_t& best : std::span(classes.data<std::int32_t>(), classes.size())) {
-    const float* end = row + class_channels;
-    const bool has_nan = std::any_of(row, end, [](float score) { return std::isnan(score); });
-    best = has_nan ? -1 : static_cast<std::int32_t>(std::max_element(row, end) - row);
-    row += columns;
-  }
-  return classes;
-}
-
 Runner::Runner(const Model& model, Device device, Precision precision)
     : state_(std::make_shared<const detail::RunnerState>(model, device, precision)) {}
 
@@ -229,40 +245,30 @@ Device Runner::device() const { return state_->device; }
 Precision Runner::precision() const { return state_->precision; }
 
 Prediction Runner::run(const PointCloud& cloud, const RunOptions& options) const {
-  detail::check_voxelizes(state_->file);
-  const detail::InputFeatures& wanted = state_->file.features;
-  const Device device = state_->device;
-  StageClock clock(device, options);
-
-  const detail::PointInputs points = read_points(wanted, cloud, state_->dtype, options.units);
-  const Device voxelizer = state_->voxelizes_on_host ? Device() : device;
-  const auto voxels = detail::Voxelizer(voxel_recipe(state_->file))
-                          .finish(points.positions.to(voxelizer), points.features.to(voxelizer));
-  const sparse::Coordinates coordinates = voxels.coordinates_on(device);
-  const Tensor features = voxels.features.to(device);
-  clock.end("voxelize");
-
-  Prediction prediction = score_voxels(*state_, coordinates, features, 1, clock);
-  const Tensor scores = sparse::devoxelize(prediction.scores.to(voxelizer), voxels.point_rows);
-  set_scores(prediction, state_->file.graph, scores.to(Device()));
-  clock.end("devoxelize");
-  prediction.skipped_points = points.left_out.not_finite;
-  prediction.withheld_points = points.left_out.withheld;
-  prediction.noise_points = points.left_out.noise;
-  prediction.stages = clock.take();
-  return prediction;
+  return score_points(*state_, cloud, options);
 }
 
 Prediction Runner::run(const Tensor& points, const RunOptions& options) const {
-  detail::check_voxelizes(state_->file);
-  return run(name_columns(state_->file.features, points), options);
+  return score_points(*state_, points, options);
+}
+
+ModelInput Runner::voxelize(const PointCloud& cloud, const RunOptions& options) const {
+  return voxelize_points(*state_, prepare(*state_, cloud, options));
+}
+
+ModelInput Runner::voxelize(const Tensor& points, const RunOptions& options) const {
+  return voxelize_points(*state_, prepare(*state_, points, options));
 }
 
 Prediction Runner::run(const sparse::Coordinates& coordinates, const Tensor& features,
                        const RunOptions& options) const {
   check_voxels(*state_, coordinates, features);
   StageClock clock(state_->device, options);
-  Prediction prediction = score_voxels(*state_, coordinates, features, options.batches, clock);
+  const std::vector<int> extent = state_->file.recipe.fixed_extent();
+  const bool lacks_extent = coordinates.extent().empty() && !extent.empty();
+  const auto voxels =
+      lacks_extent ? sparse::Coordinates(coordinates.indices(), extent) : coordinates;
+  Prediction prediction = score_voxels(*state_, voxels, features, options.batches, options, clock);
   prediction.stages = clock.take();
   return prediction;
 }

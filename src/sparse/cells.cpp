@@ -79,27 +79,36 @@ BoundsFinder::Result BoundsFinder::finish(const Stream& stream, const Tensor& ce
   return result;
 }
 
-CellGroups group_cells(const Stream& stream, const Tensor& cells, const Bounds& bounds) {
-  const std::int64_t rows = cells.shape()[0];
+SortedCells::SortedCells(const Stream& stream, const Tensor& cells, const Bounds& bounds)
+    : order(sorted_order(stream, cells, bounds)),
+      groups_so_far(empty(order.shape(), DType::int32, cells.device())) {
+  auto* marks = groups_so_far.data<std::int32_t>();
+  for_each_item(stream, order.size(),
+                MarkGroupStarts{cell_array(cells), order.data<std::int32_t>(), marks});
+  submit(stream, PrefixSumJob{marks, order.size()});
+}
+
+CellGroups SortedCells::groups(const Stream& stream, const Tensor& cells,
+                               std::int64_t count) const {
+  const std::int64_t rows = order.size();
   const Device device = cells.device();
-  CellGroups groups;
-  groups.order = sorted_order(stream, cells, bounds);
-  groups.group_of_row = empty({rows}, DType::int32, device);
-  const auto* order = groups.order.data<std::int32_t>();
-
-  const Tensor marks = empty({rows}, DType::int32, device);
-  for_each_item(stream, rows,
-                MarkGroupStarts{cell_array(cells), order, marks.data<std::int32_t>()});
-  submit(stream, PrefixSumJob{marks.data<std::int32_t>(), rows});
-  const std::int64_t count = rows > 0 ? select(marks, 0, -1).item<std::int32_t>() : 0;
-
-  groups.distinct = empty({count, cells.shape()[1]}, DType::int32, device);
-  groups.starts = (count > 0 ? empty : zeros)({count + 1}, DType::int32, device);
-  for_each_item(stream, rows,
-                WriteGroups{cell_array(cells), rows, order, marks.data<std::int32_t>(),
-                            cell_array(groups.distinct), groups.group_of_row.data<std::int32_t>(),
-                            groups.starts.data<std::int32_t>()});
+  CellGroups groups{.distinct = empty({count, cells.shape()[1]}, DType::int32, device),
+                    .group_of_row = empty({rows}, DType::int32, device),
+                    .order = order,
+                    .starts = (count > 0 ? empty : zeros)({count + 1}, DType::int32, device)};
+  for_each_item(
+      stream, rows,
+      WriteGroups{cell_array(cells), rows, order.data<std::int32_t>(),
+                  groups_so_far.data<std::int32_t>(), cell_array(groups.distinct),
+                  groups.group_of_row.data<std::int32_t>(), groups.starts.data<std::int32_t>()});
   return groups;
+}
+
+CellGroups group_cells(const Stream& stream, const Tensor& cells, const Bounds& bounds) {
+  const SortedCells sorted(stream, cells, bounds);
+  const bool is_empty = sorted.order.size() == 0;
+  return sorted.groups(stream, cells,
+                       is_empty ? 0 : select(sorted.groups_so_far, 0, -1).item<std::int32_t>());
 }
 
 }  // namespace pumice::detail

@@ -53,4 +53,14 @@ struct CellGroups {
 /// Waits, for the number of groups.
 CellGroups group_cells(const Stream& stream, const Tensor& cells, const Bounds& bounds);
 
+/// The two halves of `group_cells`, neither of which waits, for a caller that reads the number of
+/// groups itself. It is the last of `groups_so_far`.
+struct SortedCells {
+  SortedCells(const Stream& stream, const Tensor& cells, const Bounds& bounds);
+  CellGroups groups(const Stream& stream, const Tensor& cells, std::int64_t count) const;
+
+  Tensor order;
+  Tensor groups_so_far;
+};
+
 }  // namespace pumice::detail

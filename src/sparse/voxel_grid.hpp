@@ -14,7 +14,8 @@ namespace pumice::detail {
 template <class Real>
 VoxelGrid<Real> grid_of(const VoxelRecipe& recipe, int dims) {
   const bool is_bounded = !recipe.extent.empty();
-  VoxelGrid<Real> grid{.lowest = is_bounded ? 0 : INT32_MIN};
+  VoxelGrid<Real> grid{.lowest = is_bounded ? 0 : INT32_MIN,
+                       .rounds_to_nearest = recipe.rounds_to_nearest};
   for (int axis = 0; axis < dims; ++axis) {
     grid.size[axis] = static_cast<Real>(recipe.size.at(recipe.size.size() > 1 ? axis : 0));
     grid.origin[axis] = recipe.origin.empty() ? 0 : static_cast<Real>(recipe.origin.at(axis));

@@ -20,8 +20,9 @@ namespace {
 using Order = VoxelRecipe::Order;
 using Arithmetic = VoxelRecipe::Arithmetic;
 
-bool reorders_or_caps(const VoxelRecipe& recipe) {
-  return recipe.order != Order::by_cell || recipe.max_voxels || recipe.max_points;
+bool needs_whole_cloud(const VoxelRecipe& recipe) {
+  return recipe.order != Order::by_cell || recipe.max_voxels || recipe.shifts ||
+         recipe.features != VoxelRecipe::Features::mean;
 }
 
 void check_arguments(const VoxelRecipe& recipe, const Tensor& positions, const Tensor& features,
@@ -82,14 +83,19 @@ struct Voxelizer::Piece {
   CellGroups groups;
   /// Where each voxel's points end in `groups.order`.
   Tensor ends;
+  /// On the device. May be null.
+  PointCounts* device_counts;
+  bool is_capped = false;
 
   Piece(const Voxelizer& owner, const Tensor& given_positions, const Tensor& given_features,
-        const std::optional<Tensor>& batch)
+        const std::optional<Tensor>& batch, PointCounts* given_counts = nullptr,
+        PointCounts* counts = nullptr)
       : recipe(owner.recipe_),
         stream(op_stream("voxelize", given_positions, given_features, batch, owner.cells_,
                          owner.sums_)),
         earlier_sums(owner.sums_.value_or(Tensor())),
-        earlier_voxels(static_cast<std::int32_t>(earlier_sums.shape(0))) {
+        earlier_voxels(static_cast<std::int32_t>(earlier_sums.shape(0))),
+        device_counts(given_counts) {
     check_arguments(recipe, given_positions, given_features, batch, max_rows - earlier_voxels);
     positions = with_dense_rows(given_positions);
     features = with_dense_rows(given_features.astype(DType::float32));
@@ -101,9 +107,13 @@ struct Voxelizer::Piece {
       slice(cells, 0, 0, earlier_voxels).assign(*owner.cells_);
     }
     find_cells(cells, batch ? batch->astype(DType::int64).contiguous() : Tensor());
-    groups = group_cells(stream, cells, bounds);
+    groups =
+        counts != nullptr ? group_and_count(cells, *counts) : group_cells(stream, cells, bounds);
     ends = slice(groups.starts, 0, 1, {});
-    if (reorders_or_caps(recipe)) select_voxels();
+    is_capped = rows() > recipe.max_voxels.value_or(max_rows);
+    if (is_capped || recipe.order == Order::by_appearance ||
+        recipe.features != VoxelRecipe::Features::mean)
+      select_voxels();
   }
 
   int dims() const { return static_cast<int>(positions.shape(1)); }
@@ -118,21 +128,29 @@ struct Voxelizer::Piece {
 
   /// Fills the points' rows of `cells`, and finds the bounds of all its rows.
   void find_cells(const Tensor& cells, const Tensor& batch) {
-    const BoundsFinder finder(stream.device());
+    // A bounded grid rejects only a bad batch, and its own bounds will do, so the host need not
+    // wait.
+    const bool knows_bounds = !recipe.extent.empty() && batch.size() == 0 && earlier_voxels == 0;
+    const auto finder = knows_bounds ? std::nullopt : std::optional(BoundsFinder(stream.device()));
     const auto quantize = [&]<class Position, class Real>(Position, Real) {
       const BatchedPoints<Position> points{row_array<const Position>(positions),
                                            static_cast<const std::int64_t*>(batch.data())};
       for_each_item(stream, positions.shape(0),
-                    QuantizePoints<Position, Real>{
-                        points, grid_of<Real>(recipe, dims()), !recipe.extent.empty(),
-                        cell_array(slice(cells, 0, earlier_voxels, {})), finder.summary()});
+                    QuantizePoints<Position, Real>{points, grid_of<Real>(recipe, dims()),
+                                                   !recipe.extent.empty(),
+                                                   cell_array(slice(cells, 0, earlier_voxels, {})),
+                                                   finder ? finder->summary() : nullptr});
     };
     if (positions.dtype() == DType::float64) {
-      quantize(0.0, 0.0);
+      recipe.arithmetic == Arithmetic::float32 ? quantize(0.0, 0.0F) : quantize(0.0, 0.0);
     } else {
       recipe.arithmetic == Arithmetic::float64 ? quantize(0.0F, 0.0) : quantize(0.0F, 0.0F);
     }
-    const BoundsFinder::Result found = finder.finish(stream, cells);
+    if (!finder) {
+      for (int axis = 0; axis < dims(); ++axis) bounds.high[1 + axis] = recipe.extent.at(axis) - 1;
+      return;
+    }
+    const BoundsFinder::Result found = finder->finish(stream, cells);
     bounds = found.bounds;
     if (!found.bad_row) return;
     const std::int64_t point = *found.bad_row;
@@ -145,27 +163,47 @@ struct Voxelizer::Piece {
          out_of_range_message(recipe, point, select(positions, 0, point).to_vector<double>()));
   }
 
+  CellGroups group_and_count(const Tensor& cells, PointCounts& counts) const {
+    const SortedCells sorted(stream, cells, bounds);
+    for_each_item(stream, cells.shape(0),
+                  CountVoxels{cell_array(cells), cells.shape(0), sorted.order.data<std::int32_t>(),
+                              sorted.groups_so_far.data<std::int32_t>(), device_counts});
+    backend_of(stream).download(stream, &counts, device_counts, sizeof counts);
+    return sorted.groups(stream, cells, counts.voxels);
+  }
+
   /// Applies the recipe's order and caps.
   void select_voxels() {
     Tensor appeared;
-    if (recipe.order == Order::by_appearance) {
+    if (recipe.order != Order::by_cell) {
       appeared = zeros({positions.shape(0)}, DType::int32, stream.device());
       for_each_item(stream, rows(), MarkFirstPoints{voxels(), appeared.data<std::int32_t>()});
       submit(stream, PrefixSumJob{appeared.data<std::int32_t>(), appeared.size()});
     }
     const Piece all = *this;
     const std::int64_t kept = std::min(rows(), recipe.max_voxels.value_or(max_rows));
+    Tensor kept_so_far;
+    if (recipe.order == Order::early_by_cell) {
+      kept_so_far = integers({rows()});
+      for_each_item(stream, rows(),
+                    MarkEarlyVoxels{voxels(), appeared.data<std::int32_t>(), kept,
+                                    kept_so_far.data<std::int32_t>()});
+      submit(stream, PrefixSumJob{kept_so_far.data<std::int32_t>(), rows()});
+    }
     groups.distinct = integers({kept, dims() + 1});
     groups.starts = integers({kept});
     ends = integers({kept});
     for_each_item(stream, all.rows(),
                   SelectVoxels{all.voxels(), static_cast<const std::int32_t*>(appeared.data()),
-                               kept, recipe.max_points.value_or(max_rows), voxels(),
-                               groups.group_of_row.data<std::int32_t>()});
+                               static_cast<const std::int32_t*>(kept_so_far.data()), kept,
+                               recipe.max_points.value_or(max_rows), voxels(),
+                               groups.group_of_row.data<std::int32_t>(), device_counts});
   }
 
   /// Fills one of the two, and leaves the other default-made.
   void average(const Tensor& sums, const Tensor& means) const {
+    const auto max_points = static_cast<std::int32_t>(
+        std::min<std::int64_t>(recipe.max_points.value_or(INT32_MAX), INT32_MAX));
     const auto run = [&]<class Position>(Position) {
       for_each_item(
           stream, rows(),
@@ -173,32 +211,66 @@ struct Voxelizer::Piece {
                                   row_array<const float>(features), grid_of<double>(recipe, dims()),
                                   channels(), recipe.first_offset.value_or(0), offsets(),
                                   row_array<const double>(earlier_sums), earlier_voxels,
-                                  row_array<double>(sums), row_array<float>(means)});
+                                  row_array<double>(sums), row_array<float>(means), max_points});
     };
     positions.dtype() == DType::float32 ? run(0.0F) : run(0.0);
   }
 
-  /// The cells, with their axes in the recipe's order.
-  sparse::Coordinates coordinates() const {
-    const bool moves_axes = !std::ranges::is_sorted(recipe.axes);
-    const Tensor indices = moves_axes ? groups.distinct.copy() : groups.distinct;
-    Bounds box = bounds;
-    std::vector<int> extent = recipe.extent;
-    for (int column = 0; moves_axes && column < dims(); ++column) {
-      const int axis = recipe.axes.at(column);
-      select(indices, 1, 1 + column).assign(select(groups.distinct, 1, 1 + axis));
-      box.low[1 + column] = bounds.low[1 + axis];
-      box.high[1 + column] = bounds.high[1 + axis];
-      if (!extent.empty()) extent[column] = recipe.extent[axis];
+  /// The coordinates' extent along one of the positions' axes.
+  int extent_along(int axis) const {
+    const std::int64_t cells =
+        recipe.shifts ? bounds.high[1 + axis] - bounds.low[1 + axis] : recipe.extent.at(axis);
+    const std::int64_t extent = cells + (recipe.margin.empty() ? 0 : recipe.margin.at(axis));
+    if (extent > INT32_MAX) {
+      fail(ErrorKind::value, "voxelize: the cloud spans ", extent, " cells along axis ", axis,
+           "; the limit is ", INT32_MAX, ", so remove the points that lie far from the others");
     }
+    return static_cast<int>(extent);
+  }
+
+  /// The cells, shifted, with their axes in the recipe's order.
+  sparse::Coordinates coordinates() const {
+    const bool moves = recipe.shifts || !std::ranges::is_sorted(recipe.axes);
+    const Tensor indices = moves ? integers(groups.distinct.shape()) : groups.distinct;
+    PlaceCells place{cell_array(groups.distinct), {}, {}, cell_array(indices)};
+    Bounds box = bounds;
+    std::vector<int> extent;
+    for (int column = 1; column <= dims(); ++column) {
+      const int axis = recipe.axes.empty() ? column - 1 : recipe.axes.at(column - 1);
+      place.source[column] = 1 + axis;
+      if (recipe.shifts) place.low[column] = static_cast<std::int32_t>(bounds.low[1 + axis]);
+      box.low[column] = bounds.low[1 + axis] - place.low[column];
+      box.high[column] = bounds.high[1 + axis] - place.low[column];
+      if (recipe.shifts || !recipe.extent.empty()) extent.push_back(extent_along(axis));
+    }
+    if (recipe.shifts && recipe.margin.empty()) extent.clear();
+    if (moves) for_each_item(stream, rows(), place);
     return CoordinateSet::make(stream, indices, box, extent);
+  }
+
+  VoxelizedCloud result() const {
+    const Tensor point_rows = slice(groups.group_of_row, 0, earlier_voxels, {});
+    if (recipe.features == VoxelRecipe::Features::mean) {
+      const Tensor means = empty({rows(), channels()}, DType::float32, stream.device());
+      average({}, means);
+      return {{coordinates(), means, point_rows}, {}, is_capped};
+    }
+    const Shape shape{rows(), recipe.max_points.value(), features.shape(1)};
+    const Tensor lists = zeros(shape, DType::float32, stream.device());
+    const Tensor counts = integers({rows()});
+    for_each_item(stream, rows(),
+                  ListPoints{voxels(), row_array<const float>(features), features.shape(1),
+                             row_array<float>(lists), counts.data<std::int32_t>()});
+    return {{coordinates(), lists, point_rows}, counts, is_capped};
   }
 };
 
 void Voxelizer::add(const Tensor& positions, const Tensor& features,
                     const std::optional<Tensor>& batch) {
-  if (reorders_or_caps(recipe_)) {
-    fail(ErrorKind::value, "voxelize: caps and the order of appearance need the whole cloud");
+  if (needs_whole_cloud(recipe_)) {
+    fail(ErrorKind::value,
+         "voxelize: lists of points, a shift, a cap on voxels and the order of appearance need the "
+         "whole cloud");
   }
   const Piece piece(*this, positions, features, batch);
   sums_ = empty({piece.rows(), piece.channels() + 1}, DType::float64, positions.device());
@@ -208,22 +280,12 @@ void Voxelizer::add(const Tensor& positions, const Tensor& features,
 
 VoxelizedCloud Voxelizer::finish(const Tensor& positions, const Tensor& features,
                                  const std::optional<Tensor>& batch) const {
-  const Piece piece(*this, positions, features, batch);
-  const Tensor point_rows = slice(piece.groups.group_of_row, 0, piece.earlier_voxels, {});
-  if (recipe_.features == VoxelRecipe::Features::mean) {
-    const Tensor means =
-        empty({piece.rows(), piece.channels()}, DType::float32, positions.device());
-    piece.average({}, means);
-    return {{piece.coordinates(), means, point_rows}, {}};
-  }
-  const Shape shape{piece.rows(), recipe_.max_points.value(), features.shape(1)};
-  const Tensor lists = zeros(shape, DType::float32, positions.device());
-  const Tensor counts = piece.integers({piece.rows()});
-  for_each_item(
-      piece.stream, piece.rows(),
-      ListPoints{piece.voxels(), row_array<const float>(piece.features), features.shape(1),
-                 row_array<float>(lists), counts.data<std::int32_t>()});
-  return {{piece.coordinates(), lists, point_rows}, counts};
+  return Piece(*this, positions, features, batch).result();
+}
+
+VoxelizedCloud Voxelizer::finish(const Tensor& positions, const Tensor& features,
+                                 PointCounts* device_counts, PointCounts& counts) const {
+  return Piece(*this, positions, features, {}, device_counts, &counts).result();
 }
 
 }  // namespace pumice::detail

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 CloudFormat check_outputs(const Model& model, const fs::path& input, const fs::path& output,
                           const FileOptions& options) {
-  check_takes_points(file_of(model));
+  check_scores_points(file_of(model));
   check_units(options);
   const CloudFormat format = output_format(output);
   if (!codec_of(format).holds(Holds::any_field)) {

@@ -282,7 +282,7 @@ void run_files(const Runner& runner, std::vector<FileOutcome>& files,
 
 std::vector<FileOutcome> plan_folder(const Model& model, const fs::path& input,
                                      const fs::path& output, const FolderOptions& options) {
-  check_takes_points(file_of(model));
+  check_scores_points(file_of(model));
   check_format(options.format);
   check_units(options.file);
   if (options.margins || options.file.max_memory) check_can_tile(model, options.file);

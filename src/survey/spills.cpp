@@ -18,7 +18,7 @@ constexpr std::int64_t buffer_bytes = 1 << 15;
 bool set_voxel(SpilledPoint& point, const VoxelGrid<double>& grid, const ModelFile& model) {
   bool is_inside = true;
   for (int column = 0; column < 3; ++column) {
-    const int axis = model.axes[column];
+    const int axis = model.recipe.voxels.axes[column];
     const std::int64_t cell = grid.cell_of(point.position[axis], axis);
     is_inside &= grid.holds(cell, axis);
     point.voxel[column] = static_cast<std::int32_t>(cell);
@@ -31,17 +31,19 @@ bool set_voxel(SpilledPoint& point, const VoxelGrid<double>& grid, const ModelFi
 LeftOut for_each_usable_point(const ModelFile& model, DType dtype, const PointCloud& piece,
                               std::string_view units, std::int64_t first_row,
                               const PointSink& sink) {
-  const PointInputs inputs = read_points(model.features, piece, dtype, units, first_row);
+  check_recipe_allows_tiles(model);
+  PreparedPoints inputs(model, piece, Device(), dtype, units);
+  inputs.count(first_row);
   const Tensor positions = inputs.positions.astype(DType::float64);
   const auto* position = positions.data<double>();
   const auto* values = inputs.features.data<float>();
   const std::int64_t channels = inputs.features.shape(1);
-  const auto grid = grid_of<double>(voxel_recipe(model), 3);
+  const auto grid = grid_of<double>(model.recipe.voxels, 3);
   for (std::int64_t row = 0; row < piece.size(); ++row, position += 3, values += channels) {
     if (std::isnan(position[0])) continue;
     SpilledPoint point{first_row + row, {position[0], position[1], position[2]}};
     if (!set_voxel(point, grid, model)) {
-      fail(ErrorKind::value, out_of_range_message(voxel_recipe(model), point.row, point.position));
+      fail(ErrorKind::value, out_of_range_message(model.recipe.voxels, point.row, point.position));
     }
     sink(point, values);
   }
@@ -50,9 +52,11 @@ LeftOut for_each_usable_point(const ModelFile& model, DType dtype, const PointCl
 
 PointSpill::PointSpill(const ModelFile& model, const std::filesystem::path& folder)
     : model_(model),
-      grid_(grid_of<double>(voxel_recipe(model), 3)),
+      grid_(grid_of<double>(model.recipe.voxels, 3)),
       record_bytes_(point_bytes + 4 * std::ssize(model.features.point_channels)),
-      file_(folder) {}
+      file_(folder) {
+  check_recipe_allows_tiles(model);
+}
 
 void PointSpill::add(const SpilledPoint& point, const float* channels) {
   if (pending_.empty()) pending_.reserve(buffer_bytes + record_bytes_);

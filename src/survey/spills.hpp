@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "io/spill_file.hpp"
-#include "model/model_file.hpp"
+#include "model/points.hpp"
 #include "sparse/voxel_grid.hpp"
 #include "survey/receptive_field.hpp"
 

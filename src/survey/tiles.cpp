@@ -28,7 +28,7 @@ VoxelizedCloud voxelize_box(const ModelFile& model, const PointSpill& points, co
   const Tensor features = empty({rows, channels});
   auto* piece_positions = positions.data<double>();
   auto* piece_features = features.data<float>();
-  Voxelizer voxelizer(voxel_recipe(model));
+  Voxelizer voxelizer(model.recipe.voxels);
   std::int64_t filled = 0;
   points.for_each([&](const SpilledPoint& point, const float* values) {
     if (!box.contains(point.voxel)) return;

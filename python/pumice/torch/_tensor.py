@@ -13,6 +13,8 @@ from pumice._engine.autograd import run_layer
 from pumice._engine.dispatch import uncompiled
 from pumice._engine.sites import Sites, make_sites
 from pumice._engine.tensor import SparseBase
+from pumice._io import Points
+from pumice.recipe import Recipe
 
 
 class SparseTensor(SparseBase):
@@ -79,6 +81,35 @@ class SparseTensor(SparseBase):
     def from_dense(dense: Tensor, channels_first: bool = True) -> "SparseTensor":
         """The cells with a channel that is not zero."""
         return assemble(*layers.from_dense(dense, channels_first), dense.shape[0])
+
+    @staticmethod
+    @uncompiled
+    def from_points(
+        points: Points | Sequence[Points], recipe: Recipe, device: torch.device | str | None = None
+    ) -> tuple["SparseTensor", Tensor]:
+        """The voxels that a model file with this recipe makes, and each point's row, or -1.
+
+        `points` is a cloud in any form that `pumice.Model` takes, or a list of clouds, which become
+        a batch with their rows joined. `device` is by default that of the points. The features have
+        no gradient.
+        """
+        clouds: list[Any] = list(points) if isinstance(points, list | tuple) else [points]
+        if not clouds:
+            raise ValueError("from_points: got an empty list; expected at least one cloud")
+        if device is None:
+            device = clouds[0].device if isinstance(clouds[0], Tensor) else "cpu"
+        name = str(torch.empty(0, device=device).device)
+        made = [recipe.voxelize(x.detach() if isinstance(x, Tensor) else x, name) for x in clouds]
+        indices, features, rows, voxels = [], [], [], 0
+        for batch, part in enumerate(made):
+            indices.append(torch.from_dlpack(part.coordinates))
+            indices[-1][:, 0] = batch
+            features.append(torch.from_dlpack(part.features))
+            own_rows = torch.from_dlpack(part.rows)
+            rows.append(torch.where(own_rows < 0, own_rows, own_rows + voxels))
+            voxels += len(part.features)
+        extent = [max(sizes) for sizes in zip(*(part.extent or () for part in made), strict=True)]
+        return SparseTensor(torch.cat(features), torch.cat(indices), extent, len(made)), torch.cat(rows)
 
     @uncompiled
     def __add__(self, other: "SparseTensor") -> "SparseTensor":

@@ -2,6 +2,7 @@
 
 #include "kernels/geometry/bounds.hpp"
 #include "kernels/geometry/lists.hpp"
+#include "kernels/geometry/points.hpp"
 #include "kernels/row_array.hpp"
 
 namespace pumice::detail {
@@ -14,6 +15,9 @@ struct VoxelGrid {
   /// The first cell on every axis, and the last on each.
   std::int64_t lowest = 0;
   std::int64_t highest[max_grid_dims]{};
+  /// Whether a position goes to the nearest cell, and a half to the even one. Otherwise it goes
+  /// down.
+  bool rounds_to_nearest = false;
 
   PUMICE_HD Real in_voxels(Real position, int axis) const {
     return (position - origin[axis]) / size[axis];
@@ -23,7 +27,10 @@ struct VoxelGrid {
     constexpr auto limit = static_cast<Real>(std::int64_t{1} << 62);
     const Real scaled = lesser(limit, greater(-limit, in_voxels(position, axis)));
     const auto truncated = static_cast<std::int64_t>(scaled);
-    return truncated - (static_cast<Real>(truncated) > scaled ? 1 : 0);
+    const std::int64_t below = truncated - (static_cast<Real>(truncated) > scaled ? 1 : 0);
+    if (!rounds_to_nearest) return below;
+    const Real twice_rest = 2 * (scaled - static_cast<Real>(below));
+    return below + (twice_rest > 1 || (twice_rest == 1 && below % 2 != 0) ? 1 : 0);
   }
   PUMICE_HD bool holds(std::int64_t cell, int axis) const {
     return cell >= lowest && cell <= highest[axis];
@@ -64,9 +71,9 @@ struct QuantizePoints {
     bool is_inside = true;
     for (int axis = 0; axis < max_grid_dims; ++axis) {
       if (axis + 1 >= cells.columns) continue;
-      const Real position = points.positions[point][axis];
-      const std::int64_t index = grid.cell_of(position, axis);
-      is_finite &= position * 0 == 0;
+      const Position position = points.positions[point][axis];
+      const std::int64_t index = grid.cell_of(static_cast<Real>(position), axis);
+      is_finite &= is_finite_number(position);
       is_inside &= grid.holds(index, axis);
       cell.column[axis + 1] = static_cast<std::int32_t>(index);
     }
@@ -75,6 +82,23 @@ struct QuantizePoints {
       cell.column[0] = no_batch;
     }
     cells.store(point, cell);
+  }
+};
+
+/// Item: a sorted position. The last that has a cell writes the numbers of voxels and of points.
+struct CountVoxels {
+  static constexpr int cost = 5;
+  CellArray cells;
+  std::int64_t rows;
+  const std::int32_t* order;
+  const std::int32_t* groups_so_far;
+  PointCounts* counts;
+
+  PUMICE_HD void operator()(std::int64_t i) const {
+    if (groups_so_far[i] != groups_so_far[rows - 1] || !cells.has_cell(order[i])) return;
+    if (i + 1 < rows && cells.has_cell(order[i + 1])) return;
+    counts->voxels = groups_so_far[i];
+    counts->placed = static_cast<std::int32_t>(i + 1);
   }
 };
 
@@ -97,27 +121,64 @@ struct MarkFirstPoints {
   }
 };
 
+/// Item: a voxel. Writes 1 if it is among the first `rows` to appear, and otherwise 0.
+struct MarkEarlyVoxels {
+  static constexpr int cost = 15;
+  VoxelPoints voxels;
+  const std::int32_t* appeared;
+  std::int64_t rows;
+  std::int32_t* marks;
+
+  PUMICE_HD void operator()(std::int64_t voxel) const {
+    marks[voxel] = appeared[voxels.order[voxels.starts[voxel]]] <= rows ? 1 : 0;
+  }
+};
+
 /// Item: a voxel of `all`. Gives it its row among the `rows` that are kept, and caps its points.
 struct SelectVoxels {
   static constexpr int cost = 40;
   VoxelPoints all;
   /// For each point, the number of voxels that have appeared so far. Null to keep the order.
   const std::int32_t* appeared;
+  /// If it is not null, the kept voxels stay in their order, and this counts them up to each voxel.
+  const std::int32_t* kept_so_far;
   std::int64_t rows;
   std::int64_t max_points;
   VoxelPoints kept;
   std::int32_t* point_rows;
+  /// May be null.
+  PointCounts* counts;
 
   PUMICE_HD void operator()(std::int64_t voxel) const {
     const std::int32_t begin = all.starts[voxel];
     const std::int32_t end = all.ends[voxel];
-    const std::int32_t row =
+    std::int32_t row =
         appeared != nullptr ? appeared[all.order[begin]] - 1 : static_cast<std::int32_t>(voxel);
+    if (row < rows && kept_so_far != nullptr) row = kept_so_far[voxel] - 1;
     for (std::int32_t i = begin; i < end; ++i) point_rows[all.order[i]] = row < rows ? row : -1;
+    if (row >= rows && counts != nullptr) kernel::atomic_add(&counts->capped, end - begin);
     if (row >= rows) return;
     kept.cells.store(row, all.cells.load(voxel));
     kept.starts[row] = begin;
     kept.ends[row] = end - begin > max_points ? begin + static_cast<std::int32_t>(max_points) : end;
+  }
+};
+
+/// Item: a voxel. Each column becomes that of `source`, less `low`.
+struct PlaceCells {
+  static constexpr int cost = 10;
+  CellArray cells;
+  int source[max_columns];
+  std::int32_t low[max_columns];
+  CellArray placed;
+
+  PUMICE_HD void operator()(std::int64_t voxel) const {
+    Cell cell{};
+    for (int c = 0; c < max_columns; ++c) {
+      if (c < cells.columns)
+        cell.column[c] = cells.values[voxel * cells.columns + source[c]] - low[c];
+    }
+    placed.store(voxel, cell);
   }
 };
 
@@ -157,13 +218,18 @@ struct AveragePoints {
   /// One of these is null. A row of sums ends with its number of points.
   RowArray<double> sums;
   RowArray<float> means;
+  /// Only so many of a voxel's points count, from the first.
+  std::int32_t max_points = INT32_MAX;
 
   PUMICE_HD void operator()(std::int64_t voxel) const {
     const std::int32_t* begin = voxels.order + voxels.starts[voxel];
     const std::int32_t* end = voxels.order + voxels.ends[voxel];
     const double* earlier = *begin < earlier_voxels ? earlier_sums[*begin++] : nullptr;
-    const double count =
-        static_cast<double>(end - begin) + (earlier != nullptr ? earlier[channels] : 0);
+    const double earlier_count = earlier != nullptr ? earlier[channels] : 0;
+    if (max_points < INT32_MAX) {
+      end = begin + lesser<std::int64_t>(end - begin, max_points - static_cast<int>(earlier_count));
+    }
+    const double count = static_cast<double>(end - begin) + earlier_count;
     const double weight = 1 / count;
     const auto add_up = [&](int channel, const auto& term) {
       double sum = earlier != nullptr ? earlier[channel] : 0;
@@ -183,7 +249,8 @@ struct AveragePoints {
   }
 
   PUMICE_HD double offset(std::int32_t point, std::int64_t voxel, int axis) const {
-    const double centre = voxels.cells.values[voxel * voxels.cells.columns + axis + 1] + 0.5;
+    const double centre = voxels.cells.values[voxel * voxels.cells.columns + axis + 1] +
+                          (grid.rounds_to_nearest ? 0 : 0.5);
     return grid.in_voxels(positions[point][axis], axis) - centre;
   }
 };

@@ -1,11 +1,9 @@
 """Records a model as it runs, and writes it as a model file."""
 
-import copy
-import inspect
 import json
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -17,21 +15,25 @@ from torch.overrides import TorchFunctionMode
 from pumice._core.model import Model as ModelFile
 from pumice._dlpack import from_dlpack
 from pumice._engine.autograd import run_layer
-from pumice._engine.export import layer_rules, torch_rules
+from pumice._engine.export import inputs, layer_rules, torch_rules
+from pumice._engine.export.example import Example, evaluating, features_of, leaves
 from pumice._engine.export.recorder import ExportError, Recorder, Unsupported, Value
 from pumice._engine.tensor import SparseBase
+from pumice._io import Points
 from pumice._model import Model, Output
+from pumice.recipe import Recipe
 
-_FEATURE_KINDS = {"offset", "position", "intensity", "color", "constant"}
 _STORED_DTYPES = {torch.float32, torch.float16, torch.bfloat16}
 # In relative norm. float32's allows for PyTorch's use of tf32.
 _TOLERANCES = {torch.float64: 1e-3, torch.float32: 3e-3, torch.float16: 2e-2, torch.bfloat16: 1e-1}
 _STALE = "was changed in place through a view; use the op that returns a new tensor, and `cat`"
 
 
+# Tensors made in inference mode do not count their changes.
+@torch.inference_mode(False)
 def export(
     model: nn.Module,
-    example: SparseBase,
+    example: Any,
     path: str | PathLike[str],
     *,
     voxel_size: float | None = None,
@@ -39,107 +41,69 @@ def export(
     axes: str | None = None,
     classes: Sequence[str] | None = None,
     dtype: torch.dtype = torch.float32,
+    recipe: Recipe | None = None,
+    points: Points | None = None,
+    outputs: Sequence[str] | None = None,
 ) -> None:
     """Writes what `model(example)` computes in eval mode as a model file, after checking that the
     file gives the same result. Otherwise it raises ExportError, and leaves `path` as it was.
 
-    `example` is a SparseTensor or a SparseConvTensor. The model may return sparse tensors or plain
-    ones, alone or in lists and dicts.
+    `example` is a SparseTensor or a SparseConvTensor, a dict, or a tuple of several arguments. The
+    file's input is the sparse tensor among them, or else the one that the model makes of them; the
+    rest stay as they are in the example. The model may return sparse tensors or plain ones, alone
+    or in lists and dicts. `outputs` names those to keep, with nested keys joined by dots.
 
-    With `voxel_size` and `features` the file runs on points too. `features` names the input
-    channels in order: "offset", "position" and "color" have three each; "intensity", "constant" and
-    any other field of the cloud have one. The file divides integer intensities and colours
-    by their type's range, and its voxel grid starts at 0, so train in the same way. `axes` is the
-    order of the coordinates' columns: "xyz" by default, but a SparseConvTensor must state it.
+    With a `recipe` the file runs on points too. `points` is the raw cloud that the example was made
+    of, from which the recipe must then make the same voxels. If the example is None, it is the
+    SparseTensor that the recipe makes of `points`.
 
-    `classes` names the first output's channels. `dtype` is that in which weights are stored.
+    `voxel_size`, `features` and `axes` are short for a recipe of just those. `features` names the
+    input channels in order: "offset", "position" and "color" have three each; "intensity",
+    "constant" and any other field of the cloud have one. The file divides integer intensities and
+    colours by their type's range, and its voxel grid starts at 0, so train in the same way. `axes`
+    is the order of the coordinates' columns: "xyz" by default, but a SparseConvTensor must state it.
+
+    `classes` names the first output's channels, or the classes of boxes. `dtype` is that in which
+    weights are stored.
     """
-    if not isinstance(example, SparseBase):
-        raise TypeError(
-            f"export: the example is a {type(example).__name__}; expected a sparse tensor"
-        )
     if dtype not in _STORED_DTYPES:
         raise ValueError(
             f"export: cannot store weights as {dtype}; use float32, float16 or bfloat16"
         )
-    if example._find_sites().rows == 0:
-        raise ValueError("export: the example has no voxels, so it could check nothing")
-    metadata = {"version": 1, **_describe_input(example, voxel_size, features, axes)}
+    if recipe is not None and any(given is not None for given in (voxel_size, features, axes)):
+        raise ValueError("export: a recipe has its own `voxel_size`, `features` and `axes`")
+    if points is not None and recipe is None:
+        raise ValueError("export: to check `points`, it needs the `recipe` that makes their voxels")
+    if example is None and recipe is not None and points is not None:
+        example, points = _voxelized(model, points, recipe), None
+    sample = Example(model, example)
+    metadata: dict[str, Any] = {"version": 1}
+    if recipe is None:
+        metadata |= inputs.describe_input(sample, voxel_size, features, axes)
+    else:
+        inputs.check_recipe(sample, recipe)
+        if points is not None:
+            inputs.check_points(sample, recipe, points)
+        metadata |= recipe._metadata()
+    graph, results = _record(model, sample, [outputs] if isinstance(outputs, str) else outputs)
+    labels: dict[str, Any] = {}
     if classes is not None:
-        metadata["classes"] = list(classes)
-    graph, results = _record(model, example)
-    nodes = _needed_nodes(graph.nodes, [result.value.node for result in results])
-    metadata["graph"] = {"nodes": nodes, "outputs": [result.entry() for result in results]}
-    texts = [(f"pumice.{key}", json.dumps(value)) for key, value in metadata.items()]
-    tensors = [
-        (f"{node['name']}.{role}", from_dlpack(x.to(dtype if x.ndim > 1 else torch.float32)))
-        for node in nodes
-        for role, x in graph.tensors[node["name"]].items()
-    ]
-    try:
-        file = ModelFile.make(texts, tensors)
-        outputs = _run_example(Model(file, "cpu", "float32"), example)
-    except (OSError, ValueError) as error:
-        raise ExportError(f"export: the recorded model is not valid: {error}") from None
-    for result in results:
-        result.check(
-            outputs[result.name], max(_TOLERANCES[used] for used in {dtype, *graph.dtypes})
-        )
+        labels["classes"] = list(classes)
+    file = _make_file(metadata | labels, graph, results, dtype)
+    checked = _without_boxes(graph, results)
+    trial = _make_file(metadata, graph, checked, dtype) if graph.box_inputs else file
+    graph.tensors.clear()
+    actual = _run_example(trial, sample)
+    for result in checked:
+        result.check(actual[result.name], max(_TOLERANCES[used] for used in {dtype, *graph.dtypes}))
     file.save(path)
 
 
-def _describe_input(
-    example: SparseBase, voxel_size: float | None, features: Sequence[str] | None, axes: str | None
-) -> dict[str, Any]:
-    dims = example._find_sites().coordinates.dims
-    if voxel_size is None and features is None:
-        return {"voxel_input": {"dims": dims, "channels": example._features.shape[1]}}
-    if voxel_size is None or features is None or isinstance(features, str) or dims != 3:
-        raise ValueError(
-            "export: to run on points, a model needs `voxel_size`, a list of `features` and 3 axes"
-        )
-    axes = example._usual_axes if axes is None else axes or "xyz"
-    if axes is None:
-        raise ValueError(
-            "export: give `axes`, the order of the indices' columns; spconv's voxelizers use 'zyx'"
-        )
-    sizes = list(set(torch.as_tensor(voxel_size, dtype=torch.float64).flatten().tolist()))
-    if len(sizes) != 1:
-        raise ValueError(
-            f"export: got the voxel size {voxel_size}, but a file's voxels are cubes; without "
-            "`voxel_size` and `features`, it runs on voxelized input of any shape"
-        )
-    _check_features(example._features, features)
-    entries = [
-        {"kind": f} if f in _FEATURE_KINDS else {"kind": "field", "name": f} for f in features
-    ]
-    return {"voxel_size": sizes[0], "features": entries, "axes": axes}
+def _voxelized(model: nn.Module, points: Points, recipe: Recipe) -> SparseBase:
+    from pumice.torch import SparseTensor  # noqa: PLC0415, since that package imports this one.
 
-
-def _check_features(values: Tensor, features: Sequence[str]) -> None:
-    widths = [3 if name in ("offset", "position", "color") else 1 for name in features]
-    if sum(widths) != values.shape[1]:
-        raise ValueError(
-            f"export: the features {list(features)} are {sum(widths)} channels, but the example "
-            f"has {values.shape[1]}"
-        )
-    for name, part in zip(features, torch.split(values.detach(), widths, 1), strict=True):
-        if name in ("intensity", "color") and (highest := float(part.max())) > 1.001:
-            warnings.warn(
-                f"export: the example's {name} reaches {highest:g}, but the file divides 8-bit and "
-                "16-bit values by 255 and 65535; train on values that are scaled in the same way",
-                stacklevel=4,
-            )
-
-
-def _leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(tree, tuple) and hasattr(tree, "_fields"):
-        tree = dict(zip(tree._fields, tree, strict=True))
-    if isinstance(tree, Mapping | list | tuple):
-        for key, branch in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
-            yield from _leaves(branch, f"{path}.{key}" if path else str(key))
-    else:
-        yield path, tree
+    weight = next(model.parameters(), torch.empty(0))
+    return SparseTensor.from_points([points], recipe, weight.device)[0].to(weight.dtype)
 
 
 class _Tracer(TorchFunctionMode):
@@ -164,7 +128,8 @@ class _Tracer(TorchFunctionMode):
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        followed = [leaf for _, leaf in _leaves([args, kwargs]) if self._graph.follows(leaf)]
+        read = args[:1] if func.__name__ in torch_rules.CASTS else [args, kwargs]
+        followed = [leaf for _, leaf in leaves(read) if self._graph.follows(leaf)]
         # Before the call, which may itself work in place.
         is_stale = any(map(self._graph.is_stale, followed))
         result = func(*args, **kwargs)
@@ -180,17 +145,15 @@ class _Tracer(TorchFunctionMode):
                 raise Unsupported("a model file has no such op")
             if is_stale:
                 raise Unsupported(f"an operand {_STALE}")
-            try:
-                call = inspect.signature(rule).bind(self._graph, result, *args, **kwargs)
-            except TypeError:
-                raise Unsupported("these arguments are not supported") from None
-            value = rule(*call.args, **call.kwargs)
+            value = torch_rules.apply(rule, self._graph, result, *args, **kwargs)
         except Unsupported as reason:
             place = f"module '{self._graph.scope}'" if self._graph.scope else "the top module"
             raise ExportError(
                 f"export: cannot export '{name}' in {place} ({type(module).__name__}): {reason}"
             ) from None
-        self._graph.bind(result[0][0] if func is run_layer else result, value)
+        made = result[0] if func is run_layer else [result] if torch.is_tensor(result) else result
+        for tensor, each in zip(made, [value] if isinstance(value, Value) else value, strict=False):
+            self._graph.bind(tensor, each)
         return result
 
 
@@ -223,34 +186,98 @@ class _Result:
             )
 
 
-# Tensors made in inference mode do not count their changes.
-@torch.inference_mode(False)
-def _record(model: nn.Module, example: SparseBase) -> tuple[Recorder, list[_Result]]:
-    # The model may change its input in place.
-    x = copy.copy(example)
-    x._features = example._features.detach().clone()
-    graph = Recorder(x._features, x._find_sites())
+def _record(
+    model: nn.Module, example: Example, wanted: Sequence[str] | None
+) -> tuple[Recorder, list[_Result]]:
+    arguments, features = example.copy()
+    # Before the run, since a model may add its results to a dict that it is given.
+    given = [leaf for _, leaf in leaves(arguments)]
+    graph = Recorder(features, example.sites)
     tracer = _Tracer(graph)
     with ExitStack() as stack:
         for path, module in model.named_modules():
             tracer.watch(path, module, stack)
-            stack.callback(setattr, module, "training", module.training)
-        model.eval()
-        with torch.no_grad(), tracer:
-            returned = model(x)
-    results = []
-    for path, leaf in _leaves(returned):
-        name = path or "output"
-        tensor = leaf._features if isinstance(leaf, SparseBase) else leaf
-        if not graph.follows(tensor) or graph.value_or_mask(tensor).threshold is not None:
-            raise ExportError(
-                f"export: the output '{name}' is a {type(leaf).__name__} that is not floats "
-                "computed from the example's features"
-            )
-        if graph.is_stale(tensor):
-            raise ExportError(f"export: the output '{name}' {_STALE}")
-        results.append(_Result(name, graph.value(tensor), tensor))
-    return graph, results
+        with evaluating(model), tracer:
+            returned = model(*arguments)
+    named = {path or "output": leaf for path, leaf in leaves(returned)}
+    if wanted is None:
+        wanted = list(named) if example.is_one_tensor else _computed_outputs(graph, named, given)
+    return graph, [_result_named(graph, named, name) for name in wanted]
+
+
+def _computed_outputs(graph: Recorder, named: dict[str, Any], given: list[Any]) -> list[str]:
+    """A model that fills a dict returns its arguments too, and numbers such as its strides."""
+    kept, left_out = [], []
+    for name, leaf in named.items():
+        tensor = features_of(leaf)
+        is_argument = any(leaf is argument for argument in given)
+        if graph.follows(tensor):
+            if not is_argument or graph.value_or_mask(tensor).node != "input":
+                kept.append(name)
+        elif isinstance(tensor, Tensor) and not is_argument:
+            left_out.append(name)
+    if not kept:
+        raise ExportError("export: the model returns nothing that it computes from the features")
+    if left_out:
+        warnings.warn(
+            f"export: the file lacks the outputs {left_out}, which are not computed from the "
+            "features; name those to keep in `outputs`",
+            stacklevel=5,
+        )
+    return kept
+
+
+def _result_named(graph: Recorder, named: dict[str, Any], name: str) -> _Result:
+    if name not in named:
+        raise ValueError(f"export: the model returns no '{name}', but only {list(named)}")
+    tensor = features_of(named[name])
+    is_followed = graph.follows(tensor) and tensor.is_floating_point()
+    if not is_followed or graph.value_or_mask(tensor).threshold is not None:
+        raise ExportError(
+            f"export: the output '{name}' is a {type(named[name]).__name__} that is not floats "
+            "computed from the example's features"
+        )
+    if graph.is_stale(tensor):
+        raise ExportError(f"export: the output '{name}' {_STALE}")
+    try:
+        return _Result(name, graph.value(tensor), tensor)
+    except Unsupported as reason:
+        raise ExportError(f"export: cannot export the output '{name}': {reason}") from None
+
+
+def _without_boxes(graph: Recorder, results: list[_Result]) -> list[_Result]:
+    """Rounding decides which of two nearly equal boxes is kept, so their logits are checked."""
+    checked = []
+    for result in results:
+        sources = graph.box_inputs.get(result.value.node)
+        if sources is None:
+            checked.append(result)
+        else:
+            checked += [_Result(f"{result.name} (input {i})", *x) for i, x in enumerate(sources, 1)]
+    return checked
+
+
+@contextmanager
+def _blaming_the_record() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise ExportError(f"export: the recorded model is not valid: {error}") from None
+
+
+def _make_file(
+    metadata: dict[str, Any], graph: Recorder, results: list[_Result], dtype: torch.dtype
+) -> ModelFile:
+    nodes = _needed_nodes(graph.nodes, [result.value.node for result in results])
+    entries = {**metadata, "graph": {"nodes": nodes, "outputs": [x.entry() for x in results]}}
+    texts = [(f"pumice.{key}", json.dumps(value)) for key, value in entries.items()]
+    tensors = [
+        (f"{node['name']}.{role}", from_dlpack(x.to(dtype if x.ndim > 1 else torch.float32)))
+        for node in nodes
+        for role, x in graph.tensors[node["name"]].items()
+    ]
+    with _blaming_the_record():
+        return ModelFile.make(texts, tensors)
 
 
 def _needed_nodes(nodes: list[dict[str, Any]], outputs: list[str]) -> list[dict[str, Any]]:
@@ -261,11 +288,11 @@ def _needed_nodes(nodes: list[dict[str, Any]], outputs: list[str]) -> list[dict[
     return [node for node in nodes if node["name"] in needed]
 
 
-def _run_example(model: Model, example: SparseBase) -> dict[str, Output]:
-    sites = example._find_sites()
-    return model.run_voxels(
-        sites.copy_indices().cpu().numpy(),
-        example._features.detach().to("cpu", torch.float32).numpy(),
-        extent=sites.extent,
-        batches=example._count_batches(),
-    )
+def _run_example(file: ModelFile, example: Example) -> dict[str, Output]:
+    with _blaming_the_record():
+        return Model(file, "cpu", "float32").run_voxels(
+            example.sites.copy_indices().cpu().numpy(),
+            example.features.to("cpu", torch.float32).numpy(),
+            extent=example.sites.extent,
+            batches=example.batches,
+        )

@@ -51,7 +51,10 @@ def _layer(
     if layer.inputs[0] != "points":
         is_dense = layer.output == "dense"
         rows = {"sites": output_sites if layer.output == "voxels" else None, "is_dense": is_dense}
-    value = graph.add(layer.op, inputs, parameters, attributes, channels=output.shape[-1], **rows)
+    channels = output.shape[-1] if output.ndim > 1 else 0
+    value = graph.add(layer.op, inputs, parameters, attributes, channels=channels, **rows)
+    if layer.output == "boxes":
+        graph.box_inputs[value.node] = [(x, y.clone()) for x, y in zip(inputs, tensors, strict=False)]
     if layer.window is not None and layer.reference is None:
         graph.remember_window(value, layer.window, sites[0])
     return value

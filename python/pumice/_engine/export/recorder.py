@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from pumice._engine.sites import Sites, Window
@@ -31,6 +31,8 @@ class Value:
     channels_first: bool = False
     # Set for a mask, which is whether the node's result is greater than this.
     threshold: float | None = None
+    # Set for a view as [rows, groups, channels of a group], which can only be summed.
+    groups: int | None = None
 
 
 class Recorder:
@@ -39,6 +41,8 @@ class Recorder:
         self.tensors: dict[str, dict[str, Tensor]] = {}
         # Those that PyTorch computed in.
         self.dtypes: set[torch.dtype] = set()
+        # For each node that gives boxes, its inputs, and the tensors that PyTorch had for them.
+        self.box_inputs: dict[str, list[tuple[Value, Tensor]]] = {}
         # The path of the module that is running.
         self.scope = ""
         self._values: Any = WeakIdKeyDictionary()
@@ -73,6 +77,8 @@ class Recorder:
         value = self.value_or_mask(argument)
         if value.threshold is not None:
             raise Unsupported("a comparison can be used only to prune")
+        if value.groups is not None:
+            raise Unsupported("a view of the channels in groups can only be summed or averaged")
         if sites is not None and (value.sites is None or not value.sites.has_same_rows(sites)):
             raise Unsupported("its voxels were changed outside any layer")
         return value
@@ -96,8 +102,9 @@ class Recorder:
         name = stem if self._name_counts[stem] == 1 else f"{stem}#{self._name_counts[stem]}"
         sources = [value.node for value in inputs]
         self.nodes.append({"name": name, "op": op, "inputs": sources, **(attributes or {})})
+        # The model may change a constant later, but not a parameter, so those need no copy.
         self.tensors[name] = {
-            role: tensor.detach().to("cpu", copy=True)
+            role: tensor.detach().to("cpu", copy=not _is_parameter(tensor))
             for role, given in (tensors or {}).items()
             if (tensor := self.constant(given)) is not None
         }
@@ -114,6 +121,10 @@ class Recorder:
 
     def node_with_window(self, window: Window | None, inputs: Sites) -> str:
         return _find(inputs, [(node, sites) for node, own, sites in self._windows if own == window])
+
+
+def _is_parameter(tensor: Tensor) -> bool:
+    return isinstance(tensor if tensor._base is None else tensor._base, nn.Parameter)
 
 
 def _find(sites: Sites, candidates: list[tuple[str, Sites]]) -> str:

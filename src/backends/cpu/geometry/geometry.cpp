@@ -46,7 +46,8 @@ void quantize(const QuantizePoints<Position, Real>* given, std::int64_t begin, s
   for (std::int64_t point = begin; point < end; ++point) {
     const Position* position = job.points.positions[point];
     const std::int64_t batch = job.points.batch_of(point);
-    const Reals scaled = (Reals{0, position[0], position[1], position[2]} - origin) / size;
+    const auto along = [&](int axis) { return static_cast<Real>(position[axis]); };
+    const Reals scaled = (Reals{0, along(0), along(1), along(2)} - origin) / size;
     const Quad fits = __builtin_convertvector((scaled >= low) & (scaled < high), Quad);
     if (!is_zero(~fits) || batch < 0 || batch > std::numeric_limits<std::int32_t>::max()) {
       (*given)(point);
@@ -172,12 +173,13 @@ struct FasterLoops {
 
   template <class Position, class Real>
   bool operator()(const QuantizePoints<Position, Real>& job) const {
-    return run_in_3d<quantize<Position, Real>>(job, job.cells);
+    return !job.grid.rounds_to_nearest && run_in_3d<quantize<Position, Real>>(job, job.cells);
   }
   template <class Position>
   bool operator()(const AveragePoints<Position>& job) const {
     const bool is_whole_cloud = job.earlier_voxels == 0 && job.means.values != nullptr;
-    const bool has_no_gaps = job.voxels.ends == job.voxels.starts + 1;
+    const bool has_no_gaps =
+        job.voxels.ends == job.voxels.starts + 1 && job.max_points == INT32_MAX;
     return is_whole_cloud && has_no_gaps && run_in_3d<average<Position>>(job, job.voxels.cells);
   }
   bool operator()(const FindBounds& job) const { return run_in_3d<find_bounds>(job, job.cells); }
