@@ -241,6 +241,31 @@ Type NodeReader::use_window(MapKind kind, std::vector<int> size) {
   return use_map({read_window(kind, std::move(size))}, is_onto ? &named_by("onto") : nullptr);
 }
 
+Type NodeReader::use_inverse(const std::vector<int>& size) {
+  const auto reverse = [&](int map, const Value& source) {
+    return use_map({.spec = graph_.maps[map].spec, .reverses = map}, &source);
+  };
+  // In a live graph, the layer to undo may have run before it, and is described instead of named.
+  if (!graph_.is_stored && attributes_->find("undoes") != nullptr) {
+    const bool is_strided = attributes_->choice("undoes", {"strided", "transposed"}) == 0;
+    const Value& source = named_by("from");
+    const MapSpec spec = read_window(is_strided ? MapKind::strided : MapKind::transposed, size);
+    return reverse(add_map({spec, source.type.grid, input().type.grid}), source);
+  }
+  const Value& forward = named_by("of");
+  if (forward.node < 0 || graph_.nodes[forward.node].map < 0) {
+    fail(ErrorKind::file, "'of' names ", in_quotes(forward.name),
+         ", which is no convolution or pool with a window");
+  }
+  check_same_grid(input(), forward);
+  const Node& node = graph_.nodes[forward.node];
+  if (const std::vector<int>& other = graph_.maps[node.map].spec.window.size; size != other) {
+    fail(ErrorKind::file, "the kernel size is ", Shape(size.begin(), size.end()), ", but ",
+         in_quotes(forward.name), " has ", Shape(other.begin(), other.end()));
+  }
+  return reverse(node.map, graph_.values[node.inputs[0]]);
+}
+
 Type NodeReader::on_new_grid(Rows rows, std::vector<int> key) {
   int grid = graph_.grids;
   if (!key.empty()) {

@@ -48,6 +48,9 @@ class NodeReader {
   Type use_map(GraphMap map, const Value* onto = nullptr);
   /// The same for the window that the attributes describe, and their "onto".
   Type use_window(MapKind kind, std::vector<int> size);
+  /// The same for the map of the layer that "of" names, with its ends swapped. That layer's window
+  /// must have this size.
+  Type use_inverse(const std::vector<int>& size);
 
   /// The first input's type on rows of its own. Nodes that give the same `key` share theirs, so
   /// that their values can be combined row by row.

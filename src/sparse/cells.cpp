@@ -61,10 +61,14 @@ Tensor sorted_order(const Stream& stream, const Tensor& cells, const Bounds& bou
 BoundsFinder::BoundsFinder(Device device)
     : summary_(zeros({sizeof(CellSummary)}, DType::uint8, device)) {}
 
-BoundsFinder::Result BoundsFinder::finish(const Stream& stream, const Tensor& cells) const {
+void BoundsFinder::measure(const Stream& stream, const Tensor& cells) const {
   const std::int64_t rows = cells.shape()[0];
   for_each_item(stream, ceil_div(rows, FindBounds::rows_per_item),
                 FindBounds{cell_array(cells), rows, summary()});
+}
+
+BoundsFinder::Result BoundsFinder::finish(const Stream& stream, const Tensor& cells) const {
+  measure(stream, cells);
   CellSummary found{};
   backend_of(stream).download(stream, &found, summary(), sizeof(found));
 

@@ -31,6 +31,9 @@ class BoundsFinder {
   explicit BoundsFinder(Device device);
   CellSummary* summary() const { return static_cast<CellSummary*>(summary_.data()); }
 
+  /// Adds these cells to the summary, which kernels may then read. It does not wait.
+  void measure(const Stream& stream, const Tensor& cells) const;
+
   struct Result {
     Bounds bounds;
     std::optional<std::int64_t> bad_row;

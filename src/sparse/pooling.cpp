@@ -3,18 +3,18 @@
 #include "core/op_stream.hpp"
 #include "kernels/rows/job.hpp"
 #include "sparse/map_tables.hpp"
+#include "sparse/pool_into.hpp"
 #include "sparse/rows.hpp"
 
-namespace pumice::sparse {
+namespace pumice::detail {
 
-using namespace detail;
-
-Tensor pool(const Tensor& features, const KernelMap& map, Pooling pooling) {
+void pool_into(const Tensor& out, const Tensor& features, const sparse::KernelMap& map,
+               sparse::Pooling pooling, const Epilogue& epilogue) {
   constexpr std::string_view op = "pool";
-  const Stream& stream = op_stream(op, features);
+  const Stream& stream = op_stream(op, features, out);
   TapTable& table = MapTables::forward(op, stream, map);
   check_features(op, "features", features, table.inputs);
-  Tensor out = empty({table.rows, features.shape()[1]}, features.dtype(), features.device());
+  check_tensor(op, "the result", out, {table.rows, features.shape()[1]}, features.dtype());
   const Tensor dense = with_dense_rows(features);
   const TapRows taps = table.tap_rows(stream);
   const auto run = [&](const auto& functor) {
@@ -22,12 +22,30 @@ Tensor pool(const Tensor& features, const KernelMap& map, Pooling pooling) {
   };
   visit_float(features.dtype(), [&]<class T>() {
     const auto rows = row_array<const T>(dense);
-    if (pooling == Pooling::max) return run(MaxTaps<T>{taps, rows, row_array<T>(out), {}});
-    run(SumTaps<T>{.taps = taps,
-                   .features = rows,
-                   .out = row_array<T>(out),
-                   .average = pooling == Pooling::average});
+    if (pooling == sparse::Pooling::max) {
+      return run(MaxTaps<T>{taps, rows, row_array<T>(out), {}, epilogue});
+    }
+    const SumTaps<T> sum{.taps = taps,
+                         .features = rows,
+                         .out = row_array<T>(out),
+                         .average = pooling == sparse::Pooling::average,
+                         .epilogue = epilogue};
+    if (epilogue.has_rare_activation()) return run(ActivateTaps<T>{sum});
+    run(sum);
   });
+}
+
+}  // namespace pumice::detail
+
+namespace pumice::sparse {
+
+using namespace detail;
+
+Tensor pool(const Tensor& features, const KernelMap& map, Pooling pooling) {
+  check_features("pool", "features", features, -1);
+  Tensor out =
+      empty({map.outputs().rows(), features.shape()[1]}, features.dtype(), features.device());
+  pool_into(out, features, map, pooling, {});
   return out;
 }
 

@@ -24,7 +24,7 @@ GLOBAL_MAX_POOL = Layer("global_max_pool", output="batches")
 GLOBAL_AVERAGE_POOL = Layer("global_average_pool", output="batches")
 
 
-def _window_attributes(window: Window, has_rule: bool = True) -> dict[str, Any]:
+def window_attributes(window: Window, has_rule: bool = True) -> dict[str, Any]:
     if window.kind == "submanifold":
         return {"dilation": window.dilation}
     steps = {"stride": window.stride, "padding": window.padding, "dilation": window.dilation}
@@ -57,7 +57,7 @@ def _conv_layer(
     options: dict[str, Any] = {"out_first": bool(out_first), "allow_tf32": bool(allow_tf32)}
     if window is None:
         return Layer("linear", attributes, shapes, options=options, inputs=("points",))
-    op, geometry = f"{window.kind}_conv", _window_attributes(window, reference != "onto")
+    op, geometry = f"{window.kind}_conv", window_attributes(window, reference != "onto")
     if reference == "from":
         op, geometry, options = "inverse_conv", {}, {**options, **geometry, "undoes": window.kind}
     return Layer(
@@ -76,7 +76,7 @@ def pool_layer(op: str, window: Window) -> Layer:
     keeps_voxels = window.kind == "submanifold"
     return Layer(
         op,
-        {"size": window.size, **_window_attributes(window)},
+        {"size": window.size, **window_attributes(window)},
         options={"submanifold": keeps_voxels},
         window=window,
         makes_voxels=not keeps_voxels,

@@ -2,10 +2,22 @@
 them."""
 
 from pumice.models._import import load
+from pumice.models._litept import LitePT
+from pumice.models._minkunet import MinkUNet
 from pumice.models._pipeline import Pipeline
+from pumice.models._ptv3 import PTv3
+from pumice.models._segmentor import Segmentor
+from pumice.models._sonata import Sonata
+from pumice.models._spunet import SpUNet
 
 __all__ = [
+    "LitePT",
+    "MinkUNet",
+    "PTv3",
     "Pipeline",
+    "Segmentor",
+    "Sonata",
+    "SpUNet",
     "load",
 ]
 

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import sys
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import NoReturn
@@ -37,9 +38,13 @@ def load(config: str | PathLike[str] | None, checkpoint: str | PathLike[str]) ->
     return pipeline
 
 
+def _report(kind: str, message: object) -> None:
+    line = "".join(c if c.isprintable() else " " for c in str(message))
+    print(f"pumice: {kind}: {line}", file=sys.stderr)
+
+
 def _fail(message: str, status: int) -> int:
-    line = "".join(c if c.isprintable() else " " for c in message)
-    print(f"pumice: error: {line}", file=sys.stderr)
+    _report("error", message)
     return status
 
 
@@ -92,16 +97,19 @@ def main(arguments: list[str]) -> int:
     *config, checkpoint = options.files
     try:
         _check_paths(options.files, options.output)
-        pipeline = load(config[0] if config else None, checkpoint)
-        pipeline.export(options.output, dtype=getattr(torch, options.dtype))
+        with warnings.catch_warnings(record=True) as caught:
+            pipeline = load(config[0] if config else None, checkpoint)
+            pipeline.export(options.output, dtype=getattr(torch, options.dtype))
     except OSError as error:
         return _fail(f"'{error.filename}': {error.strerror}" if error.filename else str(error), 1)
     except (ValueError, ExportError) as error:
         return _fail(str(error), 1)
     except MemoryError:
         return _fail("out of memory", 1)
+    for warning in caught:
+        _report("warning", warning.message)
     count = sum(parameter.numel() for parameter in pipeline.network.parameters())
     result = "features" if pipeline.classes is None else f"{len(pipeline.classes)} classes"
-    name = type(pipeline.network).__name__
+    name = type(getattr(pipeline.network, "backbone", pipeline.network)).__name__
     print(f"Wrote {options.output}: {name}, {count:,} parameters, {result}")
     return 0

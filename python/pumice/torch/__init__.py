@@ -8,14 +8,18 @@ from pumice.torch._containers import Residual, Sequential
 from pumice.torch._layers import *  # noqa: F403
 from pumice.torch._neighbor_layers import NeighborConv, NeighborConvTranspose
 from pumice.torch._tensor import SparseTensor, cat, prune, voxelize
+from pumice.torch._transformer_layers import GridPool, PatchAttention, Unpool
 
 __all__ = [
     "ExportError",
+    "GridPool",
     "NeighborConv",
     "NeighborConvTranspose",
+    "PatchAttention",
     "Residual",
     "Sequential",
     "SparseTensor",
+    "Unpool",
     "cat",
     "export",
     "ops",

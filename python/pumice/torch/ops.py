@@ -15,11 +15,14 @@ from pumice._engine.dispatch import uncompiled
 from pumice._engine.layers import autocast_dtype, points_layer
 from pumice._masks import refuse_masked
 from pumice.torch._tensor import SparseTensor
+from pumice.torch._transformer_ops import rotary, serialize
 
 __all__ = [
     "fixed_radius_search",
     "invert_neighbors_list",
     "patch_attention",
+    "rotary",
+    "serialize",
     "sparse_conv",
     "sparse_conv_transpose",
 ]

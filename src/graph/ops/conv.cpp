@@ -13,31 +13,6 @@ namespace {
 
 enum class Form : std::uint8_t { linear, submanifold, strided, transposed, inverse };
 
-/// The map that an inverse convolution reverses, and the value on that map's inputs.
-std::pair<int, const Value*> read_forward_map(NodeReader& reader, const std::vector<int>& size) {
-  const Graph& graph = reader.graph();
-  // In a live graph, the layer to undo may have run before it, and is described instead of named.
-  if (!graph.is_stored && reader.attributes().find("undoes") != nullptr) {
-    const bool is_strided = reader.attributes().choice("undoes", {"strided", "transposed"}) == 0;
-    const Value& source = reader.named_by("from");
-    const MapSpec spec =
-        reader.read_window(is_strided ? MapKind::strided : MapKind::transposed, size);
-    return {reader.add_map({spec, source.type.grid, reader.input().type.grid}), &source};
-  }
-  const Value& forward = reader.named_by("of");
-  if (forward.node < 0 || graph.nodes[forward.node].map < 0) {
-    fail(ErrorKind::file, "'of' names ", in_quotes(forward.name),
-         ", which is no convolution or pool with a window");
-  }
-  NodeReader::check_same_grid(reader.input(), forward);
-  const Node& node = graph.nodes[forward.node];
-  if (const std::vector<int>& other = graph.maps[node.map].spec.window.size; size != other) {
-    fail(ErrorKind::file, "the kernel size is ", Shape(size.begin(), size.end()), ", but ",
-         in_quotes(forward.name), " has ", Shape(other.begin(), other.end()));
-  }
-  return {node.map, &graph.values[node.inputs[0]]};
-}
-
 Type read_geometry(NodeReader& reader, Form form, const std::vector<int>& size, bool has_one_tap) {
   switch (form) {
     case Form::linear: break;
@@ -47,11 +22,7 @@ Type read_geometry(NodeReader& reader, Form form, const std::vector<int>& size, 
       break;
     case Form::strided: return reader.use_window(MapKind::strided, size);
     case Form::transposed: return reader.use_window(MapKind::transposed, size);
-    case Form::inverse: {
-      const auto [forward, source] = read_forward_map(reader, size);
-      return reader.use_map({.spec = reader.graph().maps[forward].spec, .reverses = forward},
-                            source);
-    }
+    case Form::inverse: return reader.use_inverse(size);
   }
   return reader.input().type;
 }

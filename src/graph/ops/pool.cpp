@@ -1,29 +1,47 @@
-// Pools over a window, and over each batch.
+// Pools over a window, their inverse, and pools over each batch.
 
 #include <pumice/sparse/pooling.hpp>
 
+#include "core/op_stream.hpp"
 #include "graph/call.hpp"
 #include "graph/node_reader.hpp"
+#include "sparse/pool_into.hpp"
+#include "sparse/rows.hpp"
 
 namespace pumice::detail::graph {
 namespace {
 
 using sparse::Pooling;
 
+enum class Direction : std::uint8_t { forward, inverse };
+
+/// Unpooling is the sum over the inverse of an earlier layer's map.
 class Pool final : public Op {
  public:
-  Pool(NodeReader& reader, Pooling pooling) : pooling_(pooling) {
+  Pool(NodeReader& reader, Pooling pooling, Direction direction = Direction::forward)
+      : pooling_(pooling) {
     reader.attributes().at("size");
+    const std::vector<int> size = reader.read_per_axis("size", 1);
     const MapKind kind = reader.live_flag("submanifold") ? MapKind::submanifold : MapKind::strided;
-    reader.add_output(reader.use_window(kind, reader.read_per_axis("size", 1)));
+    reader.add_output(direction == Direction::inverse ? reader.use_inverse(size)
+                                                      : reader.use_window(kind, size));
   }
 
   Reach reach() const override { return Reach::window; }
-  Placement placement() const override { return Placement::own; }
+  Placement placement() const override { return Placement::given; }
   Saved saved() const override { return {.inputs = {0}}; }
+  bool accepts(const Epilogue& epilogue) const override { return !epilogue.multiplies; }
 
   void forward(ForwardCall& call) const override {
-    call.set_output(sparse::pool(call.input(), *call.map(), pooling_));
+    std::optional<Tensor> residual = call.operand();
+    if (residual) residual = with_dense_rows(*residual);
+    op_stream(call.name(), call.input(), residual, call.scale(), call.bias());
+    pool_into(call.output(), call.input(), *call.map(), pooling_,
+              {.scale = call.scale() ? call.scale()->data() : nullptr,
+               .bias = call.bias() ? call.bias()->data() : nullptr,
+               .residual = residual ? residual->data() : nullptr,
+               .residual_stride = residual ? residual->strides()[0] : 0,
+               .activation = call.epilogue().activation});
   }
   void backward(BackwardCall& call) const override {
     call.add_gradient(0, pool_gradient(call.input(), call.gradient(), *call.map(), pooling_));
@@ -61,6 +79,8 @@ class GlobalPool final : public Op {
 const OpFamily family{
     {"max_pool", 1, make_op<Pool>(Pooling::max)},
     {"average_pool", 1, make_op<Pool>(Pooling::average)},
+    {"sum_pool", 1, make_op<Pool>(Pooling::sum)},
+    {"unpool", 1, make_op<Pool>(Pooling::sum, Direction::inverse)},
     {"global_max_pool", 1, make_op<GlobalPool>(Pooling::max)},
     {"global_average_pool", 1, make_op<GlobalPool>(Pooling::average)},
 };

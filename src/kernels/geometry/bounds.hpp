@@ -20,8 +20,12 @@ struct CellSummary {
   PUMICE_HD static std::uint32_t high_form(std::int32_t value) {
     return static_cast<std::uint32_t>(value) ^ 0x80000000U;
   }
-  std::int32_t lowest(int c) const { return static_cast<std::int32_t>(~low[c] ^ 0x80000000U); }
-  std::int32_t highest(int c) const { return static_cast<std::int32_t>(high[c] ^ 0x80000000U); }
+  PUMICE_HD std::int32_t lowest(int c) const {
+    return static_cast<std::int32_t>(~low[c] ^ 0x80000000U);
+  }
+  PUMICE_HD std::int32_t highest(int c) const {
+    return static_cast<std::int32_t>(high[c] ^ 0x80000000U);
+  }
 
   PUMICE_HD static void raise(std::uint32_t& field, std::uint32_t value) {
     if (value > kernel::atomic_load(&field)) kernel::atomic_max(&field, value);

@@ -6,6 +6,7 @@
 #include "core/backend.hpp"
 #include "kernels/geometry/batch_starts.hpp"
 #include "kernels/geometry/bounds.hpp"
+#include "kernels/geometry/curves.hpp"
 #include "kernels/geometry/filters.hpp"
 #include "kernels/geometry/grouping.hpp"
 #include "kernels/geometry/lists.hpp"
@@ -36,7 +37,7 @@ struct GeometryJob {
                PackFilter<float, Float16>, PackFilter<float, BFloat16>, CountPairs, WritePairs,
                DealSplits, CheckSplits, WeighEdges<float>, WeighEdges<double>, LinkEdges,
                UnlinkEntries, ListEntries, KeyEdgesBySource, FindSplits, UnravelCells,
-               SearchRadius<float>, SearchRadius<double>, FindBatchStarts>
+               SearchRadius<float>, SearchRadius<double>, FindBatchStarts, MakeCurveKeys>
       functor;
 };
 

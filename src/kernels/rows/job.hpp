@@ -6,6 +6,7 @@
 #include "core/backend.hpp"
 #include "kernels/rows/batch_norm.hpp"
 #include "kernels/rows/batches.hpp"
+#include "kernels/rows/rotary.hpp"
 #include "kernels/rows/taps.hpp"
 
 namespace pumice::detail {
@@ -23,7 +24,7 @@ struct RowJob {
   std::int64_t cost;
   InEveryFloat<SumTaps, ActivateTaps, MaxTaps, CollectWins, FillColumns, MultiplyPairs, AddSplits,
                PoolParts, SpreadBatches, MoveDense, FlagOccupied, PrepareNorm, ApplyNorm,
-               ApplyNormGradient>
+               ApplyNormGradient, TabulateTurns, TurnPairs>
       functor;
 };
 

@@ -30,6 +30,28 @@ struct TapRows {
   }
 };
 
+/// Applies an epilogue to one span of a row's results, and stores them.
+template <bool has_rare_activation, class T, class Span, class Sums>
+PUMICE_HD void finish_row(const Epilogue& epilogue, std::int64_t row, Span span, Sums& sums,
+                          RowArray<T> out) {
+  using Sum = SumOf<T>;
+  const auto* scale = static_cast<const Sum*>(epilogue.scale);
+  const auto* bias = static_cast<const Sum*>(epilogue.bias);
+  const RowArray<const T> residual{static_cast<const T*>(epilogue.residual),
+                                   epilogue.residual_stride};
+  if (scale != nullptr) span.read(scale, [&](int c, Sum value) { sums.at[c] *= value; });
+  if (bias != nullptr) span.read(bias, [&](int c, Sum value) { sums.at[c] += value; });
+  if (residual.values != nullptr) {
+    span.read(residual[row], [&](int c, Sum value) { sums.at[c] += value; });
+  }
+  if constexpr (has_rare_activation) {
+    with_activation<Sum>(epilogue.activation, [&](auto function) {
+      span.each([&](int c) { sums.at[c] = function(sums.at[c]); });
+    });
+  }
+  span.write(out[row], [&](int c) { return epilogue.has_relu() ? relu(sums.at[c]) : sums.at[c]; });
+}
+
 /// Row: an output. Sums its inputs, each times its tap's filter row if there is a filter.
 template <class T>
 struct SumTaps {
@@ -62,22 +84,7 @@ struct SumTaps {
     if (counts != nullptr && span.first == 0) counts[row] = count;
     if (out.values == nullptr) return;
     if (average && count > 0) span.each([&](int c) { sums.at[c] /= count; });
-    const auto* scale = static_cast<const Sum*>(epilogue.scale);
-    const auto* bias = static_cast<const Sum*>(epilogue.bias);
-    const RowArray<const T> residual{static_cast<const T*>(epilogue.residual),
-                                     epilogue.residual_stride};
-    if (scale != nullptr) span.read(scale, [&](int c, Sum value) { sums.at[c] *= value; });
-    if (bias != nullptr) span.read(bias, [&](int c, Sum value) { sums.at[c] += value; });
-    if (residual.values != nullptr) {
-      span.read(residual[row], [&](int c, Sum value) { sums.at[c] += value; });
-    }
-    if constexpr (has_rare_activation) {
-      with_activation<Sum>(epilogue.activation, [&](auto function) {
-        span.each([&](int c) { sums.at[c] = function(sums.at[c]); });
-      });
-    }
-    span.write(out[row],
-               [&](int c) { return epilogue.has_relu() ? relu(sums.at[c]) : sums.at[c]; });
+    finish_row<has_rare_activation>(epilogue, row, span, sums, out);
   }
 };
 
@@ -99,6 +106,7 @@ struct MaxTaps {
   RowArray<const T> features;
   RowArray<T> out;
   RowArray<std::int32_t> winners;
+  Epilogue epilogue{};
 
   template <class Span>
   PUMICE_HD void operator()(std::int64_t row, Span span) const {
@@ -111,7 +119,7 @@ struct MaxTaps {
         holder.at[c] = wins ? static_cast<std::int32_t>(source) : holder.at[c];
       });
     });
-    if (out.values != nullptr) span.write(out[row], [&](int c) { return best.at[c]; });
+    if (out.values != nullptr) finish_row<true>(epilogue, row, span, best, out);
     if (winners.values != nullptr) span.write(winners[row], [&](int c) { return holder.at[c]; });
   }
 };
