@@ -81,6 +81,9 @@ class ForwardCall final : public Call {
 
   /// For an output that the op makes itself, with its voxels if it makes those too.
   void set_output(Tensor tensor, const Geometry::Voxels& voxels = {}, int position = 0);
+  /// For a `given` output on a grid that the geometry does not know: the axes before its channels.
+  /// Throws if another value on that grid has other axes.
+  void declare_rows(const Shape& rows);
   /// Leaves something on the host for the backward pass.
   void set_note(std::any note);
 

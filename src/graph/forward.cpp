@@ -56,8 +56,17 @@ void ForwardCall::set_output(Tensor tensor, const Geometry::Voxels& voxels, int 
   const int output = step_->outputs[position];
   const Type& type = plan_.graph.type_of(output);
   if (voxels) run_.geometry.set_voxels(type.grid, *voxels);
+  if (type.rows == Rows::dense) declare_rows({tensor.shape().begin(), tensor.shape().end() - 1});
   run_.geometry.learn_shape(type, tensor);
   values_[output] = std::move(tensor);
+}
+
+void ForwardCall::declare_rows(const Shape& rows) {
+  const Shape& known = run_.geometry.learn_rows(plan_.graph.type_of(step_->outputs[0]).grid, rows);
+  if (known != rows) {
+    fail(ErrorKind::value, name(), ": its output's grid is ", rows, ", but must match one of ",
+         known, "; give the input the extent that the model needs");
+  }
 }
 
 void ForwardCall::set_note(std::any note) {

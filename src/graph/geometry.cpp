@@ -33,8 +33,13 @@ void Geometry::set_voxels(int grid, const sparse::Coordinates& coordinates) {
 }
 
 void Geometry::learn_shape(const Type& type, const Tensor& value) {
-  std::optional<Shape>& shape = grids_[type.grid].shape;
-  if (!shape) shape.emplace(value.shape().begin(), value.shape().end() - (type.channels > 0));
+  learn_rows(type.grid, {value.shape().begin(), value.shape().end() - (type.channels > 0)});
+}
+
+const Shape& Geometry::learn_rows(int grid, const Shape& rows) {
+  std::optional<Shape>& shape = grids_[grid].shape;
+  if (!shape) shape = rows;
+  return *shape;
 }
 
 void Geometry::build_ready_maps() {

@@ -30,6 +30,8 @@ class Geometry {
   void set_voxels(int grid, const sparse::Coordinates& coordinates);
   /// Takes the shape of a grid that is still unknown from a value on it.
   void learn_shape(const Type& type, const Tensor& value);
+  /// The same from the axes before the channels. Returns those that the grid has.
+  const Shape& learn_rows(int grid, const Shape& rows);
 
  private:
   struct Grid {

@@ -168,15 +168,17 @@ Parameter NodeReader::parameter(std::string_view role, const Shape& shape) {
   fail(ErrorKind::file, "tensor ", in_quotes(join_text(node_.name, '.', role)), " is missing");
 }
 
-std::vector<int> NodeReader::read_per_axis(std::string_view key, int lowest) {
-  std::vector<int> values(graph_.dims, lowest);
+std::vector<int> NodeReader::read_per_axis(std::string_view key, int lowest,
+                                           std::optional<int> axes) {
+  const int dims = axes.value_or(graph_.dims);
+  std::vector<int> values(dims, lowest);
   const Json* json = attributes_->find(key);
   if (json == nullptr) return values;
   if (json->is_array() && json->size() != values.size()) {
-    fail(ErrorKind::file, in_quotes(key), " has ", json->size(), " values; expected ", graph_.dims);
+    fail(ErrorKind::file, in_quotes(key), " has ", json->size(), " values; expected ", dims);
   }
   const std::int64_t highest = graph_.is_stored ? max_stored_step : std::numeric_limits<int>::max();
-  for (int axis = 0; axis < graph_.dims; ++axis) {
+  for (int axis = 0; axis < dims; ++axis) {
     const Json& value = json->is_array() ? (*json)[axis] : *json;
     values[axis] = static_cast<int>(as_integer(value, in_quotes(key), lowest, highest));
   }

@@ -39,8 +39,9 @@ class NodeReader {
 
   /// Reads the stride, the padding, the dilation and the rule, as far as the kind has them.
   MapSpec read_window(MapKind kind, std::vector<int> size);
-  /// One integer for all axes, or a list with one for each. `lowest` is also the default.
-  std::vector<int> read_per_axis(std::string_view key, int lowest);
+  /// One integer for all axes, or a list with one for each. `lowest` is also the default. The
+  /// axes are the graph's, unless their number is given.
+  std::vector<int> read_per_axis(std::string_view key, int lowest, std::optional<int> axes = {});
   /// Returns the map's number. It is shared with any that is alike.
   int add_map(GraphMap map);
   /// Makes `map` the node's own. It leads from the first input to the voxels of `onto`, if there is

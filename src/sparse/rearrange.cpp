@@ -5,10 +5,10 @@
 #include <pumice/views.hpp>
 
 #include "core/op_stream.hpp"
-#include "kernels/geometry/job.hpp"
 #include "kernels/rows/job.hpp"
 #include "ops/positions.hpp"
 #include "sparse/coordinate_set.hpp"
+#include "sparse/dense_grid.hpp"
 #include "sparse/map_tables.hpp"
 #include "sparse/rows.hpp"
 
@@ -49,47 +49,9 @@ Coordinates unite(const Stream& stream, CoordinateSet& a, CoordinateSet& b) {
   return CoordinateSet::make(stream, group_cells(stream, cells, bounds).distinct, bounds, a.extent);
 }
 
-Shape dense_shape(std::string_view op, const Coordinates& coordinates,
-                  std::optional<std::int64_t> batches, std::int64_t channels) {
-  if (coordinates.extent().empty()) {
-    fail(ErrorKind::value, op, ": the grid is unbounded; give its coordinates an extent");
-  }
-  Shape shape{CoordinateSet::of(coordinates).batch_count(op, batches)};
-  for (const int size : coordinates.extent()) shape.push_back(size);
-  shape.push_back(channels);
-  return shape;
-}
-
-void move_dense(const Stream& stream, const Coordinates& coordinates, const Tensor& dense,
-                const Tensor& features, bool into_dense) {
-  const Tensor& indices = coordinates.indices();
-  const Tensor first_rows =
-      CoordinateSet::of(coordinates).may_repeat ? coordinates.find(indices) : Tensor();
-  visit_float(dense.dtype(), [&]<class T>() {
-    MoveDense<T> move{cell_array(indices),
-                      static_cast<const std::int32_t*>(first_rows.data()),
-                      dense.data<T>(),
-                      {},
-                      dense.strides().back(),
-                      row_array<T>(features),
-                      into_dense};
-    std::copy(dense.strides().begin(), dense.strides().end() - 1, move.cell_stride);
-    for_each_row(stream, coordinates.rows(), features.shape()[1], 2, move);
-  });
-}
-
 Coordinates occupied_cells(const Stream& stream, const Tensor& dense) {
   const Shape grid(dense.shape().begin(), dense.shape().end() - 1);
-  Bounds bounds;
-  std::int64_t count = 1;
-  for (int c = 0; c < grid.size(); ++c) {
-    if (grid[c] <= max_rows) count *= grid[c];
-    if (grid[c] > max_rows || count > max_rows || (c > 0 && grid[c] == 0)) {
-      fail(ErrorKind::value, "from_dense: got the shape ", dense.shape(),
-           "; expected no empty extent, and up to ", max_rows, " cells");
-    }
-    bounds.high[c] = std::max<std::int64_t>(grid[c] - 1, 0);
-  }
+  const std::int64_t count = count_cells("from_dense", grid);
   const Tensor rows = with_dense_rows(reshape(dense, {count, dense.shape().back()}));
   const Tensor flags = empty({count}, DType::int32, dense.device());
   visit_float(dense.dtype(), [&]<class T>() {
@@ -97,12 +59,7 @@ Coordinates occupied_cells(const Stream& stream, const Tensor& dense) {
                  FlagOccupied<T>{row_array<const T>(rows), static_cast<int>(rows.shape()[1]),
                                  flags.data<std::int32_t>()});
   });
-  const Tensor positions = nonzero_positions(flags).astype(DType::int32);
-  const Tensor cells = empty({positions.size(), grid.size()}, DType::int32, dense.device());
-  UnravelCells unravel{positions.data<std::int32_t>(), {}, cell_array(cells)};
-  std::ranges::copy(grid, unravel.sizes);
-  for_each_item(stream, positions.size(), unravel);
-  return CoordinateSet::make(stream, cells, bounds, {grid.begin() + 1, grid.end()});
+  return cells_at(stream, grid, nonzero_positions(flags).astype(DType::int32));
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ from pumice._engine.autograd import run_layer
 from pumice._engine.dispatch import uncompiled
 from pumice._engine.layers import autocast_dtype, points_layer
 from pumice._masks import refuse_masked
+from pumice.torch._boxes import rotated_iou, rotated_nms
 from pumice.torch._tensor import SparseTensor
 from pumice.torch._transformer_ops import rotary, serialize
 
@@ -22,6 +23,8 @@ __all__ = [
     "invert_neighbors_list",
     "patch_attention",
     "rotary",
+    "rotated_iou",
+    "rotated_nms",
     "serialize",
     "sparse_conv",
     "sparse_conv_transpose",

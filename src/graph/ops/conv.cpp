@@ -1,6 +1,7 @@
 // Convolutions over kernel maps, and linear layers.
 
-#include <pumice/sparse/conv.hpp>
+#include "graph/ops/conv.hpp"
+
 #include <pumice/views.hpp>
 
 #include "graph/call.hpp"
@@ -30,46 +31,27 @@ Type read_geometry(NodeReader& reader, Form form, const std::vector<int>& size, 
 class Conv final : public Op {
  public:
   Conv(NodeReader& reader, Form form)
-      : name_(reader.name()),
-        groups_(static_cast<int>(reader.attributes().integer("groups", 1, max_channels, 1))),
-        weight_(reader.parameter("weight")),
-        is_out_first_(reader.live_flag("out_first")),
-        allows_tf32_(reader.live_flag("allow_tf32")) {
-    const int kernel_axes = form == Form::linear ? 0 : reader.graph().dims;
-    check_weight(reader.input(), kernel_axes, reader.graph().is_stored);
-    const std::vector<int> size(weight_->shape.begin(), weight_->shape.begin() + kernel_axes);
-    for (const int taps : size) taps_ *= taps;
-    bias_ = reader.find_parameter("bias", {out_channels()});
-    has_map_ = form != Form::linear && (form != Form::submanifold || taps_ > 1);
-    reader.add_output(read_geometry(reader, form, size, taps_ == 1).with_channels(out_channels()));
+      : weights_(reader, form == Form::linear ? 0 : reader.graph().dims),
+        allows_tf32_(reader.live_flag("allow_tf32")),
+        has_map_(form != Form::linear && (form != Form::submanifold || weights_.taps() > 1)) {
+    const Type type = read_geometry(reader, form, weights_.size(), weights_.taps() == 1);
+    reader.add_output(type.with_channels(weights_.out_channels()));
   }
 
   Reach reach() const override { return has_map_ ? Reach::window : Reach::row; }
   Placement placement() const override { return Placement::given; }
   Saved saved() const override { return {.inputs = {0}}; }
 
-  Epilogue own_epilogue() const override {
-    return {.bias = bias_ && bias_->stored ? stored_values(*bias_) : std::vector<double>()};
-  }
+  Epilogue own_epilogue() const override { return weights_.epilogue(); }
   bool accepts(const Epilogue& epilogue) const override { return !epilogue.multiplies; }
 
   std::any prepare(Device device, DType dtype) const override {
-    if (dtype == DType::float16 && !is_within(*weight_->stored, largest_float16)) {
-      fail(ErrorKind::value, "layer ", in_quotes(name_),
-           " has a weight that float16 cannot hold; use bfloat16 or float32");
-    }
-    return sparse::Filter(taps_first(*weight_->stored).to(device).astype(dtype), groups_);
+    return weights_.stored_filter(device, dtype);
   }
 
   void forward(ForwardCall& call) const override {
-    const std::optional<Tensor> residual = call.operand();
-    const sparse::ConvOptions options{
-        .scale = call.scale(),
-        .bias = weight_->stored ? call.bias() : call.parameter(bias_),
-        .residual = residual ? std::optional(as_rows(*residual)) : std::nullopt,
-        .out = as_rows(call.output()),
-        .allow_tf32 = allows_tf32_ || call.run().allow_tf32,
-        .activation = call.epilogue().activation};
+    sparse::ConvOptions options = weights_.options(call);
+    options.allow_tf32 |= allows_tf32_;
     if (has_map_) {
       sparse::conv(call.input(), filter(call), *call.map(), options);
     } else {
@@ -86,60 +68,26 @@ class Conv final : public Op {
       call.set_total(0, has_map_ ? conv_feature_gradient(gradient, filter, *call.map(), options)
                                  : linear_feature_gradient(gradient, filter, options));
     }
-    if (const std::optional<Tensor> out = call.room_for(weight_)) {
-      const sparse::GradientOptions options{.out = taps_first(*out), .allow_tf32 = allows_tf32_};
+    if (const std::optional<Tensor> out = call.room_for(weights_.weight())) {
+      const sparse::GradientOptions options{.out = weights_.taps_first(*out),
+                                            .allow_tf32 = allows_tf32_};
       has_map_ ? conv_filter_gradient(call.input(), gradient, filter, *call.map(), options)
                : linear_filter_gradient(call.input(), gradient, filter, options);
     }
-    if (const std::optional<Tensor> out = call.room_for(bias_)) {
+    if (const std::optional<Tensor> out = call.room_for(weights_.bias())) {
       out->assign(sparse::bias_gradient(gradient));
     }
   }
 
  private:
-  std::int64_t out_channels() const { return weight_->shape.back(); }
-
-  void check_weight(const Value& input, int kernel_axes, bool is_stored) const {
-    const Shape& shape = weight_->shape;
-    const std::int64_t channels = input.type.channels;
-    if (!is_stored && shape.size() == kernel_axes + 2 && shape[kernel_axes] * groups_ != channels) {
-      fail(ErrorKind::value, "got ", channels, " channels; expected ",
-           shape[kernel_axes] * groups_);
-    }
-    if (shape.size() != kernel_axes + 2 || shape[kernel_axes] != channels / groups_) {
-      fail(ErrorKind::file, "the weight has shape ", shape, "; expected ", kernel_axes,
-           " kernel sizes and then [", channels / groups_, ", out], since ", in_quotes(input.name),
-           " has ", channels, " channels");
-    }
-    if (channels % groups_ != 0 || out_channels() % groups_ != 0) {
-      fail(ErrorKind::file, groups_, " groups do not divide both ", channels, " and ",
-           out_channels(), " channels");
-    }
-  }
-
-  /// [taps, in / groups, out].
-  Tensor taps_first(const Tensor& weight) const {
-    if (!is_out_first_) return reshape(weight, {taps_, -1, out_channels()});
-    return transpose(reshape(weight, {out_channels(), taps_, -1}), {1, 2, 0});
-  }
-
-  /// A live weight is packed anew each time, since PyTorch cannot tell of every change to it.
   sparse::Filter filter(const Call& call) const {
-    if (weight_->stored) return std::any_cast<sparse::Filter>(call.prepared());
-    const Tensor weight = call.parameter(weight_).value();
-    const bool casts = call.run().casts_weights && weight.dtype() != DType::float64;
-    return {taps_first(weight), groups_, casts ? call.run().dtype : weight.dtype()};
+    return weights_.weight().stored ? std::any_cast<sparse::Filter>(call.prepared())
+                                    : weights_.live_filter(call);
   }
 
-  std::string name_;
-  int groups_;
-  std::optional<Parameter> weight_;
-  std::optional<Parameter> bias_;
-  /// Whether the weight's elements run [out, taps, in], as spconv's do, and not [taps, in, out].
-  bool is_out_first_;
+  ConvWeights weights_;
   bool allows_tf32_;
-  bool has_map_ = false;
-  std::int64_t taps_ = 1;
+  bool has_map_;
 };
 
 const OpFamily family{
@@ -151,4 +99,66 @@ const OpFamily family{
 };
 
 }  // namespace
+
+ConvWeights::ConvWeights(NodeReader& reader, int kernel_axes)
+    : name_(reader.name()),
+      groups_(static_cast<int>(reader.attributes().integer("groups", 1, max_channels, 1))),
+      weight_(reader.parameter("weight")),
+      is_out_first_(reader.live_flag("out_first")) {
+  check_weight(reader.input(), kernel_axes, reader.graph().is_stored);
+  size_.assign(weight_.shape.begin(), weight_.shape.begin() + kernel_axes);
+  for (const int taps : size_) taps_ *= taps;
+  bias_ = reader.find_parameter("bias", {out_channels()});
+}
+
+void ConvWeights::check_weight(const Value& input, int kernel_axes, bool is_stored) const {
+  const Shape& shape = weight_.shape;
+  const std::int64_t channels = input.type.channels;
+  if (!is_stored && shape.size() == kernel_axes + 2 && shape[kernel_axes] * groups_ != channels) {
+    fail(ErrorKind::value, "got ", channels, " channels; expected ", shape[kernel_axes] * groups_);
+  }
+  if (shape.size() != kernel_axes + 2 || shape[kernel_axes] != channels / groups_) {
+    fail(ErrorKind::file, "the weight has shape ", shape, "; expected ", kernel_axes,
+         " kernel sizes and then [", channels / groups_, ", out], since ", in_quotes(input.name),
+         " has ", channels, " channels");
+  }
+  if (channels % groups_ != 0 || out_channels() % groups_ != 0) {
+    fail(ErrorKind::file, groups_, " groups do not divide both ", channels, " and ", out_channels(),
+         " channels");
+  }
+}
+
+Epilogue ConvWeights::epilogue() const {
+  return {.bias = bias_ && bias_->stored ? stored_values(*bias_) : std::vector<double>()};
+}
+
+sparse::Filter ConvWeights::stored_filter(Device device, DType dtype) const {
+  if (dtype == DType::float16 && !is_within(*weight_.stored, largest_float16)) {
+    fail(ErrorKind::value, "layer ", in_quotes(name_),
+         " has a weight that float16 cannot hold; use bfloat16 or float32");
+  }
+  return {taps_first(*weight_.stored).to(device).astype(dtype), groups_};
+}
+
+sparse::Filter ConvWeights::live_filter(const Call& call) const {
+  const Tensor weight = call.parameter(weight_).value();
+  const bool casts = call.run().casts_weights && weight.dtype() != DType::float64;
+  return {taps_first(weight), groups_, casts ? call.run().dtype : weight.dtype()};
+}
+
+Tensor ConvWeights::taps_first(const Tensor& weight) const {
+  if (!is_out_first_) return reshape(weight, {taps_, -1, out_channels()});
+  return transpose(reshape(weight, {out_channels(), taps_, -1}), {1, 2, 0});
+}
+
+sparse::ConvOptions ConvWeights::options(ForwardCall& call) const {
+  const std::optional<Tensor> residual = call.operand();
+  return {.scale = call.scale(),
+          .bias = weight_.stored ? call.bias() : call.parameter(bias_),
+          .residual = residual ? std::optional(as_rows(*residual)) : std::nullopt,
+          .out = as_rows(call.output()),
+          .allow_tf32 = call.run().allow_tf32,
+          .activation = call.epilogue().activation};
+}
+
 }  // namespace pumice::detail::graph

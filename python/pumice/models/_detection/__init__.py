@@ -1,0 +1,1 @@
+"""The parts that the detectors share. Their modules have the names that OpenPCDet gives them."""

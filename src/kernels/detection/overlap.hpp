@@ -1,0 +1,166 @@
+#pragma once
+
+// The overlap of rotated boxes, as seen from above.
+
+#include <cstdint>
+
+#include "core/formulas/formula.hpp"
+#include "core/integer_math.hpp"
+#include "kernels/row_array.hpp"
+
+namespace pumice::detail {
+
+struct Point2 {
+  float x;
+  float y;
+};
+
+/// A box's rectangle on the ground.
+struct alignas(16) Footprint {
+  float x;
+  float y;
+  /// Of the circle through its corners.
+  float radius;
+  float half_length;
+  float half_width;
+  float cos_yaw;
+  float sin_yaw;
+
+  /// `box` is x, y, z, length, width, height and yaw. A negative size counts as 0.
+  PUMICE_HD static Footprint of(const float* box) {
+    const float half_length = greater(box[3], 0.0F) / 2;
+    const float half_width = greater(box[4], 0.0F) / 2;
+    const float radius = math::sqrt(half_length * half_length + half_width * half_width);
+    return {box[0], box[1], radius, half_length, half_width, math::cos(box[6]), math::sin(box[6])};
+  }
+
+  PUMICE_HD float area() const { return 4 * half_length * half_width; }
+
+  /// In its own frame. The numbers 0 to 3 go round it.
+  PUMICE_HD Point2 corner(int number) const {
+    return {((number + 1) & 2) != 0 ? -half_length : half_length,
+            (number & 2) != 0 ? -half_width : half_width};
+  }
+  PUMICE_HD bool holds(Point2 in_own_frame, float margin) const {
+    return math::fabs(in_own_frame.x) <= half_length + margin &&
+           math::fabs(in_own_frame.y) <= half_width + margin;
+  }
+};
+
+/// False for most pairs that do not overlap, and for any with a NaN.
+PUMICE_HD inline bool may_overlap(const Footprint& a, const Footprint& b, float margin) {
+  const float reach = a.radius + b.radius + 2 * margin;
+  return (a.x - b.x) * (a.x - b.x) + (a.y - b.y) * (a.y - b.y) <= reach * reach;
+}
+
+/// The vertices of a convex polygon, which are collected in any order.
+class ConvexPolygon {
+ public:
+  PUMICE_HD void add(Point2 vertex) { vertices_[count_++] = vertex; }
+
+  PUMICE_HD float area() {
+    if (count_ < 3) return 0;
+    sort_round_centre();
+    float twice = 0;
+    Point2 last = vertices_[count_ - 1];
+    for (int i = 0; i < count_; last = vertices_[i++]) {
+      twice += last.x * vertices_[i].y - last.y * vertices_[i].x;
+    }
+    return math::fabs(twice) / 2;
+  }
+
+ private:
+  /// The corners of two rectangles, and a crossing for each pair of their edges.
+  static constexpr int most_vertices = 24;
+
+  /// Also moves the centre to the origin.
+  PUMICE_HD void sort_round_centre() {
+    Point2 sum{0, 0};
+    for (int i = 0; i < count_; ++i) sum = {sum.x + vertices_[i].x, sum.y + vertices_[i].y};
+    const Point2 centre{sum.x / static_cast<float>(count_), sum.y / static_cast<float>(count_)};
+    float turns[most_vertices];
+    for (int i = 0; i < count_; ++i) {
+      const Point2 vertex{vertices_[i].x - centre.x, vertices_[i].y - centre.y};
+      // This grows with the angle, and needs no arctangent.
+      const float slope = vertex.x / greater(math::fabs(vertex.x) + math::fabs(vertex.y), 1e-30F);
+      const float turn = vertex.y < 0 ? slope - 1 : 1 - slope;
+      int place = i;
+      for (; place > 0 && turns[place - 1] > turn; --place) {
+        turns[place] = turns[place - 1];
+        vertices_[place] = vertices_[place - 1];
+      }
+      turns[place] = turn;
+      vertices_[place] = vertex;
+    }
+  }
+
+  Point2 vertices_[most_vertices];
+  int count_ = 0;
+};
+
+/// The shared area over the united one, or 0 if a box has no area or is not finite. A corner within
+/// `margin` of the other box counts as inside it.
+PUMICE_HD inline float rotated_iou(const Footprint& a, const Footprint& b, float margin) {
+  const float areas = a.area() + b.area();
+  if (!(a.area() > 0 && b.area() > 0 && math::isfinite(areas))) return 0;
+  // Rounding must not lose a corner that lies on the other box's edge.
+  margin += 2e-6F * (a.radius + b.radius);
+  // All that follows is in the frame of `a`, where its edges lie along the axes.
+  const Point2 centre{(b.x - a.x) * a.cos_yaw + (b.y - a.y) * a.sin_yaw,
+                      (b.y - a.y) * a.cos_yaw - (b.x - a.x) * a.sin_yaw};
+  const float cos = b.cos_yaw * a.cos_yaw + b.sin_yaw * a.sin_yaw;
+  const float sin = b.sin_yaw * a.cos_yaw - b.cos_yaw * a.sin_yaw;
+  const auto corner_of_b = [&](int number) {
+    const Point2 own = b.corner(number);
+    return Point2{centre.x + (own.x * cos - own.y * sin), centre.y + (own.x * sin + own.y * cos)};
+  };
+  ConvexPolygon shared;
+  for (int number = 0; number < 4; ++number) {
+    const Point2 own = a.corner(number);
+    const Point2 offset{own.x - centre.x, own.y - centre.y};
+    if (b.holds({offset.x * cos + offset.y * sin, offset.y * cos - offset.x * sin}, margin)) {
+      shared.add(own);
+    }
+    const Point2 from = corner_of_b(number);
+    const Point2 to = corner_of_b(number + 1);
+    if (a.holds(from, margin)) shared.add(from);
+    for (int side = -1; side <= 1; side += 2) {
+      if (const float x = static_cast<float>(side) * a.half_length; (from.x < x) != (to.x < x)) {
+        const float y = from.y + (to.y - from.y) * ((x - from.x) / (to.x - from.x));
+        if (math::fabs(y) <= a.half_width) shared.add({x, y});
+      }
+      if (const float y = static_cast<float>(side) * a.half_width; (from.y < y) != (to.y < y)) {
+        const float x = from.x + (to.x - from.x) * ((y - from.y) / (to.y - from.y));
+        if (math::fabs(x) <= a.half_length) shared.add({x, y});
+      }
+    }
+  }
+  const float overlap = lesser(shared.area(), areas / 2);
+  return overlap / (areas - overlap);
+}
+
+/// Item: a box.
+struct MakeFootprints {
+  static constexpr int cost = 60;
+  RowArray<const float> boxes;
+  Footprint* footprints;
+
+  PUMICE_HD void operator()(std::int64_t i) const { footprints[i] = Footprint::of(boxes[i]); }
+};
+
+/// Item: a pair of boxes, of which the second varies fastest.
+struct MeasureOverlaps {
+  static constexpr int cost = 30;
+  const Footprint* first;
+  const Footprint* second;
+  std::int64_t second_count;
+  float* ious;
+
+  PUMICE_HD void operator()(std::int64_t pair) const {
+    const Footprint a = first[pair / second_count];
+    const Footprint b = second[pair % second_count];
+    ious[pair] = may_overlap(a, b, 0) ? rotated_iou(a, b, 0) : 0;
+  }
+};
+
+}  // namespace pumice::detail
