@@ -2,7 +2,6 @@
 
 #include <csignal>
 #include <cstdio>
-#include <filesystem>
 #include <new>
 
 #include <CLI/CLI.hpp>
@@ -11,6 +10,7 @@
 #include <pumice/model.hpp>
 
 #include "commands.hpp"
+#include "python_commands.hpp"
 #include "report.hpp"
 
 namespace pumice::cli {
@@ -20,8 +20,7 @@ constexpr int failure = 1;
 constexpr int misuse = 2;
 
 [[noreturn]] void print_cmake_folder() {
-  const auto prefix = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
-  throw CLI::CallForVersion((prefix / "lib/cmake/pumice").string(), 0);
+  throw CLI::CallForVersion((installation_folder() / "lib/cmake/pumice").string(), 0);
 }
 
 class Parser {
@@ -41,6 +40,7 @@ class Parser {
     add_run();
     add_info();
     add_convert();
+    for (const auto& [name, summary] : python_commands) app_.add_subcommand(name, summary);
     add_init();
     add_bench();
     add_command("devices", devices, "List the devices, and say why any back end is missing",
@@ -221,6 +221,7 @@ int main(int count, char** words) {
   // Exceeding the file size limit should give a write error, not kill the process.
   std::signal(SIGXFSZ, SIG_IGN);
   try {
+    hand_over_to_python(count, words);
     const int status = Parser().execute(count, words);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
     print_error("cannot write to standard output");

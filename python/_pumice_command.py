@@ -5,7 +5,11 @@ import signal
 import sys
 
 
-def main() -> None:
+def main() -> int:
+    if sys.argv[1:2] in (["import"], ["train"]):
+        import pumice.__main__
+
+        return pumice.__main__.main()
     program = os.path.join(os.path.dirname(__file__), "pumice", "bin", "pumice")
     # Python ignores this signal, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
