@@ -27,12 +27,20 @@ struct Arguments {
   /// The extension of the output files in a folder run.
   std::string format;
   std::optional<std::string> max_memory;
+  /// Each is NAME=CODE,CODE...
+  std::vector<std::string> classes;
+  /// Codes, or their ASPRS names.
+  std::vector<std::string> keep;
+  std::string field;
+  std::string truth;
+  double min_confidence = 0;
   /// 0 keeps the library's default.
   int threads = 0;
   int runs = 10;
   int warmups = 2;
   std::uint64_t seed = 0;
   bool json = false;
+  bool confidence = false;
   bool margins = false;
   bool resume = false;
 };
@@ -42,6 +50,7 @@ void info(const Arguments& arguments);
 void convert(const Arguments& arguments);
 void init(const Arguments& arguments);
 void run(const Arguments& arguments);
+void evaluate(const Arguments& arguments);
 void bench(const Arguments& arguments);
 
 }  // namespace pumice::cli

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <pumice/io/formats.hpp>
+#include <pumice/survey.hpp>
 
 #include "commands.hpp"
 
@@ -11,5 +11,8 @@ ReadOptions read_options(const Arguments& arguments);
 
 /// Parses `--encoding`.
 Encoding write_encoding(const Arguments& arguments);
+
+/// Parses `--classes`, `--keep` and the other options for classes.
+ClassOptions class_options(const Arguments& arguments);
 
 }  // namespace pumice::cli

@@ -18,6 +18,8 @@ namespace {
 
 constexpr int failure = 1;
 constexpr int misuse = 2;
+constexpr const char* class_group = "CLASS OPTIONS";
+constexpr const char* folder_group = "FOLDER OPTIONS";
 
 [[noreturn]] void print_cmake_folder() {
   throw CLI::CallForVersion((installation_folder() / "lib/cmake/pumice").string(), 0);
@@ -38,6 +40,7 @@ class Parser {
         "  pumice run net.safetensors scan.bin -o out.ply --png out.png\n\n"
         "'pumice COMMAND --help' describes each command.");
     add_run();
+    add_evaluate();
     add_info();
     add_convert();
     for (const auto& [name, summary] : python_commands) app_.add_subcommand(name, summary);
@@ -121,18 +124,70 @@ class Parser {
              "The output's encoding: " + detail::describe_encodings());
   }
 
-  void add_run() {
-    CLI::App& command =
-        add_command("run", run, "Run a model on a point cloud",
-                    "pumice run aerial tile.laz -o out.laz --png out.png\n"
-                    "  pumice run aerial huge.laz -o out.laz --max-memory 2GB\n"
-                    "  pumice run aerial survey/ -o classified/ --margins --resume");
+  void add_model_and_cloud(CLI::App& command) {
     add_text(command, "MODEL", arguments_.model, "",
              "A model file, or 'aerial' for the included aerial LiDAR classifier")
         ->required()
         ->transform([](const std::string& name) { return detail::locate_model(name).string(); });
     add_text(command, "CLOUD", arguments_.input, "", "A point-cloud file, or a folder of them")
         ->required();
+  }
+
+  void add_max_memory(CLI::App& command) {
+    command
+        .add_option("--max-memory", arguments_.max_memory,
+                    "A memory limit, such as 2GB; the cloud is run in tiles that fit")
+        ->type_name("SIZE")
+        ->check(
+            [](const std::string& size) { return size.empty() ? "is empty; give a size" : ""; });
+  }
+
+  void add_margins(CLI::App& command) {
+    command
+        .add_flag("--margins", arguments_.margins,
+                  "Treat the files as tiles of one cloud, so that points near an edge "
+                  "see the neighbouring files")
+        ->group(folder_group);
+  }
+
+  void add_classes(CLI::App& command, const char* help) {
+    command.add_option("--classes", arguments_.classes, help)
+        ->type_name("NAME=CODES")
+        ->group(class_group);
+  }
+
+  void add_class_options(CLI::App& command) {
+    command
+        .add_option("--keep", arguments_.keep,
+                    "Leave points of these classes as they are, such as 9,17 or water,bridge")
+        ->type_name("CLASSES")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->group(class_group);
+    add_text(command, "--field", arguments_.field, "NAME",
+             "Write the classes to this field (default: classification in LAS and LAZ, "
+             "else predicted_class)")
+        ->group(class_group);
+    command
+        .add_flag("--confidence", arguments_.confidence,
+                  "Add the field 'confidence': the probability of each point's class")
+        ->group(class_group);
+    command
+        .add_option("--min-confidence", arguments_.min_confidence,
+                    "Leave points below this confidence, from 0 to 1, unclassified")
+        ->type_name("P")
+        ->group(class_group);
+    add_classes(command, "Write other codes for these classes, such as vegetation=4 building=1");
+  }
+
+  void add_run() {
+    CLI::App& command =
+        add_command("run", run, "Run a model on a point cloud",
+                    "pumice run aerial tile.laz -o out.laz --png out.png\n"
+                    "  pumice run aerial tile.laz -o out.laz --keep water,bridge --confidence\n"
+                    "  pumice run aerial huge.laz -o out.laz --max-memory 2GB\n"
+                    "  pumice run aerial survey/ -o classified/ --margins --resume");
+    add_model_and_cloud(command);
     add_text(
         command, "-o,--output", arguments_.output, "FILE",
         "The output file, or folder if CLOUD is a folder. A .npy file gets each point's scores; "
@@ -140,25 +195,34 @@ class Parser {
         ->required();
     add_text(command, "--png", arguments_.png, "FILE",
              "Also save a top-down picture of the classes");
-    command
-        .add_option("--max-memory", arguments_.max_memory,
-                    "A memory limit, such as 2GB; the cloud is run in tiles that fit")
-        ->type_name("SIZE")
-        ->check(
-            [](const std::string& size) { return size.empty() ? "is empty; give a size" : ""; });
+    add_max_memory(command);
     add_encoding(command);
     add_compute_options(command);
-    const char* group = "FOLDER OPTIONS";
+    add_class_options(command);
     add_text(command, "--format", arguments_.format, "EXT",
              "The output format, such as laz (default: the same as the input)")
-        ->group(group);
-    command
-        .add_flag("--margins", arguments_.margins,
-                  "Treat the files as tiles of one cloud, so that points near an edge "
-                  "see the neighbouring files")
-        ->group(group);
+        ->group(folder_group);
+    add_margins(command);
     command.add_flag("--resume", arguments_.resume, "Skip files whose output is up to date")
-        ->group(group);
+        ->group(folder_group);
+    add_read_options(command);
+  }
+
+  void add_evaluate() {
+    CLI::App& command =
+        add_command("evaluate", evaluate, "Score a model against the classes that files have",
+                    "pumice evaluate aerial tile.laz --png mistakes.png\n"
+                    "  pumice evaluate aerial survey/ --margins --json");
+    add_model_and_cloud(command);
+    add_text(command, "--png", arguments_.png, "FILE",
+             "Also save a top-down picture of the mistakes");
+    add_max_memory(command);
+    add_compute_options(command);
+    add_text(command, "--truth", arguments_.truth, "FIELD",
+             "The field with the true classes (default: classification, class or label)")
+        ->group(class_group);
+    add_classes(command, "The true codes of these classes, such as ground=2,8 building=6,17");
+    add_margins(command);
     add_read_options(command);
   }
 

@@ -22,6 +22,28 @@ std::string label_of(std::string key) {
   return key;
 }
 
+/// The characters in UTF-8 text.
+int columns_of(std::string_view text) {
+  return static_cast<int>(std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; }));
+}
+
+/// The first column is aligned to the left, and the others to the right.
+void print_table(const Table& table, std::FILE* stream) {
+  std::vector<int> widths(table[0].size());
+  for (const auto& row : table) {
+    for (std::size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], columns_of(row[i]));
+  }
+  std::fputc('\n', stream);
+  for (const auto& row : table) {
+    std::string line = row[0] + std::string(widths[0] - columns_of(row[0]), ' ');
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      line += std::string(2 + widths[i] - columns_of(row[i]), ' ') + row[i];
+    }
+    std::fprintf(stream, "%s\n", printable(line).c_str());
+  }
+}
+
 }  // namespace
 
 void Report::add(const std::string& key, const std::string& text) {
@@ -53,6 +75,7 @@ void Report::print(bool as_json, const std::string& output) const {
   for (const auto& [label, text] : rows_) {
     std::fprintf(stream, "%-*s  %s\n", width, printable(label).c_str(), printable(text).c_str());
   }
+  for (const Table& table : tables_) print_table(table, stream);
 }
 
 void print_progress(std::string_view message) {

@@ -13,6 +13,8 @@
 namespace pumice::cli {
 
 using Json = nlohmann::ordered_json;
+/// Rows of cells, with the headings first.
+using Table = std::vector<std::vector<std::string>>;
 
 /// A command's results, both as a table for people and as JSON.
 class Report {
@@ -21,6 +23,8 @@ class Report {
   void row(std::string label, std::string text) {
     rows_.emplace_back(std::move(label), std::move(text));
   }
+  /// Tables are printed after the rows.
+  void table(Table table) { tables_.push_back(std::move(table)); }
   /// Adds both a JSON member and a table row.
   void add(const std::string& key, const std::string& text);
   void add(const std::string& key, std::int64_t count);
@@ -36,6 +40,7 @@ class Report {
  private:
   Json members_;
   std::vector<std::pair<std::string, std::string>> rows_;
+  std::vector<Table> tables_;
   std::vector<std::string> warnings_;
 };
 

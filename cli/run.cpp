@@ -4,64 +4,64 @@
 #include <filesystem>
 
 #include <pumice/error.hpp>
-#include <pumice/io/picture.hpp>
 #include <pumice/survey.hpp>
 
-#include "compute.hpp"
-#include "file_options.hpp"
 #include "files.hpp"
-#include "memory_limit.hpp"
-#include "progress_bar.hpp"
+#include "setup.hpp"
 
 namespace pumice::cli {
 namespace {
 
-/// The device, options and loaded model that file runs and folder runs both need.
-struct Setup {
-  Setup(const Arguments& arguments, Report& report)
-      : compute(choose_compute(arguments, report)),
-        options{read_options(arguments),
-                write_encoding(arguments),
-                limit_of(arguments),
-                arguments.png,
-                [this](auto stage, double done) { bar.show(stage, done); },
-                arguments.units},
-        runner(Model::load(arguments.model), compute.device, compute.precision) {
-    if (options.max_memory) options.max_memory = memory_left(*options.max_memory, runner);
-  }
-
-  static std::optional<std::int64_t> limit_of(const Arguments& arguments) {
-    if (!arguments.max_memory) return std::nullopt;
-    return detail::parse_memory_size(*arguments.max_memory);
-  }
-
-  ProgressBar bar;
-  Compute compute;
-  FileOptions options;
-  Runner runner;
-};
-
-void add_class_counts(const Model& model, const std::vector<std::int64_t>& counts, bool with_colors,
+/// Each row is labelled with what the output holds for the class, if that is known.
+void add_class_counts(const Arguments& arguments, const Model& model, const FileReport& result,
                       Report& report) {
-  report.member("classes", model.class_names());
-  report.member("class_counts", counts);
-  for (std::int64_t index = 0; index < std::ssize(counts); ++index) {
-    if (counts[index] == 0) continue;
+  const std::vector<std::string>& names = model.class_names();
+  if (names.empty()) return;
+  report.member("classes", names);
+  report.member("class_codes", result.class_codes);
+  report.member("class_counts", result.class_counts);
+  for (std::size_t i = 0; i < result.class_counts.size(); ++i) {
+    if (result.class_counts[i] == 0) continue;
     std::array<char, 16> color{};
-    if (with_colors)
-      std::snprintf(color.data(), color.size(), ", #%06x", detail::class_color(index));
-    report.row("class " + std::to_string(index), model.class_names()[index] + ": " +
-                                                     std::to_string(counts[index]) + " points" +
-                                                     color.data());
+    if (!result.class_colors.empty()) {
+      std::snprintf(color.data(), color.size(), ", #%06x", result.class_colors[i]);
+    }
+    report.row(
+        result.class_codes.empty() ? "class" : "class " + std::to_string(result.class_codes[i]),
+        names[i] + ": " + std::to_string(result.class_counts[i]) + " points" + color.data());
+  }
+  report.member("kept_points", result.kept_points);
+  report.member("uncertain_points", result.uncertain_points);
+  if (!arguments.keep.empty()) {
+    report.row("kept",
+               joined(arguments.keep) + ": " + std::to_string(result.kept_points) + " points");
+  }
+  if (arguments.min_confidence > 0) {
+    report.row("unclassified", "confidence below " + shortest(arguments.min_confidence) + ": " +
+                                   std::to_string(result.uncertain_points) + " points");
   }
 }
 
-void add_exclusions(std::int64_t withheld, std::int64_t noise, Report& report) {
-  report.member("withheld_points", withheld);
-  report.member("noise_points", noise);
-  if (withheld + noise == 0) return;
-  report.row("left out",
-             std::to_string(withheld) + " withheld, " + std::to_string(noise) + " noise");
+void add_exclusions(const FileReport& result, Report& report) {
+  report.member("withheld_points", result.withheld_points);
+  report.member("noise_points", result.noise_points);
+  if (result.withheld_points + result.noise_points == 0) return;
+  report.row("left out", std::to_string(result.withheld_points) + " withheld, " +
+                             std::to_string(result.noise_points) + " noise");
+}
+
+/// Adds a file's counts to those of its folder, which has codes only if all its files agree.
+void add_to_total(const FileReport& file, FileReport& total) {
+  for (const auto count :
+       {&FileReport::points, &FileReport::withheld_points, &FileReport::noise_points,
+        &FileReport::kept_points, &FileReport::uncertain_points}) {
+    total.*count += file.*count;
+  }
+  if (total.class_counts.empty()) total.class_codes = file.class_codes;
+  if (total.class_codes != file.class_codes) total.class_codes.clear();
+  total.class_counts.resize(file.class_counts.size());
+  std::ranges::transform(total.class_counts, file.class_counts, total.class_counts.begin(),
+                         std::plus());
 }
 
 void add_units(const FileReport& result, Report& report) {
@@ -104,17 +104,15 @@ void run_on_file(const Arguments& arguments) {
   describe(setup.compute, report);
   report.add("points", result.points);
   report.member("skipped_points", result.skipped_points);
-  add_exclusions(result.withheld_points, result.noise_points, report);
+  add_exclusions(result, report);
   add_units(result, report);
   report.add("voxels", result.voxels);
   if (arguments.max_memory) report.add("tiles", result.tiles);
-  const bool has_picture = !arguments.png.empty();
-  if (!model.class_names().empty())
-    add_class_counts(model, result.class_counts, has_picture, report);
+  add_class_counts(arguments, model, result, report);
   add_stages(stages, report);
   report.add("output", arguments.output);
   if (!result.class_field.empty()) report.add("class_field", result.class_field);
-  if (has_picture) report.add("png", arguments.png);
+  if (!arguments.png.empty()) report.add("png", arguments.png);
   report.print(arguments.json, arguments.output);
 }
 
@@ -122,28 +120,25 @@ void run_on_folder(const Arguments& arguments) {
   Stopwatch total;
   Report report;
   Setup setup(arguments, report);
-  std::int64_t points = 0;
-  std::int64_t withheld = 0;
-  std::int64_t noise = 0;
+  FileReport sum;
   std::int64_t written = 0;
   std::vector<std::string> failures;
   const auto on_file = [&](const FileOutcome& file, std::int64_t finished, std::int64_t files) {
     setup.bar.clear();
     if (finished == 1) warn_if_untrained(setup.runner.model(), report);
-    const std::string name = file.input.string() + ": ";
-    const std::string place = "[" + std::to_string(finished) + "/" + std::to_string(files) + "] ";
+    std::string outcome;
     if (file.report) {
-      for (const std::string& warning : file.report->warnings) report.warn(name + warning);
-      print_progress(place + name + std::to_string(file.report->points) + " points");
-      points += file.report->points;
-      withheld += file.report->withheld_points;
-      noise += file.report->noise_points;
+      for (const std::string& warning : file.report->warnings) {
+        report.warn(file.input.string() + ": " + warning);
+      }
+      outcome = std::to_string(file.report->points) + " points";
+      add_to_total(*file.report, sum);
       ++written;
     } else if (!file.error.empty()) {
-      print_progress(place + name + "failed: " + file.error);
+      outcome = "failed: " + file.error;
       failures.push_back(file.input);
     }
-    setup.bar.show("files", static_cast<double>(finished) / static_cast<double>(files));
+    setup.show_file(file.input, outcome, finished, files);
   };
   const std::int64_t files = std::ssize(
       run_folder(setup.runner, arguments.input, arguments.output,
@@ -156,16 +151,15 @@ void run_on_folder(const Arguments& arguments) {
   report.add("files_skipped", files - written - std::ssize(failures));
   report.add("files_failed", std::ssize(failures));
   report.member("failures", failures);
-  report.add("points", points);
-  add_exclusions(withheld, noise, report);
+  report.add("points", sum.points);
+  add_exclusions(sum, report);
+  add_class_counts(arguments, setup.runner.model(), sum, report);
   const double seconds = total.lap();
   report.member("total_ms", seconds * 1e3);
   report.row("total", milliseconds(seconds));
   report.add("output", arguments.output);
   report.print(arguments.json);
-  if (failures.empty()) return;
-  throw Error(ErrorKind::file, std::to_string(failures.size()) + " file(s) failed, first '" +
-                                   failures[0] + "'; --resume tries only those again");
+  check_no_failures(failures, "; --resume tries only those again");
 }
 
 }  // namespace

@@ -18,6 +18,7 @@ LAYERS = {
     "include/pumice/boxes.hpp": "model",
     "include/pumice/model": "model",
     "include/pumice/survey": "survey",
+    "include/pumice/evaluation": "survey",
     "include/pumice/io": "io",
     "include/pumice/sparse/activation.hpp": "core",
     "include/pumice/sparse": "sparse",

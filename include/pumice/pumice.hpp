@@ -4,6 +4,7 @@
 #include <pumice/device.hpp>
 #include <pumice/dtype.hpp>
 #include <pumice/error.hpp>
+#include <pumice/evaluation.hpp>
 #include <pumice/hash_map.hpp>
 #include <pumice/io.hpp>
 #include <pumice/linalg.hpp>

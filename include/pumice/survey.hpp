@@ -6,15 +6,37 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <pumice/io/formats.hpp>
+#include <pumice/io/labelling.hpp>
 #include <pumice/model.hpp>
 
 namespace pumice {
+
+/// Codes for some of a model's classes, by name, in place of its own. A run writes each class's
+/// first code, and an evaluation takes any of them for that class.
+using NamedCodes = std::map<std::string, std::vector<int>>;
+
+/// How a run writes each point's class into a cloud.
+struct ClassOptions {
+  NamedCodes codes{};
+  /// A point whose `classification` is one of these codes keeps it. The model still sees the point.
+  std::vector<int> keep{};
+  /// The field for the classes. It gets their codes if each has one, and else their indices. By
+  /// default, codes go to a LAS file's `classification`, and indices to `predicted_class`.
+  std::string field{};
+  /// Adds the field `confidence`: the probability of the model's best class, or 0 if it gave none.
+  bool confidence = false;
+  /// A point with a lower confidence is left unclassified: it gets the code 1, or the index -1.
+  double min_confidence = 0;
+
+  bool operator==(const ClassOptions&) const = default;
+};
 
 struct FileOptions {
   ReadOptions read{};
@@ -29,6 +51,7 @@ struct FileOptions {
   std::function<void(std::string_view stage, double done)> on_progress{};
   /// As `RunOptions::units`. The output keeps the input's coordinates.
   std::string units{};
+  ClassOptions classes{};
 };
 
 struct FileReport {
@@ -50,6 +73,14 @@ struct FileReport {
   /// What x and y, and z, were multiplied by to give the model metres.
   double horizontal_unit_metres = 1;
   double vertical_unit_metres = 1;
+  /// What `class_field` holds for each of the model's classes: its code, or else its index.
+  std::vector<int> class_codes{};
+  /// Each class's colour in the picture, as 0xRRGGBB. Empty without a picture.
+  std::vector<std::uint32_t> class_colors{};
+  /// Points that kept their class, and those below the least confidence. Neither kind is in
+  /// `class_counts`.
+  std::int64_t kept_points = 0;
+  std::int64_t uncertain_points = 0;
 };
 
 /// A `.npy` output gets each point's scores; any other, the input with its class. It appears whole
@@ -91,6 +122,10 @@ namespace detail {
 
 /// Bytes, from text such as "2GB", "512 MiB" or "1.5g".
 PUMICE_API std::int64_t parse_memory_size(std::string_view text);
+
+/// The codes that the model's file gives its classes, or else those of their ASPRS names, with
+/// `given` in their place.
+PUMICE_API ClassCodes class_codes(const Model& model, const NamedCodes& given = {});
 
 /// Whether both name one file, through any links, or would once it is made.
 PUMICE_API bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);

@@ -47,23 +47,6 @@ struct SinkFailure {
   std::exception_ptr error;
 };
 
-PointCloud gather(const PiecewiseCloud& cloud) {
-  PointCloud whole;
-  std::int64_t first = 0;
-  cloud.for_each([&](const PointCloud& piece) {
-    if (first == 0) {
-      whole = map_fields(
-          piece, [&](const Field& field) { return empty({cloud.points}, field.values.dtype()); });
-    }
-    for (std::size_t i = 0; i < piece.fields().size(); ++i) {
-      const Tensor& values = whole.fields()[i].values;
-      slice(values, 0, first, first + piece.size()).assign(piece.fields()[i].values);
-    }
-    first += piece.size();
-  });
-  return whole;
-}
-
 bool is_written_whole(const Codec& codec, Encoding encoding) {
   return codec.write_stream == nullptr || encoding == Encoding::compressed;
 }
@@ -120,6 +103,23 @@ void CloudStream::for_each(const Pieces::Sink& sink) {
          "; raise the limit, or save only the points, such as in a LAZ or PLY file");
   }
   points_ = points;
+}
+
+PointCloud gather(const PiecewiseCloud& cloud) {
+  PointCloud whole;
+  std::int64_t first = 0;
+  cloud.for_each([&](const PointCloud& piece) {
+    if (first == 0) {
+      whole = map_fields(
+          piece, [&](const Field& field) { return empty({cloud.points}, field.values.dtype()); });
+    }
+    for (std::size_t i = 0; i < piece.fields().size(); ++i) {
+      const Tensor& values = whole.fields()[i].values;
+      slice(values, 0, first, first + piece.size()).assign(piece.fields()[i].values);
+    }
+    first += piece.size();
+  });
+  return whole;
 }
 
 void check_stream_output(const OutputFile& file, const PointCloud& piece, std::int64_t points,

@@ -41,6 +41,9 @@ class CloudStream {
   std::optional<CloudMetadata> metadata_;
 };
 
+/// Joins the pieces.
+PointCloud gather(const PiecewiseCloud& cloud);
+
 /// Throws if a cloud of `points` points like `piece` cannot be written within the limits.
 void check_stream_output(const OutputFile& file, const PointCloud& piece, std::int64_t points,
                          CloudFormat format, Encoding encoding, const StreamLimits& limits);

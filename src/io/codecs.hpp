@@ -101,7 +101,5 @@ StreamWriter write_each_piece;
 
 void check_positions(const PointCloud& cloud);
 void check_encoding(Encoding encoding, CloudFormat format, const std::filesystem::path& path);
-/// The field that `with_classes` adds or replaces.
-std::string class_field(const std::vector<std::string>& class_names, CloudFormat format);
 
 }  // namespace pumice::detail

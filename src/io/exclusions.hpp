@@ -3,7 +3,6 @@
 // The points that their file marks as not to be processed.
 
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include <pumice/io/point_cloud.hpp>
@@ -19,9 +18,6 @@ const Field* find_asprs_classes(const PointCloud& cloud);
 
 /// Whether the ASPRS code is that of low or high noise.
 inline bool is_noise(float code) { return code == 7 || code == 18; }
-
-/// Whether a model with these classes writes the ASPRS code of noise.
-bool predicts_noise(const std::vector<std::string>& class_names);
 
 /// One for each point.
 std::vector<Exclusion> find_exclusions(const PointCloud& cloud);

@@ -54,7 +54,7 @@ void SpillFile::fail_with_errno() const {
 
 fs::path spill_folder_for(const fs::path& output) {
   std::error_code ignored;
-  if (fs::is_other(output, ignored)) return fs::temp_directory_path(ignored);
+  if (output.empty() || fs::is_other(output, ignored)) return fs::temp_directory_path(ignored);
   const fs::path target = fs::is_symlink(output, ignored) ? fs::canonical(output, ignored) : output;
   return target.has_parent_path() ? target.parent_path() : ".";
 }

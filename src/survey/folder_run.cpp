@@ -7,10 +7,11 @@
 
 #include "io/codecs.hpp"
 #include "io/file.hpp"
-#include "io/text.hpp"
 #include "model/model_file.hpp"
 #include "survey/file_run.hpp"
+#include "survey/folder.hpp"
 #include "survey/resume.hpp"
+#include "survey/scorer.hpp"
 
 namespace pumice {
 namespace detail {
@@ -61,88 +62,6 @@ std::string output_extension(const fs::path& input, const std::string& format) {
   return own != nullptr && takes_classes(*own) ? input.extension().string() : ".ply";
 }
 
-/// Surveys come with README and licence files, whose extension is also that of points as text.
-bool is_notice(const fs::path& path) {
-  const std::string name = lower_case(path.filename().native());
-  return (name.starts_with("readme") && name.ends_with(".txt")) || name == "license.txt" ||
-         name == "licence.txt";
-}
-
-/// The path with its links resolved, or as it is if one of them is broken.
-fs::path resolved(const fs::path& path) {
-  std::error_code error;
-  const fs::path target = fs::weakly_canonical(path, error);
-  return error ? path : target;
-}
-
-bool is_file(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
-}
-
-/// Skips notices, hidden files and the folders in `visited`, to which it adds those that it enters.
-/// A subfolder that cannot be read is listed as a file, so that it alone fails.
-void add_clouds(const fs::path& folder, std::set<fs::path>& visited,
-                std::vector<fs::path>& clouds) {
-  if (!visited.insert(fs::canonical(folder)).second) return;
-  std::vector<fs::directory_entry> entries{fs::directory_iterator(folder), {}};
-  // Sorted, with links last, so that a linked folder is always found by the same path.
-  std::ranges::sort(entries, {}, [](const auto& entry) {
-    std::error_code ignored;
-    return std::pair(entry.is_symlink(ignored), entry.path());
-  });
-  for (const fs::directory_entry& entry : entries) {
-    std::error_code ignored;
-    if (entry.path().filename().native().starts_with('.') || is_notice(entry.path())) continue;
-    if (entry.is_directory(ignored)) {
-      try {
-        add_clouds(entry.path(), visited, clouds);
-      } catch (const fs::filesystem_error&) {
-        clouds.push_back(entry.path());
-      }
-    } else if (!entry.is_other(ignored) && codec_of_name(entry.path()) != nullptr) {
-      clouds.push_back(entry.path());
-    }
-  }
-}
-
-/// Where the output folder lies in the input, its files are not run and may be replaced. That is
-/// right only for earlier outputs. `clouds` is those outside it.
-void protect_clouds_in_output(const fs::path& input, const fs::path& output,
-                              const std::vector<fs::path>& clouds) {
-  std::set<fs::path> inputs;
-  std::set<fs::path> stems;
-  for (const fs::path& cloud : clouds) {
-    inputs.insert(resolved(cloud));
-    stems.insert(resolved(output / cloud.lexically_relative(input)).replace_extension());
-  }
-  std::vector<fs::path> all;
-  std::set<fs::path> visited;
-  add_clouds(input, visited, all);
-  for (const fs::path& cloud : all) {
-    fs::path place = resolved(cloud);
-    if (inputs.contains(place) || !is_file(place) || has_stamp(place)) continue;
-    if (stems.contains(place.replace_extension()) && !has_attributes(output)) continue;
-    fail(ErrorKind::value, "the output folder lies in the input and holds ", quoted_path(cloud),
-         ", which is not known as an earlier output and would be skipped or replaced; choose a ",
-         "new output folder, or one outside the input");
-  }
-}
-
-/// The clouds under `input` but outside the output folder, sorted.
-std::vector<fs::path> find_clouds(const fs::path& input, const fs::path& output) {
-  std::vector<fs::path> clouds;
-  std::set<fs::path> visited;
-  if (fs::exists(output)) visited.insert(fs::canonical(output));
-  add_clouds(input, visited, clouds);
-  if (fs::exists(output)) protect_clouds_in_output(input, output, clouds);
-  if (clouds.empty()) {
-    fail(ErrorKind::file, "the folder ", quoted_path(input), " holds no point-cloud file");
-  }
-  std::ranges::sort(clouds);
-  return clouds;
-}
-
 std::vector<FileOutcome> name_outputs(const fs::path& input, const fs::path& output,
                                       const FolderOptions& options) {
   const std::string& format = options.format;
@@ -166,48 +85,24 @@ std::vector<FileOutcome> name_outputs(const fs::path& input, const fs::path& out
            ", which clashes with ", quoted_path(use->second), "; rename one");
     }
   }
-  if (format.empty()) return files;
-  if (const CloudFormat first = output_format(files[0].output);
-      !codec_of(first).holds(Holds::scores)) {
-    check_encoding(options.file.encoding, first, files[0].output);
-  }
   return files;
+}
+
+/// Options that suit no file's output are one error, and not one for each file.
+void check_outputs(const Model& model, const std::vector<FileOutcome>& files,
+                   const FileOptions& options) {
+  std::set<fs::path> extensions;
+  for (const FileOutcome& file : files) {
+    if (!extensions.insert(file.output.extension()).second) continue;
+    if (failure_of([&] { check_output(model, file.output, options); }).empty()) return;
+  }
+  check_output(model, files[0].output, options);
 }
 
 void make_folder_of(const fs::path& output) {
   std::error_code error;
   fs::create_directories(output.parent_path(), error);
   if (error) fail_to_write(output, error.message());
-}
-
-/// Records a file's failure, so that the others still run. A callback's exception passes through.
-template <class Work>
-void attempt(FileOutcome& file, const Work& work) {
-  try {
-    work();
-  } catch (const Error& error) {
-    file.error = error.what();
-  } catch (const fs::filesystem_error& error) {
-    file.error = error.what();
-  } catch (const std::bad_alloc&) {
-    file.error = "out of memory";
-  }
-}
-
-MarginOf find_margins(const Runner& runner, std::vector<FileOutcome>& files,
-                      const FolderOptions& options) {
-  if (!options.margins) return [](std::size_t /*file*/) { return Margin(); };
-  std::vector<fs::path> inputs;
-  std::vector<Footprint> footprints(files.size());
-  for (std::size_t i = 0; i < files.size(); ++i) {
-    FileOutcome& file = files[i];
-    inputs.push_back(file.input);
-    attempt(file,
-            [&] { footprints[i] = find_footprint(runner, file.input, file.output, options.file); });
-    if (!options.file.on_progress) continue;
-    options.file.on_progress("read", static_cast<double>(i + 1) / files.size());
-  }
-  return plan_margins(runner.model(), std::move(inputs), std::move(footprints));
 }
 
 struct IdentifiedCloud {
@@ -234,7 +129,8 @@ FileReport stamped(FileReport report, const Runner& runner, const fs::path& inpu
 
 void run_files(const Runner& runner, std::vector<FileOutcome>& files,
                const FolderOptions& options) {
-  const MarginOf margin_of = find_margins(runner, files, options);
+  const MarginOf margin_of =
+      options.margins ? find_margins(runner, files, options.file) : no_margin;
   std::int64_t finished = 0;
   const auto report = [&](const FileOutcome& file) {
     if (options.on_file) options.on_file(file, ++finished, std::ssize(files));
@@ -263,7 +159,7 @@ void run_files(const Runner& runner, std::vector<FileOutcome>& files,
     if (next.valid()) next.wait();
     std::future<IdentifiedCloud> current = std::exchange(next, start_reading(place + 1));
     FileOutcome& file = files[to_run[place]];
-    attempt(file, [&] {
+    file.error = failure_of([&] {
       if (is_tiled) {
         file.report =
             run_among(runner, file.input, margin_of(to_run[place]), file.output, options.file);
@@ -271,7 +167,7 @@ void run_files(const Runner& runner, std::vector<FileOutcome>& files,
       }
       const auto [identity, cloud] = current.get();
       make_folder_of(file.output);
-      file.report = stamped(FileRun(runner, file.input, file.output, options.file).run_whole(cloud),
+      file.report = stamped(run_file_with(runner, file.input, file.output, options.file, {}, cloud),
                             runner, file.input, identity, {}, file.output, options.file);
     });
     report(file);
@@ -288,7 +184,9 @@ std::vector<FileOutcome> plan_folder(const Model& model, const fs::path& input,
   if (options.margins || options.file.max_memory) check_can_tile(model, options.file);
   try {
     check_folders(input, output, options);
-    return name_outputs(input, output, options);
+    std::vector<FileOutcome> files = name_outputs(input, output, options);
+    check_outputs(model, files, options.file);
+    return files;
   } catch (const fs::filesystem_error& error) {
     fail_to_read(error.path1().empty() ? input : error.path1(), error.code().message());
   }
@@ -299,10 +197,8 @@ FileReport run_among(const Runner& runner, const fs::path& input, const Margin& 
   const std::string identity =
       margin.input_identity.empty() ? identity_of(input) : margin.input_identity;
   make_folder_of(output);
-  FileReport report = margin.files.empty() && margin.points.empty()
-                          ? run_file(runner, input, output, options)
-                          : FileRun(runner, input, output, options).run_in_tiles(margin);
-  return stamped(std::move(report), runner, input, identity, margin, output, options);
+  return stamped(run_file_with(runner, input, output, options, margin), runner, input, identity,
+                 margin, output, options);
 }
 
 }  // namespace detail

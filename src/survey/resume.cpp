@@ -11,6 +11,7 @@
 #include <array>
 #include <chrono>
 #include <fstream>
+#include <set>
 #include <thread>
 
 #include "core/fail.hpp"
@@ -57,6 +58,17 @@ std::string make_stamp(const Model& model, Precision precision, const std::strin
   std::string text = join_text(precision_name(precision), ' ', static_cast<int>(options.encoding),
                                options.read.delimiter, options.read.decimal, options.units, '\0');
   for (const std::string& column : options.read.columns) text += column + '\0';
+  if (const ClassOptions& classes = options.classes; classes != ClassOptions()) {
+    text += join_text('\0', classes.field, '\0', classes.confidence, ' ', std::hexfloat,
+                      classes.min_confidence);
+    for (const int code : std::set(classes.keep.begin(), classes.keep.end())) {
+      text += join_text(' ', code);
+    }
+    for (const auto& [name, codes] : classes.codes) {
+      text += join_text('\0', name);
+      for (const int code : codes) text += join_text(' ', code);
+    }
+  }
   return join_text(file.checksum, '-', checksum_of(text), '-', identity, '-', margin.checksum, '-',
                    output.st_size, '-', time_of(output.st_mtim).count());
 }

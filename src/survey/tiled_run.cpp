@@ -4,12 +4,11 @@
 #include <pumice/views.hpp>
 
 #include "io/cloud_stream.hpp"
-#include "io/las/copc.hpp"
 #include "io/las/units.hpp"
-#include "io/numpy/npy_header.hpp"
-#include "survey/file_run.hpp"
+#include "io/picture/top_view.hpp"
 #include "survey/footprint.hpp"
 #include "survey/resume.hpp"
+#include "survey/scorer.hpp"
 #include "survey/tiles.hpp"
 
 namespace pumice::detail {
@@ -22,10 +21,9 @@ struct MemoryLimits {
   MemoryLimits(const Model& model, const FileOptions& options, const fs::path& output) {
     // The overhead covers what is not a tensor: samples, buffers, stacks and the heap's waste.
     constexpr std::int64_t overhead = 12 << 20;
-    constexpr std::int64_t picture_overhead = 24 << 20;
     constexpr std::int64_t least_bytes = 4 << 20;
     const std::int64_t limit = options.max_memory.value_or(std::int64_t{1} << 56);
-    const std::int64_t fixed = overhead + (options.png.empty() ? 0 : picture_overhead);
+    const std::int64_t fixed = overhead + (options.png.empty() ? 0 : TopView::peak_bytes);
     tensors = limit - limit / 32 - fixed;
     if (tensors < least_bytes) fail_limit_too_small(2 * least_bytes - tensors);
     // A piece grows in memory by up to this factor: a point of two bytes may have many scores.
@@ -58,68 +56,89 @@ CloudMetadata read_usable_points(const Runner& runner, const fs::path& path,
   return stream.metadata();
 }
 
-}  // namespace
-
-class FileRun::Tiled {
+class TiledScorer final : public Scorer {
  public:
-  explicit Tiled(FileRun& run)
-      : run_(run),
-        model_(file_of(run.runner_.model())),
+  TiledScorer(const ScoringJob& job, Margin margin)
+      : Scorer(job),
+        margin_(std::move(margin)),
+        model_(file_of(job.runner.model())),
         field_(model_.graph),
-        limits_(run.runner_.model(), run.options_, run.file_.path()),
-        budget_(run.runner_.device(), limits_.tensors / 2),
-        input_(run.input_, run.options_.read, limits_.stream) {}
+        limits_(job.runner.model(), job.options, job.output),
+        budget_(job.runner.device(), limits_.tensors / 2),
+        input_(job.input, job.options.read, limits_.stream) {}
 
-  FileReport run(const Margin& margin) {
-    std::unique_ptr<PointSpill> points = read_input(margin);
-    const PointCloud sample = sample_positions(*points);
-    run_.end_stage("read");
-    scores_.emplace(input_.points(), model_.graph.score_channels, limits_.stream.piece_bytes,
-                    limits_.stream.spill_folder);
-    compute(std::move(points));
-    run_.end_stage("compute");
-    budget_.restart(budget_.in_use() + (limits_.tensors - budget_.in_use()) / 2);
-    const WriteWarnings losses = write_output();
-    if (run_.picture_) draw();
-    return run_.finish(sample, losses);
-  }
-
- private:
-  void progress(std::string_view stage, double done) const {
-    if (run_.options_.on_progress) run_.options_.on_progress(stage, done);
-  }
-
-  std::unique_ptr<PointSpill> read_input(const Margin& margin) {
-    auto points = std::make_unique<PointSpill>(model_, limits_.stream.spill_folder);
-    const auto files = static_cast<double>(margin.files.size() + 1);
-    FileReport& report = run_.report_;
+  void read(const PieceSink& sink) override {
+    points_ = std::make_unique<PointSpill>(model_, limits_.stream.spill_folder);
+    const auto files = static_cast<double>(margin_.files.size() + 1);
     input_.for_each([&](const PointCloud& piece, double done) {
       const LeftOut left_out = for_each_usable_point(
-          model_, feature_dtype(run_.runner_), piece, run_.options_.units, report.points,
-          [&](const SpilledPoint& point, const float* channels) { points->add(point, channels); });
-      report.skipped_points += left_out.not_finite;
-      report.withheld_points += left_out.withheld;
-      report.noise_points += left_out.noise;
-      run_.record_input(piece);
-      if (!codec_of(run_.format_).holds(Holds::scores)) {
-        check_stream_output(run_.file_, piece, report.points, run_.format_, run_.options_.encoding,
-                            limits_.stream);
-      }
+          model_, feature_dtype(job_.runner), piece, job_.options.units, report_.points,
+          [&](const SpilledPoint& point, const float* channels) { points_->add(point, channels); });
+      report_.points += piece.size();
+      report_.skipped_points += left_out.not_finite;
+      report_.withheld_points += left_out.withheld;
+      report_.noise_points += left_out.noise;
+      sink(piece);
       progress("read", done / files);
     });
-    check_copc_name(run_.file_.path(), input_.metadata(), input_.points());
-    for (std::size_t i = 0; i < margin.files.size(); ++i) {
-      const Box needed = box_of(margin.boxes[i]);
-      read_usable_points(run_.runner_, margin.files[i], run_.options_, limits_.stream,
+    for (std::size_t i = 0; i < margin_.files.size(); ++i) {
+      const Box needed = box_of(margin_.boxes[i]);
+      read_usable_points(job_.runner, margin_.files[i], job_.options, limits_.stream,
                          [&](SpilledPoint point, const float* channels) {
                            point.row = -1;
-                           if (needed.contains(point.voxel)) points->add(point, channels);
+                           if (needed.contains(point.voxel)) points_->add(point, channels);
                          });
       progress("read", static_cast<double>(i + 2) / files);
     }
-    add_strays(margin.points, *points);
-    points->finish();
-    return points;
+    add_strays(margin_.points, *points_);
+    points_->finish();
+    sample_ = sample_positions(*points_);
+    end_stage("read");
+  }
+
+  void score() override {
+    scores_.emplace(input_.points(), model_.graph.score_channels, limits_.stream.piece_bytes,
+                    limits_.stream.spill_folder);
+    compute(std::move(points_));
+    end_stage("compute");
+    budget_.restart(budget_.in_use() + (limits_.tensors - budget_.in_use()) / 2);
+    if (may_overflow()) {
+      for_each_chunk(0, input_.points(),
+                     [&](std::int64_t, const Prediction& rows) { count_answers(rows); });
+    }
+    conclude();
+  }
+
+  void for_each_piece(const std::function<void(const ScoredPiece&)>& sink) override {
+    const bool has_confidence = job_.wanted == Wanted::confidence;
+    std::int64_t first = 0;
+    input_.for_each([&](const PointCloud& piece, double done) {
+      const ScoredPiece scored{piece, first, empty({piece.size()}, DType::int32),
+                               empty({has_confidence ? piece.size() : 0})};
+      for_each_chunk(first, piece.size(), [&](std::int64_t row, const Prediction& rows) {
+        const std::int64_t end = row + rows.scores.shape(0);
+        slice(scored.classes, 0, row, end).assign(rows.classes());
+        if (has_confidence) slice(scored.confidence, 0, row, end).assign(confidence_of(rows));
+      });
+      sink(scored);
+      first += piece.size();
+      progress("write", done);
+    });
+  }
+
+  void for_each_scores(const std::function<void(const Prediction&)>& sink) override {
+    const auto points = static_cast<double>(input_.points());
+    for_each_chunk(0, input_.points(), [&](std::int64_t row, const Prediction& rows) {
+      sink(rows);
+      progress("write", static_cast<double>(row + rows.scores.shape(0)) / points);
+    });
+  }
+
+  const StreamLimits* stream_limits() const override { return &limits_.stream; }
+
+ private:
+  void progress(std::string_view stage, double done) const {
+    if (job_.options.on_progress) job_.options.on_progress(stage, done);
   }
 
   void add_strays(const std::vector<double>& values, PointSpill& points) const {
@@ -129,8 +148,6 @@ class FileRun::Tiled {
       points.add({-1, {values[at], values[at + 1], values[at + 2]}}, channels.data());
     }
   }
-
-  std::int64_t usable_points() const { return run_.usable_points(); }
 
   /// A few thousand positions, which are enough to guess their unit.
   PointCloud sample_positions(const PointSpill& points) const {
@@ -152,97 +169,43 @@ class FileRun::Tiled {
     };
     progress("compute", 0);
     const TileCounts counts = run_tiles(
-        {run_.runner_, field_, budget_, limits_.tensors, limits_.stream.spill_folder, on_progress},
+        {job_.runner, field_, budget_, limits_.tensors, limits_.stream.spill_folder, on_progress},
         std::move(points), *scores_);
-    FileReport& report = run_.report_;
-    report.tiles = counts.tiles;
-    report.voxels = counts.voxels;
+    report_.tiles = counts.tiles;
+    report_.voxels = counts.voxels;
     if (has_no_neighbors && counts.computed_voxels > wasteful_ratio * counts.voxels) {
-      report.warnings.push_back("the tiles' margins made " +
-                                std::to_string(counts.computed_voxels / counts.voxels) +
-                                " times the work; a higher memory limit would be faster");
+      report_.warnings.push_back("the tiles' margins made " +
+                                 std::to_string(counts.computed_voxels / counts.voxels) +
+                                 " times the work; a higher memory limit would be faster");
     }
   }
 
-  Prediction scores_of(std::int64_t first, std::int64_t count) {
-    Prediction prediction;
-    prediction.scores = scores_->read(first, count);
-    prediction.class_channels = model_.graph.class_channels;
-    return prediction;
-  }
-
-  /// Calls `sink(piece, first row, classes)`.
+  /// Calls `sink(row, prediction)` for runs of so many rows from `first`, from which `row` counts.
   template <class Sink>
-  void for_each_classified(const Sink& sink) {
-    std::int64_t first = 0;
-    input_.for_each([&](const PointCloud& piece, double done) {
-      const Tensor classes = empty({piece.size()}, DType::int32);
-      for (std::int64_t row = 0; row < piece.size(); row += scores_->chunk_rows()) {
-        const std::int64_t count = std::min(scores_->chunk_rows(), piece.size() - row);
-        slice(classes, 0, row, row + count).assign(scores_of(first + row, count).classes());
-      }
-      sink(piece, first, classes);
-      first += piece.size();
-      progress("write", done);
-    });
-  }
-
-  WriteWarnings write_output() {
-    const bool wants_scores = codec_of(run_.format_).holds(Holds::scores);
-    const std::int64_t points = input_.points();
-    if (wants_scores) {
-      run_.file_.write(
-          npy_header(npy_description(DType::float32), {points, model_.graph.score_channels}));
+  void for_each_chunk(std::int64_t first, std::int64_t count, const Sink& sink) {
+    for (std::int64_t row = 0; row < count; row += scores_->chunk_rows()) {
+      Prediction prediction;
+      prediction.scores = scores_->read(first + row, std::min(scores_->chunk_rows(), count - row));
+      prediction.class_channels = model_.graph.class_channels;
+      sink(row, prediction);
     }
-    for (std::int64_t first = 0; first < points; first += scores_->chunk_rows()) {
-      const std::int64_t count = std::min(scores_->chunk_rows(), points - first);
-      const Prediction prediction = scores_of(first, count);
-      run_.record_scores(prediction);
-      if (!wants_scores) continue;
-      const Tensor& scores = prediction.scores;
-      run_.file_.write({static_cast<const char*>(scores.data()), scores.size() * sizeof(float)});
-      progress("write", static_cast<double>(first + count) / static_cast<double>(points));
-    }
-    if (wants_scores) return {};
-    const auto for_each = [&](const auto& sink) {
-      for_each_classified([&](const PointCloud& piece, std::int64_t, const Tensor& classes) {
-        sink(run_.labelled(piece, classes));
-      });
-    };
-    return write_cloud_stream(run_.file_, {points, for_each}, run_.format_, run_.options_.encoding);
   }
 
-  /// Draws as many of the points as there is memory for, taken at even steps.
-  void draw() {
-    constexpr std::int64_t bytes_per_dot = 128;
-    constexpr std::int64_t max_dots = 1 << 22;
-    const std::int64_t step =
-        input_.points() / std::min(limits_.stream.spare_bytes / bytes_per_dot, max_dots) + 1;
-    const std::int64_t count = (input_.points() + step - 1) / step;
-    const Tensor positions = empty({count, 3}, DType::float64);
-    const Tensor labels = empty({count}, DType::int32);
-    std::int64_t dots = 0;
-    for_each_classified([&](const PointCloud& piece, std::int64_t first, const Tensor& classes) {
-      const std::int64_t start = dots * step - first;
-      const Tensor chosen = slice(classes, 0, start, {}, step);
-      const std::int64_t end = dots + chosen.size();
-      slice(labels, 0, dots, end).assign(chosen);
-      slice(positions, 0, dots, end).assign(slice(piece.positions(), 0, start, {}, step));
-      dots = end;
-    });
-    write_png(*run_.picture_, PointCloud::from_array(positions), labels);
-  }
-
-  FileRun& run_;
+  const Margin margin_;
   const ModelFile& model_;
   const ReceptiveField field_;
   const MemoryLimits limits_;
   MemoryBudget budget_;
   CloudStream input_;
+  std::unique_ptr<PointSpill> points_;
   std::optional<ScoreSpill> scores_;
 };
 
-FileReport FileRun::run_in_tiles(const Margin& margin) { return Tiled(*this).run(margin); }
+}  // namespace
+
+std::unique_ptr<Scorer> make_tiled_scorer(const ScoringJob& job, const Margin& margin) {
+  return std::make_unique<TiledScorer>(job, margin);
+}
 
 void check_can_tile(const Model& model, const FileOptions& options) {
   const ReceptiveField field(file_of(model).graph);

@@ -44,19 +44,6 @@ def test_a_cloud_keeps_its_rows_and_gains_a_class():
     np.testing.assert_array_equal(vertices["predicted_class"], expected)
 
 
-def test_the_picture_shows_the_highest_class_in_its_place():
-    image = pytest.importorskip("PIL.Image")
-    points = np.vstack([scan(), [[-9, 6, 0, 0.5], [9, -6, 0, 0.5], [9, -6, 5, 9]]])
-    np.save("cloud.npy", points)
-    succeed("run", SMALL_MODEL, "cloud.npy", "-o", "out.npy", "--png", "out.png", *CPU)
-    classes = np.load("out.npy").argmax(1)
-    colors = np.array([[0xB0, 0x8D, 0x57], [0x3F, 0xA3, 0x4D], [0xE0, 0x45, 0x3A]])
-    pixels = np.asarray(image.open("out.png"))
-    assert pixels.shape[1] / pixels.shape[0] == pytest.approx(1.5, rel=0.02)
-    np.testing.assert_array_equal(pixels[9, 9], colors[classes[-3]])
-    np.testing.assert_array_equal(pixels[-7, -7], colors[classes[-1]])
-
-
 def test_an_untrained_model_is_named_so(folder):
     succeed("init", "minkunet", "-o", "net.safetensors")
     assert "untrained" in succeed("run", "net.safetensors", "scan.bin", "-o", "o.ply", *CPU).stderr

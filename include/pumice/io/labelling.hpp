@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,15 @@ PUMICE_API PointCloud with_classes(const PointCloud& cloud, const Tensor& classe
                                    const std::vector<std::string>& class_names, CloudFormat format);
 
 namespace detail {
+
+/// For each of a model's classes, the codes that stand for it in files, or none. A run writes the
+/// first.
+using ClassCodes = std::vector<std::vector<int>>;
+
+/// Letter case does not matter, and `_` or `-` may stand for a space.
+PUMICE_API std::optional<int> asprs_code(std::string_view name);
+/// Empty for a code that has no standard meaning.
+PUMICE_API std::string_view asprs_name(int code);
 
 /// Empty for `unknown`.
 PUMICE_API std::string_view unit_name(CoordinateUnit unit);

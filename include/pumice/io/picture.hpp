@@ -10,8 +10,9 @@
 
 namespace pumice {
 
-/// Writes a PNG of the cloud from above, with x to the right and y up. Each pixel has the colour of
-/// its highest point's class. `classes` is integers [points]; a negative one is drawn grey.
+/// Writes a PNG of the cloud from above, with x to the right and y up: a surface that is shaded by
+/// height and has the colour of the highest points' class, with a legend. `classes` is integers
+/// [points]; a negative one is drawn grey.
 PUMICE_API void write_png(const std::filesystem::path& path, const PointCloud& cloud,
                           const Tensor& classes);
 PUMICE_API void write_png(OutputFile& file, const PointCloud& cloud, const Tensor& classes);

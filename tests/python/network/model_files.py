@@ -90,3 +90,21 @@ def scene(count=3000, seed=0):
     x, y = random.uniform(-4, 4, (2, count))
     z = np.sin(x) * np.cos(y) + random.normal(0, 0.1, count)
     return np.stack([x, y, z, random.random(count)], 1).astype(np.float32)
+
+
+def banded(classes):
+    """A model whose class is a voxel's field `band`, rounded: 0, 1 or 2."""
+    net = Network(channels=1, features=[{"kind": "field", "name": "band"}])
+    tensors = {"weight": [[0, 2, 4]], "bias": [0, -1, -4]}
+    net.node("linear", "input", channels=3, tensors=tensors)
+    net.metadata["classes"] = classes
+    return net
+
+
+def bands(count, seed=0):
+    """A flat cloud of 30 by 20 m for `banded`, and its classes, which change every 10 m along x."""
+    x, y = np.random.default_rng(seed).integers(0, [3000, 2000], (count, 2)).T / 100
+    classes = (x // 10).astype(int)
+    # The model is the less sure, the further north a point lies.
+    band = classes + np.floor(y) / 50
+    return {"x": x, "y": y, "z": np.zeros(count), "band": band.astype(np.float32)}, classes

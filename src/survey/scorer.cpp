@@ -1,0 +1,122 @@
+#include "survey/scorer.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "core/fail.hpp"
+
+namespace pumice::detail {
+namespace {
+
+std::int64_t count_finite_rows(const Tensor& scores) {
+  const std::int64_t columns = scores.shape(1);
+  const Tensor dense = scores.contiguous();
+  const auto* row = dense.data<float>();
+  std::int64_t count = 0;
+  for (const float* end = row + dense.size(); row != end; row += columns) {
+    count += std::all_of(row, row + columns, [](float v) { return std::isfinite(v); }) ? 1 : 0;
+  }
+  return count;
+}
+
+class WholeScorer final : public Scorer {
+ public:
+  WholeScorer(const ScoringJob& job, std::optional<PointCloud> cloud)
+      : Scorer(job), is_read_(cloud.has_value()) {
+    if (cloud) sample_ = std::move(*cloud);
+  }
+
+  void read(const PieceSink& sink) override {
+    if (!is_read_) sample_ = read_cloud(job_.input, job_.options.read);
+    report_.points = sample_.size();
+    sink(sample_);
+    end_stage("read");
+  }
+
+  void score() override {
+    prediction_ = job_.runner.run(sample_, {.time_stages = true, .units = job_.options.units});
+    append(report_.stages, prediction_.stages);
+    stage_start_ = Clock::now();
+    report_.voxels = prediction_.voxels;
+    report_.skipped_points = prediction_.skipped_points;
+    report_.withheld_points = prediction_.withheld_points;
+    report_.noise_points = prediction_.noise_points;
+    count_answers(prediction_);
+    conclude();
+  }
+
+  void for_each_piece(const std::function<void(const ScoredPiece&)>& sink) override {
+    sink({sample_, 0, prediction_.classes(),
+          job_.wanted == Wanted::confidence ? confidence_of(prediction_) : Tensor()});
+  }
+
+  void for_each_scores(const std::function<void(const Prediction&)>& sink) override {
+    sink(prediction_);
+  }
+
+ private:
+  bool is_read_;
+  Prediction prediction_;
+};
+
+}  // namespace
+
+Tensor confidence_of(const Prediction& prediction) {
+  const Tensor scores = prediction.scores.contiguous();
+  Tensor confidence = empty({scores.shape(0)});
+  const auto* row = scores.data<float>();
+  for (float& probability : std::span(confidence.data<float>(), confidence.size())) {
+    const std::span classes(row, prediction.class_channels);
+    const float best = std::ranges::max(classes);
+    float sum = 0;
+    for (const float score : classes) sum += std::exp(score - best);
+    probability = 1 / sum;
+    row += scores.shape(1);
+  }
+  return confidence;
+}
+
+void Scorer::end_stage(const char* name) {
+  const Clock::time_point start = std::exchange(stage_start_, Clock::now());
+  report_.stages.push_back({name, std::chrono::duration<double>(stage_start_ - start).count()});
+}
+
+std::int64_t Scorer::usable_points() const {
+  return report_.points - report_.skipped_points - report_.withheld_points - report_.noise_points;
+}
+
+void Scorer::count_answers(const Prediction& prediction) {
+  if (may_overflow()) answered_points_ += count_finite_rows(prediction.scores);
+}
+
+void Scorer::conclude() {
+  std::vector<std::string>& warnings = report_.warnings;
+  append(warnings, sample_.metadata().warnings);
+  append(warnings, unit_doubts(sample_, job_.options.units));
+  report_.horizontal_unit_metres = units().horizontal;
+  report_.vertical_unit_metres = units().vertical;
+  const std::int64_t overflowed = usable_points() - answered_points_;
+  if (may_overflow() && overflowed > 0) {
+    warnings.push_back(join_text("the scores of ", overflowed, " point(s) overflowed float16; ",
+                                 "run the model in bfloat16 or float32"));
+  }
+  if (report_.skipped_points > 0) {
+    warnings.push_back(
+        join_text(report_.skipped_points, " point(s) are not finite, and got no class"));
+  }
+}
+
+std::unique_ptr<Scorer> make_scorer(const ScoringJob& job, const Margin& margin) {
+  if (job.options.max_memory || !margin.files.empty() || !margin.points.empty()) {
+    return make_tiled_scorer(job, margin);
+  }
+  return std::make_unique<WholeScorer>(job, std::nullopt);
+}
+
+std::unique_ptr<Scorer> make_whole_scorer(const ScoringJob& job, PointCloud cloud) {
+  return std::make_unique<WholeScorer>(job, std::move(cloud));
+}
+
+}  // namespace pumice::detail
