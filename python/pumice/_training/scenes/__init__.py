@@ -1,0 +1,56 @@
+"""Generated landscapes, as an airborne scanner would see them."""
+
+import math
+
+import numpy as np
+
+from pumice._training.dice import Dice
+from pumice._training.scenes.plants import grow
+from pumice._training.scenes.points import Kind, Points
+from pumice._training.scenes.scanner import Scanner
+from pumice._training.scenes.shapes import Box
+from pumice._training.scenes.terrain import Terrain, add_hills, shape_land
+from pumice._training.scenes.towns import Town
+
+_WIDEST = 360
+# For each: how common it is, the land's ruggedness, and the range of the trees' cover.
+_CHARACTERS = {
+    "smooth": (0.5, 1.0, (0, 0)),
+    "bare": (0.7, 1.0, (0, 0)),
+    "forest": (1.1, 0.9, (0.5, 3)),
+    "country": (2.0, 0.9, (0.01, 0.8)),
+    "suburb": (3.0, 0.45, (0.04, 1.3)),
+    "city": (2.0, 0.15, (0.02, 0.5)),
+    "industry": (1.3, 0.1, (0.01, 0.3)),
+}
+
+
+def generate(dice: Dice, size: float) -> Points:
+    """A scene around the origin with roughly `size` pulses, whose labels are kinds."""
+    character = dice.pick({name: traits[0] for name, traits in _CHARACTERS.items()})
+    _, ruggedness, covers = _CHARACTERS[character]
+    density = dice.scale(*dice.pick({(0.12, 0.5): 2.5, (0.5, 4): 4, (4, 30): 3.5, (30, 100): 0.5}))
+    if character == "industry" and density > 3:
+        # A hall must be seen with the land around it.
+        size *= 3
+    elif character == "smooth":
+        size *= dice.scale(0.05, 1)
+    side, stretch = min(max(math.sqrt(size / density), 12), _WIDEST), dice.scale(1, 1.5)
+    area = Box(0, 0, side * stretch, side / stretch, dice.angle())
+
+    terrain = Terrain(max(area.bounds()[2:]))
+    if character == "smooth":
+        add_hills(terrain, dice, math.tan(math.radians(dice.uniform(0, 55))) * dice.chance(0.9))
+    else:
+        shape_land(terrain, dice, ruggedness)
+    town = Town(terrain, dice)
+    if character not in ("smooth", "bare", "forest"):
+        town.build(character)
+    vegetation = grow(terrain, dice, dice.scale(*covers) if covers[1] else 0)
+    points = Scanner(dice, density).scan(area, terrain, town.solids, vegetation)
+
+    is_building = points.labels == Kind.BUILDING
+    if is_building.sum() > 15 * np.sum(points.labels == Kind.GROUND):
+        # With no ground in sight, nothing tells a roof from a field.
+        points.labels[is_building] = Kind.UNKNOWN
+    return points

@@ -1,0 +1,44 @@
+"""What a generated scene is made of."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pumice._training.dice import Floats
+
+
+class Kind(IntEnum):
+    """What a generated point lies on. `Classes.targets` says which classes each may have."""
+
+    UNKNOWN = 0
+    GROUND = 1
+    VEGETATION = 2
+    BUILDING = 3
+    # Cars, fences, poles, wires and stray returns.
+    CLUTTER = 4
+    BRIDGE = 5
+
+
+class Points(NamedTuple):
+    """Positions [N, 3] in metres. A label is a `Kind`, or `len(Kind)` plus a class's index."""
+
+    positions: Floats
+    labels: NDArray[np.int16]
+
+    def select(self, rows: NDArray[Any]) -> "Points":
+        return Points(self.positions[rows], self.labels[rows])
+
+
+def join(parts: list[Points]) -> Points:
+    return Points(
+        np.concatenate([part.positions for part in parts]),
+        np.concatenate([part.labels for part in parts]),
+    )
+
+
+def turned[T: (float, Floats)](x: T, y: T, angle: float) -> tuple[T, T]:
+    """The coordinates along and across the direction `angle`."""
+    cos, sin = float(np.cos(angle)), float(np.sin(angle))
+    return x * cos + y * sin, y * cos - x * sin

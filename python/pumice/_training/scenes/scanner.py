@@ -1,0 +1,153 @@
+"""A simulated airborne laser scanner."""
+
+import math
+
+import numpy as np
+
+from pumice._training.dice import Dice, Floats
+from pumice._training.scenes.plants import Vegetation
+from pumice._training.scenes.points import Kind, Points, join, turned
+from pumice._training.scenes.shapes import Box, Rays, Rows, Solid
+from pumice._training.scenes.terrain import Terrain
+
+# Surveys differ on whether a plant between these heights is ground, so it is left unlabelled.
+_DOUBTFUL_HEIGHTS = 0.06, 0.22
+
+
+class Scanner:
+    """One survey's instrument and habits. `density` is its pulses to a square metre."""
+
+    def __init__(self, dice: Dice, density: float) -> None:
+        self._dice, self._density = dice, density
+        self._pattern = dice.pick({"random": 3, "lines": 4, "zigzag": 2, "grid": 0.7})
+        self._returns = dice.pick({"all": 5, "first and last": 2.5, "last": 1.5, "first": 0.7})
+        self._opacity = dice.uniform(0.1, 0.75)
+        self._wall_echo = dice.pick({0.0: 1, 1.0: 2, dice.uniform(0.1, 1): 2})
+        self._widest_lean = dice.pick({0.0: 1, 0.2: 2, 0.5: 3})
+        # Sparse surveys are flown higher, or are older.
+        self._noise = dice.scale(0.008, 0.05 if density > 4 else 0.12) * dice.chance(0.95)
+        self._drift = dice.scale(0.01, 0.06 if density > 4 else 0.25) * (self._noise > 0)
+
+    def scan(
+        self, area: Box, terrain: Terrain, solids: list[Solid], vegetation: Vegetation
+    ) -> Points:
+        dice = self._dice
+        count = dice.pick({1: 4, 2: 3, 3: 1})
+        strips = []
+        for strip in range(count):
+            x, y = self._aim(area, self._density / count)
+            if strip and dice.chance(0.6):
+                is_covered = turned(x, y, dice.angle())[0] > dice.around(area.width / 3)
+                x, y = x[is_covered], y[is_covered]
+            if len(x):
+                points = self._fire(x, y, terrain, solids, vegetation)
+                points.positions[:, 2] += dice.around(self._noise)
+                strips.append(points)
+        points = join(strips)
+        for axis, deviation in enumerate((self._drift, self._drift, self._noise)):
+            points.positions[:, axis] += dice.normals(len(points.labels), deviation)
+        if dice.chance(0.25):
+            points = _with_gaps(points, dice, area)
+        return _with_strays(points, dice) if dice.chance(0.3) and len(points.labels) else points
+
+    def _aim(self, area: Box, density: float) -> tuple[Floats, Floats]:
+        """Where one strip's pulses would reach the ground."""
+        dice = self._dice
+        if self._pattern == "random":
+            count = int(density * area.length * area.width) + 1
+            u, v = (dice.uniforms(count, -side / 2, side / 2) for side in area[2:4])
+            return turned(u, v, -area.yaw)
+        reach = math.hypot(area.length, area.width) / 2
+        stretch = 1 if self._pattern == "grid" else dice.scale(0.8, 2.3)
+        step, gap = 1 / (stretch * math.sqrt(density)), stretch / math.sqrt(density)
+        along = np.arange(-reach, reach, step, dtype=np.float32)[None, :]
+        across = np.arange(-reach, reach, gap, dtype=np.float32)[:, None]
+        u, v = along + 0 * across, across + 0 * along
+        if self._pattern != "grid":
+            u += dice.uniforms(len(v), 0, step)[:, None]
+            v += dice.normals(len(v), gap * dice.uniform(0, 0.25))[:, None]
+            v += dice.around(0.2) / reach * along**2
+        if self._pattern == "zigzag":
+            v[::2] += gap * np.clip(dice.around(0.8) + along / dice.uniform(100, 400), -1, 1)
+        u, v = turned(u.ravel(), v.ravel(), dice.angle())
+        is_inside = (abs(u) < area.length / 2) & (abs(v) < area.width / 2)
+        return turned(u[is_inside], v[is_inside], -area.yaw)
+
+    def _fire(
+        self, x: Floats, y: Floats, terrain: Terrain, solids: list[Solid], vegetation: Vegetation
+    ) -> Points:
+        dice = self._dice
+        ground = terrain.sample(terrain.heights, x, y)
+        lean = turned(dice.uniform(0, self._widest_lean), 0.0, dice.angle())
+        rays = Rays(np.column_stack([x, y, ground]), lean)
+
+        # Each pulse ends on the ground or on a solid, unless leaves have used it up before.
+        end, kinds = ground.copy(), np.full(len(x), Kind.GROUND, np.int16)
+        has_echo = np.ones(len(x), np.bool_)
+        hits = rays.hit_solids(solids, dice)
+        end[hits.rays], kinds[hits.rays] = hits.z, hits.kinds
+        is_lost = hits.is_wall & ~dice.chances(len(hits.rays), self._wall_echo)
+        has_echo[hits.rays] = hits.has_echo & ~is_lost
+
+        ray, z = rays.hit_crowns(vegetation.crowns, dice)
+        brush = terrain.sample(vegetation.undergrowth, x, y)
+        brushed = np.flatnonzero((brush > 0.02) & dice.chances(len(x), dice.uniform(0.15, 0.8)))
+        ray = np.r_[ray, brushed]
+        z = np.r_[z, ground[brushed] + brush[brushed] * dice.uniforms(len(brushed), 0.2, 1)]
+        is_seen = z > end[ray]
+        ray, z = ray[is_seen], z[is_seen]
+        # A receiver cannot part two echoes that are close together.
+        is_spent = dice.chances(len(ray), self._opacity) | (z - end[ray] < dice.uniform(0.3, 1.5))
+        last = end.copy()
+        np.maximum.at(last, ray[is_spent], z[is_spent])
+        has_echo &= last == end
+        ray, z = ray[z >= last[ray]], z[z >= last[ray]]
+
+        above = z - terrain.sample(terrain.heights, *rays.at(ray, z)[:, :2].T)
+        by_height = np.array([Kind.GROUND, Kind.UNKNOWN, Kind.VEGETATION], np.int16)
+        leaves = by_height[np.searchsorted(_DOUBTFUL_HEIGHTS, above)]
+        ended = np.flatnonzero(has_echo)
+        ray, z, kinds = np.r_[ended, ray], np.r_[end[ended], z], np.r_[kinds[ended], leaves]
+        kept = self._recorded(ray, z, last)
+        return Points(rays.at(ray[kept], z[kept]), kinds[kept])
+
+    def _recorded(self, ray: Rows, z: Floats, last: Floats) -> Rows:
+        """The echoes that this instrument keeps."""
+        first = last.copy()
+        np.maximum.at(first, ray, z)
+        is_first, is_last = z == first[ray], z == last[ray]
+        return np.flatnonzero(
+            {
+                "all": is_first | is_last | self._dice.chances(len(z), 0.7),
+                "first and last": is_first | is_last,
+                "last": is_last,
+                "first": is_first,
+            }[self._returns]
+        )
+
+
+def _with_gaps(points: Points, dice: Dice, area: Box) -> Points:
+    """Water, wet asphalt and the space between strips give no points."""
+    is_kept = np.ones(len(points.labels), np.bool_)
+    for _ in range(dice.integer(1, 3)):
+        u, v = turned(points.positions[:, 0], points.positions[:, 1], dice.angle())
+        u = abs(u - dice.around(area.width / 2)) / (area.width * dice.scale(0.05, 1))
+        v = abs(v - dice.around(area.width / 2)) / (area.width * dice.scale(0.02, 0.2))
+        is_outside = (np.hypot(u, v) if dice.chance(0.5) else np.maximum(u, v)) > 1
+        is_kept &= is_outside | ((points.labels != Kind.GROUND) & dice.chance(0.5))
+    return points.select(is_kept)
+
+
+def _with_strays(points: Points, dice: Dice) -> Points:
+    """Echoes from below the ground, alone or in clumps, and from the air."""
+    parts = [points]
+    ground = points.positions[points.labels == Kind.GROUND]
+    for _ in range(dice.integer(1, 20) if len(ground) else 0):
+        count = dice.pick({1: 12, dice.integer(2, 40): 1})
+        spread = np.array([1, 1, dice.uniform(0.05, 0.5)], np.float32) * dice.uniform(0.5, 3)
+        strays = dice.normals(3 * count).reshape(count, 3) * spread * (count > 1)
+        strays += ground[dice.integer(0, len(ground) - 1)]
+        depth = dice.scale(1 if count == 1 else 5, 40)
+        strays[:, 2] += -depth if dice.chance(0.8) else dice.uniform(10, 100)
+        parts.append(Points(strays, np.full(count, Kind.CLUTTER, np.int16)))
+    return join(parts)
