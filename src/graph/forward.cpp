@@ -1,6 +1,7 @@
 #include <pumice/interrupt.hpp>
 #include <pumice/views.hpp>
 
+#include "core/integer_math.hpp"
 #include "graph/call.hpp"
 #include "graph/workspace.hpp"
 
@@ -48,8 +49,17 @@ Tensor ForwardCall::fetch(int number) {
   }
   if (!workspace_.empty() && workspace_[number]) return *workspace_[number];
   const Shape shape = run_.shape_of(number).value();
-  return is_result ? memory_->allocate(shape, run_.dtype_of(number))
-                   : empty(shape, run_.dtype_of(number), run_.device);
+  const DType dtype = run_.dtype_of(number);
+  if (is_result) return memory_->allocate(shape, dtype);
+  // A GPU's kernels are much quicker on rows that start whole vectors.
+  constexpr int vector_bytes = 16;
+  const std::int64_t multiple = vector_bytes / itemsize(dtype);
+  if (plan_.graph.is_stored && !run_.device.is_host() && shape.size() == 2 &&
+      shape[1] % multiple != 0) {
+    return slice(empty({shape[0], round_up(shape[1], multiple)}, dtype, run_.device), 1, 0,
+                 shape[1]);
+  }
+  return empty(shape, dtype, run_.device);
 }
 
 void ForwardCall::set_output(Tensor tensor, const Geometry::Voxels& voxels, int position) {

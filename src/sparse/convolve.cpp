@@ -91,8 +91,13 @@ struct Operands {
 
 void run_tuned(const Stream& stream, ConvJob job, const Operands& operands, PackedFilters& filter,
                const FilterUse& use, TapTable* table) {
-  const Tensor features = in_whole_vectors(operands.features, job.variant.filter.in_multiple);
-  job.problem.in_channels = static_cast<int>(features.shape()[1]);
+  const int multiple = job.variant.filter.in_multiple;
+  const Tensor features =
+      job.variant.reads_part_vectors && has_aligned_rows(operands.features, multiple)
+          ? operands.features
+          : in_whole_vectors(operands.features, multiple);
+  job.feature_channels = static_cast<int>(features.shape()[1]);
+  job.problem.in_channels = round_up(job.feature_channels, multiple);
   job.features = features.data();
   job.feature_stride = features.strides()[0];
   job.out = operands.out.data();

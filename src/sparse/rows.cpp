@@ -8,15 +8,18 @@
 
 namespace pumice::detail {
 
+bool has_aligned_rows(const Tensor& features, int multiple) {
+  const auto address = reinterpret_cast<std::uintptr_t>(features.data());
+  return has_dense_rows(features) && features.strides()[0] % multiple == 0 &&
+         std::abs(features.strides()[0]) < (1 << 28) &&
+         address % (multiple * itemsize(features.dtype())) == 0;
+}
+
 Tensor in_whole_vectors(const Tensor& features, int multiple) {
   const std::int64_t channels = features.shape()[1];
-  const auto address = reinterpret_cast<std::uintptr_t>(features.data());
-  if (has_dense_rows(features) && channels % multiple == 0 &&
-      features.strides()[0] % multiple == 0 && std::abs(features.strides()[0]) < (1 << 28) &&
-      address % (multiple * itemsize(features.dtype())) == 0) {
-    return features;
+  if (channels % multiple == 0) {
+    return has_aligned_rows(features, multiple) ? features : features.copy();
   }
-  if (channels % multiple == 0) return features.copy();
   Tensor padded = zeros({features.shape()[0], round_up(channels, multiple)}, features.dtype(),
                         features.device());
   slice(padded, 1, 0, channels).assign(features);

@@ -24,6 +24,10 @@ inline Tensor with_dense_rows(const Tensor& matrix) {
   return has_dense_rows(matrix) ? matrix : matrix.copy();
 }
 
+/// Whether every row starts a vector of `multiple` elements, and the bytes between rows fit in
+/// int32.
+bool has_aligned_rows(const Tensor& features, int multiple);
+
 /// Pads with zero channels, if need be, so that every row is whole vectors of `multiple` elements.
 /// The bytes between rows then fit in int32.
 Tensor in_whole_vectors(const Tensor& features, int multiple);

@@ -22,7 +22,6 @@ struct Activation {
     hard_swish,
     tanh,
     exp,
-    exceeds,  ///< 1 above `low`, and otherwise 0.
   };
 
   Kind kind = Kind::none;

@@ -19,15 +19,13 @@ struct Block {
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::items) attend(const __grid_constant__ AttentionJob job) {
   __shared__ typename Kernel::Local local;
+  follow_previous_kernel();
   Kernel::run(job, Block{blockIdx.x, static_cast<int>(threadIdx.x)}, local);
 }
 
 template <class Kernel>
 void launch_attention(const Stream& stream, const AttentionJob& job) {
-  const CudaDeviceScope scope(stream);
-  const auto blocks = static_cast<unsigned>(job.tile_count(Kernel::tile_rows));
-  attend<Kernel><<<blocks, Kernel::items, 0, cuda_stream(stream)>>>(job);
-  check_cuda(cudaGetLastError(), "launch attention");
+  launch_overlapping<attend<Kernel>>(stream, job.tile_count(Kernel::tile_rows), Kernel::items, job);
 }
 
 template <class T, AttentionPass Pass>

@@ -198,7 +198,7 @@ std::vector<ConvVariant> list_conv_variants(int device, const ConvProblem& probl
         if (!kernel.uses_warpgroups) return;
         variant.filter.panel = kernel.columns;
         variant.filter.stage_channels = kernel.depth;
-        variant.wants_counters = true;
+        variant.wants_counters = variant.reads_part_vectors = true;
         if (!gpu.launches_cooperatively) return;
         variant.packs_elements =
             most_packing_rounds * gpu.multiprocessors * packed_per_round(problem);

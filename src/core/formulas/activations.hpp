@@ -1,6 +1,6 @@
 #pragma once
 
-// The formula of each activation, for every kernel that applies one. All but `exceeds` keep a NaN.
+// The formula of each activation, for every kernel that applies one. Each keeps a NaN.
 
 #include <pumice/sparse/activation.hpp>
 
@@ -63,7 +63,6 @@ PUMICE_HD void with_activation(Activation activation, const Use& use) {
     case Kind::hard_swish: return use([](T x) { return x * clip<T>(x + 3, 0, 6) / 6; });
     case Kind::tanh: return use([](T x) { return Tanh::apply(x); });
     case Kind::exp: return use([](T x) { return Formula<Op::exp>::apply(x); });
-    case Kind::exceeds: return use([=](T x) { return x > low ? T{1} : T{0}; });
   }
 }
 

@@ -24,8 +24,6 @@ struct ChannelsJob {
 
   RowNorm norm;
   float epsilon;
-  /// Scratch of two floats for each row, if there is a norm.
-  float* statistics;
   /// These three may be null.
   const float* scale;
   const float* bias;

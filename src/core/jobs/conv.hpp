@@ -90,6 +90,8 @@ struct ConvVariant {
   FilterLayout filter;
   bool wants_sorted_tiles = false;
   bool wants_counters = false;
+  /// Whether aligned rows of features need no padding, since it reads only `feature_channels`.
+  bool reads_part_vectors = false;
   /// Whether it can take a bias in the features' dtype, which saves converting one.
   bool reads_narrow_bias = false;
   /// It can pack a filter of up to so many packed elements itself, which saves a launch.
@@ -126,6 +128,7 @@ struct ConvJob {
   // Strides are between rows, in elements. `out` may be `residual`, and overlaps nothing else.
   const void* features;
   std::int64_t feature_stride;
+  int feature_channels;
   void* out;
   std::int64_t out_stride;
   void* filter;
@@ -140,9 +143,9 @@ struct ConvJob {
   std::uint32_t* counters;
 
   Epilogue epilogue;
-  // A back end may set these for its kernels: whether the epilogue's arrays and the output are
-  // whole, aligned vectors, and whether there is also no rare activation.
-  bool has_whole_vectors;
+  // A back end may set these for its kernels: whether the rows of the epilogue's arrays and of
+  // the output start aligned vectors, and whether the activation is also a common one.
+  bool has_aligned_rows;
   bool has_lean_epilogue;
 };
 

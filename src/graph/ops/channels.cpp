@@ -48,8 +48,6 @@ void ChannelsOp::forward(ForwardCall& call) const {
   const Stream& stream = op_stream(call.name(), source, other, call.scale(), call.bias(), out);
   const std::int64_t rows = source.shape(0);
   if (rows == 0) return;
-  const Tensor statistics =
-      empty({norm_ == RowNorm::none ? 0 : rows, 2}, DType::float32, source.device());
   submit(stream, ChannelsJob{.dtype = source.dtype(),
                              .rows = rows,
                              .channels = static_cast<int>(source.shape(1)),
@@ -59,7 +57,6 @@ void ChannelsOp::forward(ForwardCall& call) const {
                              .out_stride = out.strides()[0],
                              .norm = norm_,
                              .epsilon = static_cast<float>(epsilon_),
-                             .statistics = statistics.data<float>(),
                              .scale = call.scale() ? call.scale()->data<float>() : nullptr,
                              .bias = call.bias() ? call.bias()->data<float>() : nullptr,
                              .other = other ? other->data() : nullptr,

@@ -12,14 +12,14 @@ using Kind = detail::Activation::Kind;
 
 PUMICE_DEVICE_SUITE(Activations);
 
-constexpr Kind last_kind = Kind::exceeds;
+constexpr Kind last_kind = Kind::exp;
 constexpr float slope = 0.25F;
 constexpr float low = -0.5F;
 constexpr float high = 1.5F;
 
 /// The textbook's formulas, mostly in other forms than the library's.
 double textbook(Kind kind, double x) {
-  if (std::isnan(x)) return kind == Kind::exceeds ? 0 : x;
+  if (std::isnan(x)) return x;
   const double logistic = (1 + std::tanh(x / 2)) / 2;
   const double soft = std::max(x, 0.0) + std::log(1 + std::exp(-std::abs(x)));
   const double ramp = std::clamp(x / 6 + 0.5, 0.0, 1.0);
@@ -41,7 +41,6 @@ double textbook(Kind kind, double x) {
     case Kind::hard_swish: return x * ramp;
     case Kind::tanh: return std::sinh(x) / std::cosh(x);
     case Kind::exp: return std::exp(x);
-    case Kind::exceeds: return x > low ? 1 : 0;
   }
   return NAN;
 }

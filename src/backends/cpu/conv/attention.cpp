@@ -18,14 +18,13 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backends/cpu/conv/activations-inl.hpp"
 #include "backends/cpu/conv/contraction-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace pumice::detail::cpu_target::HWY_NAMESPACE {
 
-using Tag = hn::ScalableTag<float>;
-using Vector = hn::Vec<Tag>;
-constexpr Tag tag;
+constexpr FloatTag tag;
 constexpr int lanes = hn::MaxLanes(tag);
 constexpr int block_rows = panel_vectors * lanes;
 /// The other rows whose scores are held at once, in the first cache.
@@ -35,23 +34,6 @@ constexpr int chunk_rows = 120;
 struct alignas(cache_line) Line {
   float at[block_rows];
 };
-
-/// For `x` up to about 0, within 2e-7. The polynomial is a minimax fit from -0.5 to 0.5.
-HWY_INLINE Vector power_of_two(Vector x) {
-  const auto all = [](float value) HWY_ATTR { return hn::Set(tag, value); };
-  // Such weights count for nothing, and their products would be slow subnormal numbers.
-  const auto vanishes = hn::Lt(x, all(-64));
-  const Vector biased = all(1.5F * (1 << 23) + 127);
-  const Vector rounded = hn::Add(x, biased);
-  const Vector fraction = hn::Sub(x, hn::Sub(rounded, biased));
-  Vector sum = all(0.00132647272F);
-#pragma GCC unroll 8
-  for (const float term : {0.00967151281F, 0.0555073374F, 0.240222421F, 0.693146978F, 1.0F}) {
-    sum = hn::MulAdd(sum, fraction, all(term));
-  }
-  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded));
-  return hn::Mul(sum, hn::IfThenZeroElse(vanishes, hn::BitCast(tag, exponent)));
-}
 
 /// `out[r] = sum over k of left[r * row_step + k * depth_step] * right[k]`, or that plus `out[r]`.
 struct LineProduct {
@@ -78,8 +60,8 @@ struct LineProduct {
     if constexpr (Rows > 1) {
       if (count < Rows) return run_group<Rows - 1>(first, count);
     }
-    Vector low[Rows];
-    Vector high[Rows];
+    Floats low[Rows];
+    Floats high[Rows];
 #pragma GCC unroll 16
     for (int r = 0; r < Rows; ++r) {
       low[r] = adds ? hn::Load(tag, out[first + r].at) : hn::Zero(tag);
@@ -87,11 +69,11 @@ struct LineProduct {
     }
     const float* factors = left + first * row_step;
     for (const Line* line = right; line < right + depth; ++line, factors += depth_step) {
-      const Vector low_right = hn::Load(tag, line->at);
-      const Vector high_right = hn::Load(tag, line->at + lanes);
+      const Floats low_right = hn::Load(tag, line->at);
+      const Floats high_right = hn::Load(tag, line->at + lanes);
 #pragma GCC unroll 16
       for (int r = 0; r < Rows; ++r) {
-        const Vector factor = hn::Set(tag, factors[r * row_step]);
+        const Floats factor = hn::Set(tag, factors[r * row_step]);
         low[r] = hn::MulAdd(factor, low_right, low[r]);
         high[r] = hn::MulAdd(factor, high_right, high[r]);
       }
@@ -184,22 +166,22 @@ class HeadAttention {
   /// Turns scores into weights relative to the largest score so far, and rescales the earlier sums.
   void weigh(int count) {
     for (int lane = 0; lane < block_rows; lane += lanes) {
-      const Vector before = hn::Load(tag, shift_.at + lane);
-      Vector largest = before;
-      Vector odd_largest = hn::Load(tag, scores_[count - 1].at + lane);
+      const Floats before = hn::Load(tag, shift_.at + lane);
+      Floats largest = before;
+      Floats odd_largest = hn::Load(tag, scores_[count - 1].at + lane);
       for (int j = 0; j + 1 < count; j += 2) {
         largest = hn::Max(largest, hn::Load(tag, scores_[j].at + lane));
         odd_largest = hn::Max(odd_largest, hn::Load(tag, scores_[j + 1].at + lane));
       }
       largest = hn::Max(largest, odd_largest);
-      Vector total = hn::Zero(tag);
+      Floats total = hn::Zero(tag);
 #pragma GCC unroll 4
       for (int j = 0; j < count; ++j) {
-        const Vector weight = power_of_two(hn::Sub(hn::Load(tag, scores_[j].at + lane), largest));
+        const Floats weight = power_of_two(hn::Sub(hn::Load(tag, scores_[j].at + lane), largest));
         hn::Store(weight, tag, scores_[j].at + lane);
         total = hn::Add(total, weight);
       }
-      const Vector factor = power_of_two(hn::Max(hn::Sub(before, largest), hn::Set(tag, -100.0F)));
+      const Floats factor = power_of_two(hn::Sub(before, largest));
       hn::Store(largest, tag, shift_.at + lane);
       hn::Store(hn::MulAdd(hn::Load(tag, total_.at + lane), factor, total), tag, total_.at + lane);
       for (int c = 0; c < size_; ++c) {
@@ -215,11 +197,11 @@ class HeadAttention {
     for (int lane = 0; lane < block_rows; lane += lanes) {
       const auto is_kept = hn::FirstN(tag, std::max(0, patch_.first_borrowed - first_ - lane));
       for (int j = 0; j < count; ++j) {
-        const Vector shift =
+        const Floats shift =
             by_other ? hn::Set(tag, arrays_.log_sums[other + j]) : hn::Load(tag, shift_.at + lane);
-        const Vector dot =
+        const Floats dot =
             by_other ? hn::Set(tag, arrays_.dots[other + j]) : hn::Load(tag, total_.at + lane);
-        Vector weight = power_of_two(hn::Sub(hn::Load(tag, scores_[j].at + lane), shift));
+        Floats weight = power_of_two(hn::Sub(hn::Load(tag, scores_[j].at + lane), shift));
         if (by_other && other + j >= patch_.own_end) weight = hn::IfThenZeroElse(is_kept, weight);
         float* slope = slopes_[j].at + lane;
         hn::Store(weight, tag, scores_[j].at + lane);

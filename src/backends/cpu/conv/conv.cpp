@@ -10,7 +10,6 @@
 #include <pumice/tensor.hpp>
 
 #include "core/elements.hpp"
-#include "core/formulas/activations.hpp"
 #include "core/jobs/conv.hpp"
 #include "core/threads.hpp"
 #include "kernels/families.hpp"
@@ -21,6 +20,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backends/cpu/conv/activations-inl.hpp"
 #include "backends/cpu/conv/contraction-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -196,9 +196,7 @@ class BlockConv {
     if (const int rest = channels - column; rest > 0) {
       hn::StoreN(finish(column, rest), tag, out + column, rest);
     }
-    if (!epilogue.has_rare_activation()) return;
-    with_activation<T>(epilogue.activation,
-                       [&](auto function) { std::transform(out, out + channels, out, function); });
+    if (epilogue.has_rare_activation()) activate_row(epilogue.activation, out, channels);
   }
 
   const ConvJob& job_;

@@ -3,6 +3,7 @@
 // From a warp's sums to the output rows, without shared memory.
 
 #include "backends/cuda/conv/warp_math.cuh"
+#include "backends/cuda/quick_gelu.cuh"
 #include "core/formulas/activations.hpp"
 #include "core/jobs/conv.hpp"
 
@@ -29,11 +30,13 @@ inline ConvJob with_epilogue_flags(ConvJob job) {
     const std::int64_t row_bytes = pointer != nullptr ? stride * itemsize(job.problem.dtype) : 0;
     return (reinterpret_cast<std::uintptr_t>(pointer) | row_bytes) % vector_bytes == 0;
   };
-  job.has_whole_vectors = is_aligned(job.out, job.out_stride) &&
-                          is_aligned(epilogue.residual, epilogue.residual_stride) &&
-                          is_aligned(epilogue.scale, 0) && is_aligned(epilogue.bias, 0) &&
-                          job.problem.out_channels % run_columns == 0;
-  job.has_lean_epilogue = job.has_whole_vectors && !epilogue.has_rare_activation();
+  job.has_aligned_rows = is_aligned(job.out, job.out_stride) &&
+                         is_aligned(epilogue.residual, epilogue.residual_stride) &&
+                         is_aligned(epilogue.scale, 0) && is_aligned(epilogue.bias, 0);
+  const bool has_quick_gelu =
+      epilogue.activation.kind == Activation::Kind::gelu && itemsize(job.problem.dtype) == 2;
+  job.has_lean_epilogue =
+      job.has_aligned_rows && (!epilogue.has_rare_activation() || has_quick_gelu);
   return job;
 }
 
@@ -55,16 +58,31 @@ class TileWriter {
   __device__ __forceinline__ void store(const Sum (&sums)[M][N][4], const OutputRows (&rows)[M],
                                         int first_column) const {
     const int column = first_column + lane_ % 4 * run_columns;
-    if (job_.has_lean_epilogue) return store_whole(sums, rows, column);
+    if (job_.has_lean_epilogue) {
+      if (sizeof(T) == 2 && job_.epilogue.has_rare_activation()) {
+        store_whole<true>(sums, rows, column);
+      } else {
+        store_whole<false>(sums, rows, column);
+      }
+      if (job_.problem.out_channels % run_columns == 0) return;
+    }
 #pragma unroll
-    for (int i = 0; i < N / 4 * 2 * M; ++i) {
-      const int band = i / (2 * M);
-      const int r = i % (2 * M);
-      store_run(job_, run_of(sums, r, band), rows[r / 2].at[r % 2], column + band * band_columns);
+    for (int band = 0; band < N / 4; ++band) {
+      const int first = column + band * band_columns;
+      if (first >= job_.problem.out_channels || (job_.has_lean_epilogue && is_whole(first)))
+        continue;
+#pragma unroll
+      for (int r = 0; r < 2 * M; ++r) {
+        store_run(job_, run_of(sums, r, band), rows[r / 2].at[r % 2], first);
+      }
     }
   }
 
  private:
+  __device__ bool is_whole(int column) const {
+    return column + run_columns <= job_.problem.out_channels;
+  }
+
   template <int M, int N>
   __device__ __forceinline__ static Run<Sum> run_of(const Sum (&sums)[M][N][4], int r, int band) {
     Run<Sum> run;
@@ -103,7 +121,8 @@ class TileWriter {
     return run;
   }
 
-  template <int M, int N>
+  /// Stores the runs that are whole, after GELU, or else after ReLU or nothing.
+  template <bool HasGelu, int M, int N>
   __device__ __forceinline__ void store_whole(const Sum (&sums)[M][N][4],
                                               const OutputRows (&rows)[M], int column) const {
     constexpr int bands = N / 4;
@@ -119,11 +138,11 @@ class TileWriter {
         const int ahead = column + i / (2 * M) * band_columns;
         Run<T>& addend = addends[i / (2 * M)][i % (2 * M)];
         addend = {};
-        if (residual == nullptr || row < 0 || ahead >= job_.problem.out_channels) continue;
+        if (residual == nullptr || row < 0 || !is_whole(ahead)) continue;
         addend = *reinterpret_cast<const Run<T>*>(residual + row * job_.epilogue.residual_stride +
                                                   ahead);
       }
-      if (column >= job_.problem.out_channels) return;
+      if (!is_whole(column)) return;
       const Run<Sum> scale = channel_values(job_.epilogue.scale, column, 1);
       const Run<Sum> bias = bias_at(job_.epilogue, column);
 #pragma unroll
@@ -133,7 +152,9 @@ class TileWriter {
 #pragma unroll
         for (int c = 0; c < run_columns; ++c) {
           const Sum value = before_activation(run.at[c], scale.at[c], bias.at[c], values.at[c]);
-          values.at[c] = static_cast<T>(job_.epilogue.has_relu() ? relu(value) : value);
+          values.at[c] = static_cast<T>(HasGelu                    ? quick_gelu(value)
+                                        : job_.epilogue.has_relu() ? relu(value)
+                                                                   : value);
         }
         const std::int32_t row = rows[r / 2].at[r % 2];
         if (row < 0) continue;
@@ -147,9 +168,9 @@ class TileWriter {
   __device__ __noinline__ static void store_run(const ConvJob& job, Run<Sum> run, std::int32_t row,
                                                 int column) {
     const int count = job.problem.out_channels - column;
-    if (row < 0 || count <= 0) return;
+    if (row < 0) return;
     const Epilogue& epilogue = job.epilogue;
-    const bool whole = job.has_whole_vectors;
+    const bool whole = job.has_aligned_rows && count >= run_columns;
     const auto* residual = static_cast<const T*>(epilogue.residual);
     if (residual != nullptr) residual += row * epilogue.residual_stride + column;
     if (whole) {
@@ -173,7 +194,7 @@ class TileWriter {
                                       residual ? residual[c] : T{});
       }
     }
-    with_activation<Sum>(epilogue.activation, [&](auto function) {
+    const auto apply = [&](auto function) {
     // Unrolled, the formulas would double the kernel. Rotating keeps the run in registers.
 #pragma unroll 1
       for (int done = 0; done < run_columns; done += 2) {
@@ -183,7 +204,12 @@ class TileWriter {
           run.at[c] = c + 2 < run_columns ? old.at[c + 2] : function(old.at[c + 2 - run_columns]);
         }
       }
-    });
+    };
+    if (sizeof(T) == 2 && epilogue.activation.kind == Activation::Kind::gelu) {
+      apply([](Sum x) { return quick_gelu(x); });
+    } else {
+      with_activation<Sum>(epilogue.activation, apply);
+    }
 
     Run<T> values;
     T* out = static_cast<T*>(job.out) + row * job.out_stride + column;

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include <pumice/half.hpp>
+#include <pumice/kernel/launch_cuda.hpp>
 
 namespace pumice::detail::cuda_target {
 
@@ -27,6 +28,14 @@ __device__ __forceinline__ const char* row_address(const char* first, int row, i
 __device__ __forceinline__ void copy_async(std::uint32_t target, const void* source, bool present) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
                "r"(present ? vector_bytes : 0)
+               : "memory");
+}
+
+/// The same for a vector's first `bytes`, and zeros after them.
+__device__ __forceinline__ void copy_async_part(std::uint32_t target, const void* source,
+                                                int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
+               "r"(bytes)
                : "memory");
 }
 
@@ -129,15 +138,6 @@ __device__ __forceinline__ void multiply_wide_fragments([[maybe_unused]] double 
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
       : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
-#endif
-}
-
-/// Call first in a kernel whose launch may overlap others: lets the next such kernel be scheduled,
-/// and waits until the one before has finished.
-__device__ __forceinline__ void follow_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

@@ -150,7 +150,7 @@ class WarpgroupPipeline {
     const int lane = threadIdx.x % warp_size;
     const int first_row = warp * warp_rows + lane / vectors_per_row;
     const int vector = lane % vectors_per_row;
-    const int depth_bytes = job_.problem.in_channels * static_cast<int>(sizeof(T));
+    const int depth_bytes = job_.feature_channels * static_cast<int>(sizeof(T));
     const auto feature_stride = static_cast<int>(job_.feature_stride * sizeof(T));
 
     RingCursor<Tile::queued_taps> queue{shared_.taps};
@@ -165,6 +165,7 @@ class WarpgroupPipeline {
         if (active) {
           const std::uint32_t stage = stages_ + ring.slot * Tile::stage_bytes;
           const char* features = static_cast<const char*>(job_.features) + offset;
+          const int bytes = clip(depth_bytes - offset, 0, vector_bytes);
           std::int32_t entries[passes];
 #pragma unroll
           for (int pass = 0; pass < passes; ++pass) {
@@ -174,10 +175,10 @@ class WarpgroupPipeline {
           for (int pass = 0; pass < passes; ++pass) {
             // The swizzle repeats every 8 rows.
             const int row = pass * rows_per_pass;
-            copy_async(stage + swizzled<Tile::row_bytes>(first_row + row % 8, vector) +
-                           row / 8 * 8 * Tile::row_bytes,
-                       row_address(features, entries[pass], feature_stride),
-                       offset < depth_bytes && entries[pass] >= 0);
+            copy_async_part(stage + swizzled<Tile::row_bytes>(first_row + row % 8, vector) +
+                                row / 8 * 8 * Tile::row_bytes,
+                            row_address(features, entries[pass], feature_stride),
+                            entries[pass] >= 0 ? bytes : 0);
           }
         }
         ring.filled().arrive_after_copies();

@@ -1,18 +1,24 @@
-#include "core/jobs/channels.hpp"
+#pragma once
+
+// The layers between convolutions, for any rows on any device.
 
 #include <cmath>
 
+#include <pumice/tensor.hpp>
+
 #include "core/elements.hpp"
 #include "core/formulas/activations.hpp"
+#include "core/integer_math.hpp"
+#include "core/jobs/channels.hpp"
 #include "kernels/launch.hpp"
 
 namespace pumice::detail::PUMICE_TARGET {
-namespace {
 
 /// Every norm is `(x - shift) * factor`. This finds the two for one row.
 template <class T>
 struct MeasureRow {
   ChannelsJob job;
+  float* statistics;
 
   PUMICE_HD void operator()(std::int64_t row) const {
     const T* x = static_cast<const T*>(job.source) + row * job.source_stride;
@@ -37,8 +43,8 @@ struct MeasureRow {
       factor = 1 / (job.norm == RowNorm::standardize ? std::sqrt(sum / count + job.epsilon)
                                                      : std::fmax(std::sqrt(sum), job.epsilon));
     }
-    job.statistics[2 * row] = shift;
-    job.statistics[2 * row + 1] = factor;
+    statistics[2 * row] = shift;
+    statistics[2 * row + 1] = factor;
   }
 };
 
@@ -48,6 +54,7 @@ struct MapChannels {
   static constexpr int run_length = 8;
 
   ChannelsJob job;
+  const float* statistics;
   int runs_per_row;
 
   PUMICE_HD void operator()(std::int64_t item) const {
@@ -58,8 +65,7 @@ struct MapChannels {
     T* out = static_cast<T*>(job.out) + row * job.out_stride;
     for (int i = first; i < end; ++i) {
       float x = source[i];
-      if (job.norm != RowNorm::none)
-        x = (x - job.statistics[2 * row]) * job.statistics[2 * row + 1];
+      if (job.norm != RowNorm::none) x = (x - statistics[2 * row]) * statistics[2 * row + 1];
       if (job.scale != nullptr) x *= job.scale[i];
       if (job.bias != nullptr) x += job.bias[i];
       if (job.other != nullptr) {
@@ -72,18 +78,15 @@ struct MapChannels {
   }
 };
 
-template <class T>
-void run_as(const Stream& stream, const ChannelsJob& job) {
-  constexpr int run_length = MapChannels<T>::run_length;
-  const int runs = (job.channels + run_length - 1) / run_length;
-  if (job.norm != RowNorm::none) launch(stream, job.rows, MeasureRow<T>{job}, 4 * job.channels);
-  launch(stream, job.rows * runs, MapChannels<T>{job, runs}, 4 * run_length);
-}
-
-}  // namespace
-
-void run(const Stream& stream, const ChannelsJob& job) {
-  visit_one_of<Float16, BFloat16, float>(job.dtype, [&]<class T>() { run_as<T>(stream, job); });
+inline void run_plain_channel_layers(const Stream& stream, const ChannelsJob& job) {
+  const std::int64_t measured = job.norm == RowNorm::none ? 0 : job.rows;
+  const Tensor scratch = empty({measured, 2}, DType::float32, stream.device());
+  auto* statistics = scratch.data<float>();
+  visit_one_of<Float16, BFloat16, float>(job.dtype, [&]<class T>() {
+    const int runs = ceil_div(job.channels, MapChannels<T>::run_length);
+    launch(stream, measured, MeasureRow<T>{job, statistics});
+    launch(stream, job.rows * runs, MapChannels<T>{job, statistics, runs});
+  });
 }
 
 }  // namespace pumice::detail::PUMICE_TARGET
