@@ -165,7 +165,9 @@ class Recipe:
 
     def __post_init__(self) -> None:
         if isinstance(self.features, str):
-            raise TypeError(f"Recipe: the features are the string '{self.features}'; expected a list")
+            raise TypeError(
+                f"Recipe: the features are the string '{self.features}'; expected a list"
+            )
         features = (f if isinstance(f, Feature) else Feature(f) for f in self.features)
         object.__setattr__(self, "features", tuple(features))
         _convert(self, _numbers, "voxel_size", "range", "origin")
@@ -199,7 +201,9 @@ class Recipe:
         details["features"] = [_feature_entry(feature) for feature in details["features"]]
         for key in details.keys() & {"before", "after"}:
             details[key] = [_step_entry(step) for step in details[key]]
-        keys = {key: details.pop(key) for key in ("voxel_size", "features", "axes") if key in details}
+        keys = {
+            key: details.pop(key) for key in ("voxel_size", "features", "axes") if key in details
+        }
         return {**keys, "recipe": details} if details else keys
 
     @staticmethod

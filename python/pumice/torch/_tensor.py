@@ -109,7 +109,9 @@ class SparseTensor(SparseBase):
             rows.append(torch.where(own_rows < 0, own_rows, own_rows + voxels))
             voxels += len(part.features)
         extent = [max(sizes) for sizes in zip(*(part.extent or () for part in made), strict=True)]
-        return SparseTensor(torch.cat(features), torch.cat(indices), extent, len(made)), torch.cat(rows)
+        return SparseTensor(torch.cat(features), torch.cat(indices), extent, len(made)), torch.cat(
+            rows
+        )
 
     @uncompiled
     def __add__(self, other: "SparseTensor") -> "SparseTensor":

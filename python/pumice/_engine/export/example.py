@@ -75,7 +75,9 @@ class Example:
         self._arguments = tuple(given) if isinstance(given, tuple | list) else (given,)
         found = [item for item in leaves(self._arguments) if isinstance(item[1], SparseBase)]
         if len(found) > 1:
-            raise ValueError(f"export: the example has {len(found)} sparse tensors; a file takes one")
+            raise ValueError(
+                f"export: the example has {len(found)} sparse tensors; a file takes one"
+            )
         if found:
             self._path, sparse = found[0]
             self.sites: Sites = sparse._find_sites()

@@ -54,7 +54,9 @@ def _layer(
     channels = output.shape[-1] if output.ndim > 1 else 0
     value = graph.add(layer.op, inputs, parameters, attributes, channels=channels, **rows)
     if layer.output == "boxes":
-        graph.box_inputs[value.node] = [(x, y.clone()) for x, y in zip(inputs, tensors, strict=False)]
+        graph.box_inputs[value.node] = [
+            (x, y.clone()) for x, y in zip(inputs, tensors, strict=False)
+        ]
     if layer.window is not None and layer.reference is None:
         graph.remember_window(value, layer.window, sites[0])
     return value

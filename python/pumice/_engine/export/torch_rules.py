@@ -318,7 +318,9 @@ def _split(
 def _reduction(takes_mean: bool) -> Rule:
     """Over all channels, or over either axis of their groups. It becomes a fixed linear layer."""
 
-    def record(graph: Recorder, _: Tensor, input: Tensor, dim: Any = None, keepdim: bool = False) -> Value:
+    def record(
+        graph: Recorder, _: Tensor, input: Tensor, dim: Any = None, keepdim: bool = False
+    ) -> Value:
         x = graph.value_or_mask(input)
         dim = dim[0] if isinstance(dim, Sequence) and len(dim) == 1 else dim
         is_channels = isinstance(dim, int) and dim % input.ndim > 0
