@@ -98,6 +98,11 @@ Boxes detail::read_boxes(const Tensor& table, const std::vector<std::string>& cl
       .rows = {}, .class_names = class_names, .has_velocity = columns > columns_without_velocity};
   const std::vector<float> values = table.to_vector<float>();
   for (const float* row = values.data(); row != values.data() + values.size(); row += columns) {
+    const auto index_at = [&](int column, const char* what) {
+      if (std::abs(row[column]) < 0x1p31F) return static_cast<std::int32_t>(row[column]);
+      fail(ErrorKind::value, "box ", boxes.rows.size(), " has the ", what, " ", row[column],
+           "; expected an index");
+    };
     boxes.rows.push_back({.x = row[1],
                           .y = row[2],
                           .z = row[3],
@@ -106,10 +111,10 @@ Boxes detail::read_boxes(const Tensor& table, const std::vector<std::string>& cl
                           .height = row[6],
                           .yaw = row[7],
                           .score = row[8],
-                          .class_index = static_cast<std::int32_t>(row[9]),
+                          .class_index = index_at(9, "class"),
                           .vx = boxes.has_velocity ? row[10] : 0,
                           .vy = boxes.has_velocity ? row[11] : 0,
-                          .batch = static_cast<std::int32_t>(row[0])});
+                          .batch = index_at(0, "batch")});
   }
   return boxes;
 }
