@@ -64,6 +64,11 @@ def test_python_names(name):
     assert names_in(importlib.import_module(name)) == pinned(name)
 
 
+def test_the_parts_of_a_recipe():
+    whole = {name for name in pinned("pumice") if name.startswith("Recipe")}
+    assert names_in(pumice.recipe) == pinned("pumice.recipe") | whole
+
+
 def test_python_modules():
     assert public(module.name for module in pkgutil.iter_modules(pumice.__path__)) == pinned(
         "modules"

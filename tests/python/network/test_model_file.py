@@ -65,7 +65,7 @@ def test_a_changed_header_byte_is_refused_or_runs():
     [
         ("version", 2, "format version 2.*upgrade"),
         ("voxel_size", 0, "expected a positive number"),
-        ("features", [{"kind": "normal"}], "unknown kind 'normal'"),
+        ("features", [{"kind": "curvature"}], "unknown kind 'curvature'"),
         ("features", [{"kind": "offset"}], "'input' has 3 channels"),
         ("classes", ["one"], "1 class names, but the output has 3"),
         ("classes", ["a\nb", "c", "d"], "without control characters"),
