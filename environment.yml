@@ -52,5 +52,6 @@ dependencies:
       - ml_dtypes==0.7.0
       - open3d-cpu==0.20.0  # no-deps
       - plyfile==1.1.5
+      - pyyaml==6.0.5
       - scikit-build-core==1.2.1
       - spconv==2.3.8

@@ -1,16 +1,21 @@
 """Well-known networks, written on `pumice.torch`, and their import from the projects that train
 them."""
 
+from pumice.models._centerpoint import CenterPoint
 from pumice.models._import import load
 from pumice.models._litept import LitePT
 from pumice.models._minkunet import MinkUNet
 from pumice.models._pipeline import Pipeline
 from pumice.models._ptv3 import PTv3
+from pumice.models._second import SECOND
 from pumice.models._segmentor import Segmentor
 from pumice.models._sonata import Sonata
 from pumice.models._spunet import SpUNet
+from pumice.models._voxelnext import VoxelNeXt
 
 __all__ = [
+    "SECOND",
+    "CenterPoint",
     "LitePT",
     "MinkUNet",
     "PTv3",
@@ -18,6 +23,7 @@ __all__ = [
     "Segmentor",
     "Sonata",
     "SpUNet",
+    "VoxelNeXt",
     "load",
 ]
 

@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from pumice._core.model import Model as ModelFile
 from pumice._dlpack import from_dlpack
 from pumice._engine.autograd import run_layer
-from pumice._engine.export import inputs, layer_rules, torch_rules
+from pumice._engine.export import dense_rules, inputs, layer_rules, torch_rules  # noqa: F401
 from pumice._engine.export.example import Example, evaluating, features_of, leaves
 from pumice._engine.export.recorder import ExportError, Recorder, Unsupported, Value
 from pumice._engine.tensor import SparseBase

@@ -2,8 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from os import PathLike
 from typing import Any, Self
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 import pumice.torch as pt
@@ -98,8 +102,13 @@ class Detector(Network):
         x, y, z, length, width, height, yaw, score, class and, if it predicts them, vx and vy."""
         return self.dense_head.decode(outputs)
 
-    def _for_export(self) -> nn.Module:
-        return _Deployed(self)
+    def export(self, path: str | PathLike[str], *, dtype: torch.dtype = torch.float32) -> None:
+        """Writes a model file that leads from raw points to boxes, with its weights in `dtype`,
+        after checking it against the network on a generated cloud."""
+        recipe, points = self.recipe, _example_points(self.recipe)
+        pt.export(
+            _Deployed(self), None, path, recipe=recipe, points=points, classes=self.classes, dtype=dtype
+        )
 
     def _rename(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in tensors.items() if name != "global_step"}
@@ -115,3 +124,13 @@ class _Deployed(nn.Module):
 
     def forward(self, x: pt.SparseTensor) -> dict[str, Tensor]:
         return {"boxes": self.dense_head(self.backbone_2d(self.backbone_3d(x)))}
+
+
+def _example_points(recipe: Recipe) -> NDArray[np.float32]:
+    """Small clusters all over the range, with small values in every field."""
+    assert recipe.range is not None
+    random, clusters, size = np.random.default_rng(0), 40, 100
+    centres = random.uniform(recipe.range[:3], recipe.range[3:], (clusters, 1, 3))
+    positions = centres + random.normal(0, 3, (clusters, size, 3)) * recipe.voxel_size
+    fields = random.uniform(0, 0.5, (clusters * size, len(recipe.fields)))
+    return np.hstack([positions.reshape(-1, 3), fields], dtype=np.float32)

@@ -4,12 +4,9 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 
-import pumice.torch as pt
 from pumice.models._centerpoint import CenterPoint
 from pumice.models._checkpoint import Checkpoint
 from pumice.models._detection.backbones import PlaneBackbone, VoxelBackbone
@@ -29,10 +26,7 @@ class DetectionPipeline(Pipeline):
     network: Detector
 
     def export(self, path: str | PathLike[str], *, dtype: torch.dtype = torch.float32) -> None:
-        model, points = self.network._for_export(), _example_points(self.recipe)
-        pt.export(
-            model, None, path, recipe=self.recipe, points=points, classes=self.classes, dtype=dtype
-        )
+        self.network.export(path, dtype=dtype)
 
 
 def read_pipeline(config: Path, checkpoint: Checkpoint) -> Pipeline:
@@ -132,13 +126,3 @@ def _read_voxelnext_backbone(section: Section, recipe: Recipe) -> VoxelNeXtBackb
     return VoxelNeXtBackbone(
         recipe.channels, channels, sizes, section.read("OUT_CHANNEL", Count, 128)
     )
-
-
-def _example_points(recipe: Recipe) -> NDArray[np.float32]:
-    """Small clusters all over the range, with small values in every field."""
-    assert recipe.range is not None
-    random, clusters, size = np.random.default_rng(0), 40, 100
-    centres = random.uniform(recipe.range[:3], recipe.range[3:], (clusters, 1, 3))
-    positions = centres + random.normal(0, 3, (clusters, size, 3)) * recipe.voxel_size
-    fields = random.uniform(0, 0.5, (clusters * size, len(recipe.fields)))
-    return np.hstack([positions.reshape(-1, 3), fields], dtype=np.float32)
