@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from pumice._engine.autograd import run_layer
@@ -37,5 +38,5 @@ def find_boxes(
 ) -> Tensor:
     """Runs `anchor_boxes` or `center_boxes` on voxels, or on a dense plane with channels last."""
     layer = _boxes_layer(op, json.dumps(attributes), "dense" if sites is None else "voxels")
-    logits = logits.detach().float() if logits.itemsize > 4 else logits.detach()
+    logits = logits.detach().float() if logits.dtype == torch.float64 else logits.detach()
     return run_layer(logits, layer, (sites,), (), batches)[0][0]

@@ -87,7 +87,8 @@ def _read_fields(data: Section) -> list[str | Feature]:
     def field(name: str) -> Feature:
         if name == "intensity":
             divisor = 255 if dataset == "PandasetDataset" else 1
-            return Feature(name, _FULL_INTENSITY.get(dataset), divisor, tanh=name in squashed)
+            full_scale = _FULL_INTENSITY.get(dataset)
+            return Feature(name, full_scale=full_scale, divisor=divisor, tanh=name in squashed)
         if name in ("timestamp", "time"):
             return Feature("time")
         return Feature(name, tanh=name in squashed, fill=0 if name == "elongation" else None)
