@@ -9,9 +9,9 @@
 
 namespace pumice::detail {
 
-LabelledFile read_labelled_points(const std::filesystem::path& path,
-                                              const std::string& field, const std::string& units,
-                                              bool keeps_noise, const LabelledSink& sink) {
+LabelledFile read_labelled_points(const std::filesystem::path& path, const std::string& field,
+                                  const std::string& units, bool keeps_noise,
+                                  const LabelledSink& sink) {
   CloudStream stream(path, {},
                      {.piece_bytes = 1 << 24,
                       .spare_bytes = 1 << 30,

@@ -1,12 +1,15 @@
 #include <pumice/model.hpp>
 
 #include <algorithm>
+#include <array>
 #include <limits>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 #include <pumice/io/output_file.hpp>
 
 #include "core/installation.hpp"
+#include "io/asprs.hpp"
 #include "io/text.hpp"
 #include "model/model_file.hpp"
 #include "model/safetensors.hpp"
@@ -75,6 +78,25 @@ OutputKind kind_of(const graph::Type& type) {
   fail(ErrorKind::file, "an output is on a list of points that is not the input's");
 }
 
+ClassCodes read_class_codes(const Json& json, std::size_t classes) {
+  ClassCodes codes;
+  std::array<bool, max_class_code + 1> is_taken{};
+  for (const Json& list : as_list(json, "'pumice.class_codes'")) {
+    std::vector<int>& own = codes.emplace_back();
+    for (const Json& entry : as_list(list, "a class's codes")) {
+      own.push_back(static_cast<int>(as_integer(entry, "a class's code", 0, max_class_code)));
+      if (std::exchange(is_taken[own.back()], true)) {
+        fail(ErrorKind::file, "'pumice.class_codes' holds the code ", own.back(), " twice");
+      }
+    }
+  }
+  if (codes.size() != classes || !has_all_codes(codes)) {
+    fail(ErrorKind::file, "'pumice.class_codes' must give one code or more to each of the ",
+         classes, " classes");
+  }
+  return codes;
+}
+
 bool detects(const ModelFile& file) {
   return std::ranges::count(file.output_kinds, OutputKind::boxes) > 0;
 }
@@ -94,6 +116,9 @@ ModelFile::ModelFile(FileBytes contents, std::filesystem::path path)
     for (const Json& name : as_list(*names, "'pumice.classes'")) {
       class_names.push_back(as_name(name, "a class name"));
     }
+  }
+  if (const auto codes = parse_optional_entry(metadata, "pumice.class_codes")) {
+    class_codes = read_class_codes(*codes, class_names.size());
   }
   const Json graph_json = parse_entry(metadata, "pumice.graph");
   metadata.refuse_unknown("pumice.");

@@ -36,6 +36,8 @@ struct ModelFile {
   std::string recipe_json;
   graph::Graph graph;
   std::vector<std::string> class_names;
+  /// For each class, its codes in point-cloud files. Empty if the file states none.
+  std::vector<std::vector<int>> class_codes;
   std::vector<std::string> output_names;
   std::vector<OutputKind> output_kinds;
 };

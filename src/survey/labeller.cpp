@@ -38,7 +38,8 @@ PointCloud with_values(const PointCloud& cloud, const std::string& name, const T
 
 ClassCodes class_codes(const Model& model, const NamedCodes& given) {
   const std::vector<std::string>& names = model.class_names();
-  ClassCodes codes = codes_of_names(names);
+  const ClassCodes& stated = file_of(model).class_codes;
+  ClassCodes codes = stated.empty() ? codes_of_names(names) : stated;
   // A code that is given to one class no longer counts for another.
   for (const auto& [name, own] : given) {
     for (std::vector<int>& other : codes) {

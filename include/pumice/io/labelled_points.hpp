@@ -24,8 +24,7 @@ struct LabelledFile {
 /// Gives `sink` the file in pieces. `units` is as `RunOptions::units`. A point
 /// that a run would leave out has an x of NaN, except for noise if `keeps_noise` is set.
 PUMICE_API LabelledFile read_labelled_points(const std::filesystem::path& path,
-                                                         const std::string& field,
-                                                         const std::string& units, bool keeps_noise,
-                                                         const LabelledSink& sink);
+                                             const std::string& field, const std::string& units,
+                                             bool keeps_noise, const LabelledSink& sink);
 
 }  // namespace pumice::detail

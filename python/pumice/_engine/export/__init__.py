@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from os import PathLike
@@ -39,7 +39,7 @@ def export(
     voxel_size: float | None = None,
     features: Sequence[str] | None = None,
     axes: str | None = None,
-    classes: Sequence[str] | None = None,
+    classes: Sequence[str] | Mapping[str, Sequence[int]] | None = None,
     dtype: torch.dtype = torch.float32,
     recipe: Recipe | None = None,
     points: Points | None = None,
@@ -63,8 +63,8 @@ def export(
     colours by their type's range, and its voxel grid starts at 0, so train in the same way. `axes`
     is the order of the coordinates' columns: "xyz" by default, but a SparseConvTensor must state it.
 
-    `classes` names the first output's channels, or the classes of boxes. `dtype` is that in which
-    weights are stored.
+    `classes` names the first output's channels, or the classes of boxes. A dict gives each name its
+    codes in LAS files, of which a run writes the first. `dtype` is that in which weights are stored.
     """
     if dtype not in _STORED_DTYPES:
         raise ValueError(
@@ -89,6 +89,10 @@ def export(
     labels: dict[str, Any] = {}
     if classes is not None:
         labels["classes"] = list(classes)
+    if isinstance(classes, Mapping) and all(
+        isinstance(own, list | tuple) for own in classes.values()
+    ):
+        labels["class_codes"] = [[int(code) for code in own] for own in classes.values()]
     file = _make_file(metadata | labels, graph, results, dtype)
     checked = _without_boxes(graph, results)
     trial = _make_file(metadata, graph, checked, dtype) if graph.box_inputs else file
