@@ -65,7 +65,7 @@ void CloudStream::for_each(const Pieces::Sink& sink) {
   // A piece that the reader could not split is split here.
   const auto pass_on = [&](const PointCloud& piece, double done) {
     const std::int64_t most =
-        has_vertex_lists(piece) ? piece.size() : 4 * limits_.piece_bytes / point_bytes(piece) + 1;
+        has_vertex_lists(piece) ? piece.size() : most_points_in_piece(piece, limits_.piece_bytes);
     std::int64_t first = 0;
     do {
       const std::int64_t end = std::min(first + most, piece.size());
@@ -103,6 +103,10 @@ void CloudStream::for_each(const Pieces::Sink& sink) {
          "; raise the limit, or save only the points, such as in a LAZ or PLY file");
   }
   points_ = points;
+}
+
+std::int64_t most_points_in_piece(const PointCloud& piece, std::int64_t piece_bytes) {
+  return 4 * piece_bytes / point_bytes(piece) + 1;
 }
 
 PointCloud gather(const PiecewiseCloud& cloud) {

@@ -41,6 +41,9 @@ class CloudStream {
   std::optional<CloudMetadata> metadata_;
 };
 
+/// A stream splits a piece that has these fields and more points than this.
+std::int64_t most_points_in_piece(const PointCloud& piece, std::int64_t piece_bytes);
+
 /// Joins the pieces.
 PointCloud gather(const PiecewiseCloud& cloud);
 

@@ -1,5 +1,7 @@
 #include "io/file.hpp"
 
+#include <unistd.h>
+
 #include <climits>
 #include <cstdio>
 #include <cstring>
@@ -8,6 +10,7 @@
 
 #include <pumice/interrupt.hpp>
 
+#include "io/parallel.hpp"
 #include "io/text.hpp"
 
 namespace pumice::detail {
@@ -21,6 +24,19 @@ void reallocate(FileBytes& bytes, std::size_t capacity, const std::filesystem::p
   }
   if (bytes.size > 0) std::memcpy(larger.get(), bytes.data.get(), bytes.size);
   bytes.data = std::move(larger);
+}
+
+/// Reads the whole blocks of a regular file on all threads, since touching fresh memory takes
+/// longer than copying to it. Returns how many bytes that gave, or 0 if any read fell short.
+std::size_t read_blocks(int descriptor, std::int64_t size, char* target) {
+  constexpr std::int64_t block = 1 << 21;
+  std::atomic<bool> are_whole = true;
+  for_each_task(size / block, num_threads(), [&](std::int64_t task, int /*slot*/) {
+    if (are_whole && pread(descriptor, target + task * block, block, task * block) != block) {
+      are_whole = false;
+    }
+  });
+  return are_whole ? size / block * block : 0;
 }
 
 bool is_same_time(const timespec& a, const timespec& b) {
@@ -90,6 +106,13 @@ FileBytes read_file(const std::filesystem::path& path) {
   // The spare room finds a file's end in one pass, and is a pipe's first buffer.
   std::size_t capacity = status.st_size + 4096;
   reallocate(bytes, capacity, path);
+  // The loop reads the rest, and reports any fault.
+  if (S_ISREG(status.st_mode)) {
+    bytes.size = read_blocks(fileno(file.get()), status.st_size, bytes.data.get());
+    if (bytes.size > 0 && fseeko(file.get(), static_cast<off_t>(bytes.size), SEEK_SET) != 0) {
+      fail_with_cause("read", path, errno);
+    }
+  }
   while (std::feof(file.get()) == 0) {
     check_interrupt();
     if (bytes.size == capacity) reallocate(bytes, capacity *= 2, path);

@@ -6,6 +6,8 @@
 
 #include <pumice/interrupt.hpp>
 
+#include "io/parallel.hpp"
+
 namespace pumice::detail {
 namespace {
 
@@ -90,19 +92,27 @@ void pack_records(const std::vector<Tensor>& columns, std::int64_t begin, std::i
                   std::string& records) {
   const std::int64_t stride = row_bytes(columns);
   records.resize(count * stride);
-  char* target = records.data();
-  for (const Tensor& column : columns) {
-    const int size = itemsize(column.dtype());
-    item_copier(column.dtype())(element_at(column, begin), column.strides()[0] * size, target,
-                                stride, count);
-    target += size;
-  }
+  // A batch stays in the cache while each column is put into it.
+  const std::int64_t batch = std::max<std::int64_t>((1 << 15) / stride, 64);
+  for_each_range(count, 2 * batch, [&](std::int64_t start, std::int64_t end) {
+    for (std::int64_t first = start; first < end; first += batch) {
+      char* target = records.data() + first * stride;
+      for (const Tensor& column : columns) {
+        const int size = itemsize(column.dtype());
+        item_copier(column.dtype())(element_at(column, begin + first), column.strides()[0] * size,
+                                    target, stride, std::min(batch, end - first));
+        target += size;
+      }
+    }
+  });
 }
 
 void pack_in_chunks(const std::vector<Tensor>& columns,
                     const std::function<void(std::string_view records)>& sink) {
   const std::int64_t rows = columns[0].size();
-  const std::int64_t chunk_rows = write_chunk_bytes / row_bytes(columns) + 1;
+  // Threads meet after each chunk, so they need larger ones.
+  const std::int64_t chunk_bytes = write_chunk_bytes * (num_threads() > 1 ? 16 : 1);
+  const std::int64_t chunk_rows = chunk_bytes / row_bytes(columns) + 1;
   std::string chunk;
   for (std::int64_t begin = 0; begin < rows; begin += chunk_rows) {
     pack_records(columns, begin, std::min(chunk_rows, rows - begin), chunk);
@@ -122,14 +132,18 @@ void write_text_rows(OutputFile& file, const std::vector<Tensor>& columns, char 
 
 double largest_change(const Tensor& before, const Tensor& after) {
   if (before.dtype() == after.dtype() && before.data() == after.data()) return 0;
-  long double largest = 0;
-  for (std::int64_t row = 0; row < before.size(); ++row) {
-    const long double first = exact_value(before, row);
-    const long double second = exact_value(after, row);
-    if (std::isnan(first) != std::isnan(second)) return HUGE_VAL;
-    if (std::abs(first - second) > largest) largest = std::abs(first - second);
-  }
-  return static_cast<double>(largest);
+  const auto largest_in_block = [&](std::int64_t begin, std::int64_t end) {
+    long double largest = 0;
+    for (std::int64_t row = begin; row < end; ++row) {
+      const long double first = exact_value(before, row);
+      const long double second = exact_value(after, row);
+      if (std::isnan(first) != std::isnan(second)) return HUGE_VAL;
+      if (std::abs(first - second) > largest) largest = std::abs(first - second);
+    }
+    return static_cast<double>(largest);
+  };
+  const std::vector<double> changes = map_blocks(before.size(), largest_in_block);
+  return changes.empty() ? 0 : std::ranges::max(changes);
 }
 
 }  // namespace pumice::detail

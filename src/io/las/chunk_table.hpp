@@ -1,6 +1,6 @@
 #pragma once
 
-// LASzip's interface cannot end a chunk on request, so it cannot list chunks of varying size.
+// Chunks are compressed apart, and LASzip's interface lists only those of a single writer.
 
 #include <cstdint>
 #include <span>

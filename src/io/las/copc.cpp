@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "io/file.hpp"
-#include "io/las/chunk_table.hpp"
 #include "io/las/header_layout.hpp"
 #include "io/records.hpp"
 #include "io/source_details.hpp"
@@ -141,68 +140,41 @@ std::optional<CopcIndex> copc_index_for(const std::filesystem::path& path,
   return index;
 }
 
-CopcWriter::CopcWriter(CopcIndex index, LasHeader& header, std::ostream& stream)
-    : index_(std::move(index)), stream_(stream) {
+CopcWriter::CopcWriter(CopcIndex index, LasHeader& header) : index_(std::move(index)) {
   // Readers look for the info record right after a header of the standard size.
   header.block.resize(las_layout::block_sizes.at(header.minor_version));
-  std::vector<LasRecord> records = std::exchange(header.records, {});
-  plain_ = header;
   header.is_compressed = true;
-  header.records.push_back(LasRecord::make("copc", info_id, index_.info));
-  make_laz_writer(header, chunk_file_, varying_chunks).finish();
-  header.records.push_back(LasRecord::make("copc", hierarchy_id, {}, /*is_extended=*/true));
-  std::ranges::move(records, std::back_inserter(header.records));
-  first_point_ = std::ssize(las_front(header, {}, 0));
-  stream_ << std::string(first_point_ + 8, '\0');
+  header.records.insert(
+      header.records.begin(),
+      {LasRecord::make("copc", info_id, index_.info), laszip_record(header, varying_chunks),
+       LasRecord::make("copc", hierarchy_id, {}, /*is_extended=*/true)});
 }
 
-void CopcWriter::write(std::string_view records) {
-  digest_ += position_digest(plain_, rows_, records);
-  rows_ += std::ssize(records) / plain_.record_bytes;
-  while (!records.empty()) {
-    if (!chunk_writer_) {
-      while (index_.nodes.at(node_).points <= 0) ++node_;
-      LasHeader header = plain_;
-      chunk_file_.str({});
-      // The size is fixed, since a writer of varying chunks leaks its table.
-      chunk_writer_ = make_laz_writer(header, chunk_file_, INT32_MAX);
-      chunk_start_ = std::ssize(las_front(header, {}, 0)) + 8;
-    }
-    const std::int64_t missing = index_.nodes[node_].points - rows_in_node_;
-    const std::string_view part = records.substr(0, missing * plain_.record_bytes);
-    chunk_writer_->write(part);
-    records.remove_prefix(part.size());
-    rows_in_node_ += std::ssize(part) / plain_.record_bytes;
-    if (rows_in_node_ == index_.nodes[node_].points) end_chunk();
-  }
-}
-
-void CopcWriter::end_chunk() {
-  chunk_writer_->finish();
-  chunk_writer_.reset();
-  if (!chunk_file_) fail(ErrorKind::out_of_memory, "no memory for the compressed points");
-  const std::string_view file = chunk_file_.view();
-  const auto table = load<std::int64_t>(file, chunk_start_ - 8);
-  const std::string_view chunk = file.substr(chunk_start_, table - chunk_start_);
-  if (chunk.size() > INT32_MAX) fail(ErrorKind::file, "a node of COPC holds 2 GiB at most");
-  CopcNode& node = index_.nodes[node_++];
-  node.offset = stream_.tellp();
-  node.bytes = static_cast<std::int32_t>(chunk.size());
-  stream_ << chunk;
-  rows_in_node_ = 0;
-}
-
-void CopcWriter::finish(LasRecords& total, const std::filesystem::path& path) {
-  if (digest_ != index_.digest) refuse(path, "the points have been moved or reordered since");
-  std::vector<LazChunk> chunks;
+std::vector<std::int32_t> CopcWriter::chunk_points() const {
+  std::vector<std::int32_t> points;
   for (const CopcNode& node : index_.nodes) {
-    if (node.points > 0) chunks.push_back({node.points, node.bytes});
+    if (node.points > 0) points.push_back(node.points);
   }
-  std::string table_position(8, '\0');
-  store<std::int64_t>(table_position, 0, stream_.tellp());
-  stream_ << laz_chunk_table(chunks, /*points_vary=*/true);
-  const std::uint64_t end = stream_.tellp();
-  stream_.seekp(first_point_) << table_position;
+  return points;
+}
+
+void CopcWriter::inspect(const LasHeader& header, std::int64_t first_row,
+                         std::string_view records) {
+  digest_ += position_digest(header, first_row, records);
+}
+
+void CopcWriter::finish(LasRecords& total, std::span<const LazChunk> chunks, std::uint64_t start,
+                        std::uint64_t end, const std::filesystem::path& path) {
+  if (digest_ != index_.digest || chunks.size() != chunk_points().size()) {
+    refuse(path, "the points have been moved or reordered since");
+  }
+  auto chunk = chunks.begin();
+  for (CopcNode& node : index_.nodes) {
+    if (node.points <= 0) continue;
+    node.offset = start;
+    node.bytes = chunk++->bytes;
+    start += node.bytes;
+  }
 
   // The constructor put the info record first, and the hierarchy first among the extended ones.
   LasRecord& info = total.header.records.front();

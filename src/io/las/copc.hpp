@@ -3,10 +3,11 @@
 // COPC is LAZ in which each chunk holds the points of one node of an octree. Pumice keeps the order
 // of the points, so it can keep an input's octree but cannot make one.
 
+#include <atomic>
 #include <filesystem>
 #include <optional>
-#include <sstream>
 
+#include "io/las/chunk_table.hpp"
 #include "io/las/laz.hpp"
 #include "io/las/records.hpp"
 
@@ -53,33 +54,24 @@ inline void check_copc_name(const std::filesystem::path& path, const CloudMetada
   copc_index_for(path, metadata, points);
 }
 
-/// Compresses the points of each node into a chunk.
+/// Makes LAZ output into COPC, given that the points of each node are compressed into a chunk.
 class CopcWriter {
  public:
-  /// Adds COPC's records to `header`, and leaves room in `stream` for what precedes the points.
-  CopcWriter(CopcIndex index, LasHeader& header, std::ostream& stream);
+  /// Puts COPC's records, and LASzip's, first in `header`.
+  CopcWriter(CopcIndex index, LasHeader& header);
 
-  /// Takes as many records in all as the nodes have points.
-  void write(std::string_view records);
-  /// Completes the stream, and COPC's records. Throws unless the points were those of the index.
-  void finish(LasRecords& total, const std::filesystem::path& path);
+  /// The points that each chunk must have.
+  std::vector<std::int32_t> chunk_points() const;
+  /// Takes each record once. Threads may share it.
+  void inspect(const LasHeader& header, std::int64_t first_row, std::string_view records);
+  /// Completes COPC's records, for chunks that start at byte `start` and a table that ends at byte
+  /// `end`. Throws unless the points were those of the index.
+  void finish(LasRecords& total, std::span<const LazChunk> chunks, std::uint64_t start,
+              std::uint64_t end, const std::filesystem::path& path);
 
  private:
-  void end_chunk();
-
   CopcIndex index_;
-  std::ostream& stream_;
-  /// The file's header without its records.
-  LasHeader plain_;
-  std::int64_t first_point_ = 0;
-  std::uint64_t digest_ = 0;
-  std::int64_t rows_ = 0;
-  std::size_t node_ = 0;
-  std::int64_t rows_in_node_ = 0;
-  /// A LAZ file of one chunk, for the node that is being written.
-  std::ostringstream chunk_file_;
-  std::int64_t chunk_start_ = 0;
-  std::optional<LazWriter> chunk_writer_;
+  std::atomic<std::uint64_t> digest_ = 0;
 };
 
 }  // namespace pumice::detail

@@ -4,12 +4,15 @@
 #include <istream>
 #include <memory>
 #include <optional>
+#include <ostream>
+#include <utility>
 
 #include <laszip/laszip_api.h>
 
 #include <pumice/interrupt.hpp>
 
 #include "core/fail.hpp"
+#include "io/las/header_layout.hpp"
 #include "io/las/layout.hpp"
 #include "io/records.hpp"
 #include "io/text.hpp"
@@ -53,10 +56,10 @@ class Laszip {
 /// Converts between a file's record and LASzip's structure, which starts as point format 0 does.
 class RecordCodec {
  public:
-  explicit RecordCodec(const LasHeader& header)
-      : parts_(las_parts(header.point_format)),
-        is_extended_(header.point_format >= 6),
-        extra_bytes_(header.record_bytes - standard_bytes(header.point_format)) {}
+  RecordCodec(int point_format, int record_bytes)
+      : parts_(las_parts(point_format)),
+        is_extended_(point_format >= 6),
+        extra_bytes_(record_bytes - standard_bytes(point_format)) {}
 
   void to_record(laszip_point& point, char* record) const {
     Flags flags{};
@@ -161,8 +164,7 @@ class LazBuffer : public std::streambuf {
 class Decoder {
  public:
   Decoder(const LazStream& laz, std::int64_t first)
-      : entry_(*(std::ranges::upper_bound(laz.entries, first, {}, &LazEntry::first_point) - 1)),
-        buffer_(laz.front, entry_.bytes) {
+      : entry_(laz.entry_of(first)), buffer_(laz.front, entry_.bytes) {
     laszip_BOOL is_compressed = 0;
     laszip_.call(laszip_open_reader_stream, stream_, &is_compressed);
     point_ = &laszip_.point();
@@ -189,11 +191,105 @@ class Decoder {
   laszip_point* point_ = nullptr;
 };
 
+/// Takes what LASzip writes for a file of one chunk, and keeps the chunk alone. The table's
+/// position comes before the chunk, and is filled in last; the table comes after it.
+class ChunkBuffer : public std::streambuf {
+ public:
+  std::string take_chunk_bytes() {
+    // Until it is filled in, the position is 0.
+    const auto table = load<std::int64_t>(table_position_, 0);
+    if (table > 0) bytes_.resize(bytes_.size() - (end_ - table));
+    return std::exchange(bytes_, {});
+  }
+
+ protected:
+  std::streamsize xsputn(const char* bytes, std::streamsize count) override {
+    if (position_ < std::ssize(table_position_)) {
+      table_position_.replace(position_, count, bytes, count);
+    } else {
+      bytes_.append(bytes, count);
+    }
+    position_ += count;
+    end_ = std::max(end_, position_);
+    return count;
+  }
+  int_type overflow(int_type byte) override {
+    const char value = traits_type::to_char_type(byte);
+    if (byte != traits_type::eof()) xsputn(&value, 1);
+    return traits_type::not_eof(byte);
+  }
+  pos_type seekoff(off_type offset, std::ios::seekdir from, std::ios::openmode mode) override {
+    const off_type base = from == std::ios::beg ? 0 : from == std::ios::cur ? position_ : end_;
+    return seekpos(base + offset, mode);
+  }
+  pos_type seekpos(pos_type target, std::ios::openmode /*mode*/) override {
+    return position_ = target;
+  }
+
+ private:
+  std::string table_position_ = std::string(8, '\0');
+  std::string bytes_;
+  off_type position_ = 0;
+  off_type end_ = 0;
+};
+
+constexpr const char* compression_failure = "cannot compress the points";
+
+void set_format(const Laszip& laszip, int point_format, int record_bytes,
+                std::uint32_t chunk_points) {
+  laszip.call(laszip_request_native_extension, 1);
+  laszip.call(laszip_set_point_type_and_size, point_format, record_bytes);
+  laszip.call(laszip_set_chunk_size, chunk_points);
+}
+
+class Encoder final : public LazEncoder {
+ public:
+  Encoder(int point_format, int record_bytes)
+      : codec_(point_format, record_bytes), record_bytes_(record_bytes) {
+    // The size is fixed, since a writer of varying chunks leaks its table.
+    set_format(laszip_, point_format, record_bytes, INT32_MAX);
+    laszip_.call(laszip_open_writer_stream, stream_, /*compress=*/1, /*do_not_write_header=*/1);
+  }
+
+  void write(std::string_view records) override {
+    laszip_point& point = laszip_.point();
+    for (std::size_t at = 0; at < records.size(); at += record_bytes_) {
+      codec_.from_record(records.data() + at, point);
+      laszip_.call(laszip_write_point);
+    }
+  }
+
+  void finish() override {
+    try {
+      laszip_.call(laszip_close_writer);
+    } catch (const Error&) {
+      check_stream();
+      throw;
+    }
+  }
+
+  std::string take_bytes() override {
+    check_stream();
+    return buffer_.take_chunk_bytes();
+  }
+
+ private:
+  void check_stream() const {
+    if (!stream_) fail(ErrorKind::out_of_memory, "no memory for the compressed points");
+  }
+
+  RecordCodec codec_;
+  int record_bytes_;
+  ChunkBuffer buffer_;
+  std::ostream stream_{&buffer_};
+  Laszip laszip_{compression_failure};
+};
+
 }  // namespace
 
 std::size_t decompress_laz(const LazStream& laz, const LasHeader& header, std::int64_t begin,
                            std::int64_t end, const RecordSink& sink) {
-  const RecordCodec codec(header);
+  const RecordCodec codec(header.point_format, header.record_bytes);
   std::optional<Decoder> decoder;
   std::string records;
   for (std::int64_t first = begin; first < end; first += laz_batch_points) {
@@ -212,30 +308,19 @@ std::size_t decompress_laz(const LazStream& laz, const LasHeader& header, std::i
   return decoder->bytes_read();
 }
 
-LazWriter make_laz_writer(LasHeader& header, std::ostream& stream, std::uint32_t chunk_points) {
-  constexpr std::size_t head_bytes = 54;
-  const auto laszip = std::make_shared<Laszip>("cannot compress the points");
-  laszip->call(laszip_request_native_extension, 1);
-  laszip->call(laszip_set_point_type_and_size, header.point_format, header.record_bytes);
-  laszip->call(laszip_set_chunk_size, chunk_points);
+LasRecord laszip_record(const LasHeader& header, std::uint32_t chunk_points) {
+  const Laszip laszip(compression_failure);
+  set_format(laszip, header.point_format, header.record_bytes, chunk_points);
   laszip_U8* record = nullptr;
-  laszip_U32 record_size = 0;
-  laszip->call(laszip_create_laszip_vlr, &record, &record_size);
-  header.records.push_back(
-      {{record, record + head_bytes}, {record + head_bytes, record + record_size}});
-  stream << std::string(las_front(header, {}, 0).size(), '\0');
-  laszip->call(laszip_open_writer_stream, stream, /*compress=*/1, /*do_not_write_header=*/1);
+  laszip_U32 size = 0;
+  laszip.call(laszip_create_laszip_vlr, &record, &size);
+  const laszip_U8* head = record;
+  const laszip_U8* payload = head + las_layout::head_bytes;
+  return {{head, payload}, {payload, head + size}};
+}
 
-  const RecordCodec codec(header);
-  const auto write = [laszip, codec, size = header.record_bytes](std::string_view records) {
-    check_interrupt();
-    laszip_point& point = laszip->point();
-    for (std::size_t at = 0; at < records.size(); at += size) {
-      codec.from_record(records.data() + at, point);
-      laszip->call(laszip_write_point);
-    }
-  };
-  return {write, [laszip] { laszip->call(laszip_close_writer); }};
+std::unique_ptr<LazEncoder> make_laz_encoder(int point_format, int record_bytes) {
+  return std::make_unique<Encoder>(point_format, record_bytes);
 }
 
 }  // namespace pumice::detail

@@ -3,9 +3,10 @@
 // Turns LAS point records into LAZ and back, through LASzip. LASzip can crash on a damaged header,
 // so it is never shown a file's own.
 
+#include <algorithm>
 #include <functional>
+#include <memory>
 #include <optional>
-#include <ostream>
 
 #include "io/las/header.hpp"
 
@@ -24,7 +25,8 @@ struct LazStream {
   std::string front{};
   /// In order of their first points.
   std::vector<LazEntry> entries{};
-  /// The points in each chunk, which can be decompressed apart from the others; 1 if that varies.
+  /// For point formats 0 to 5, the points in each chunk, or 1 if that varies. In the others, each
+  /// chunk is an entry.
   std::int64_t chunk_points = 1;
   /// If not, LASzip cannot seek.
   bool has_table = false;
@@ -33,6 +35,10 @@ struct LazStream {
   bool holds_more = false;
   /// Whether `without_chunk_table` must take its place.
   bool has_wrong_table = false;
+
+  const LazEntry& entry_of(std::int64_t point) const {
+    return *(std::ranges::upper_bound(entries, point, {}, &LazEntry::first_point) - 1);
+  }
 };
 
 /// Checks that the file is consistent, and can hold the points that it claims.
@@ -59,18 +65,24 @@ using RecordSink = std::function<void(std::int64_t first, std::string_view recor
 std::size_t decompress_laz(const LazStream& laz, const LasHeader& header, std::int64_t begin,
                            std::int64_t end, const RecordSink& sink);
 
-/// Writes compressed points, with positions that count from the stream's start.
-struct LazWriter {
-  std::function<void(std::string_view records)> write;
-  std::function<void()> finish;
-};
-
-/// Values for the number of points in a chunk. With `varying_chunks`, a writer makes only one.
+/// Values for the number of points in a chunk.
 inline constexpr std::uint32_t usual_chunk_points = 50'000;
 inline constexpr std::uint32_t varying_chunks = UINT32_MAX;
 
-/// Adds LASzip's record to `header`, and leaves room in `stream` for what precedes the points.
-LazWriter make_laz_writer(LasHeader& header, std::ostream& stream,
-                          std::uint32_t chunk_points = usual_chunk_points);
+/// The record that tells a reader how the points were compressed.
+LasRecord laszip_record(const LasHeader& header, std::uint32_t chunk_points);
+
+/// Compresses the points of one chunk.
+class LazEncoder {
+ public:
+  virtual ~LazEncoder() = default;
+
+  virtual void write(std::string_view records) = 0;
+  virtual void finish() = 0;
+  /// The chunk's bytes that have become known since the last call.
+  virtual std::string take_bytes() = 0;
+};
+
+std::unique_ptr<LazEncoder> make_laz_encoder(int point_format, int record_bytes);
 
 }  // namespace pumice::detail

@@ -183,9 +183,7 @@ LazStream layered_stream(LasFile& file, std::string record, std::optional<ChunkT
     const std::int64_t count = entry.end_point - entry.first_point;
     return count == stated || (count < stated && entry.end_point == held);
   });
-  if (is_as_stated) {
-    laz.chunk_points = stated == varying_chunks ? 1 : stated;
-  } else if (stated != varying_chunks) {
+  if (!is_as_stated && stated != varying_chunks) {
     if (held != header.points)
       fail(ErrorKind::file, "it is damaged: its chunks hold ", held,
            " points, but the header declares ", header.points);

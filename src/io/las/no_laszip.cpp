@@ -20,8 +20,9 @@ std::size_t decompress_laz(const LazStream& /*laz*/, const LasHeader& /*header*/
   refuse();
 }
 
-LazWriter make_laz_writer(LasHeader& /*header*/, std::ostream& /*stream*/,
-                          std::uint32_t /*chunk_points*/) {
+LasRecord laszip_record(const LasHeader& /*header*/, std::uint32_t /*chunk_points*/) { refuse(); }
+
+std::unique_ptr<LazEncoder> make_laz_encoder(int /*point_format*/, int /*record_bytes*/) {
   refuse();
 }
 

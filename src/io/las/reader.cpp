@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <atomic>
-#include <exception>
 
 #include "core/integer_math.hpp"
-#include "core/threads.hpp"
+#include "io/cloud_stream.hpp"
 #include "io/format_table.hpp"
 #include "io/las/copc.hpp"
 #include "io/las/layout.hpp"
 #include "io/las/laz.hpp"
+#include "io/parallel.hpp"
 #include "io/records.hpp"
 #include "io/source_details.hpp"
 
@@ -85,33 +85,51 @@ class Unpacker {
   PointCloud cloud_;
 };
 
-/// Calls `read(begin, end)` on each thread, for ranges that start at multiples of `grain`.
-template <class Read>
-void read_in_parallel(std::int64_t points, std::int64_t grain, const Read& read) {
+/// Calls `read(first, last)` on each thread, for ranges that cover the points from `begin` up to
+/// `end`. `nearest_start(point)` gives a point from which reading is cheap.
+template <class NearestStart, class Read>
+void read_in_parallel(std::int64_t begin, std::int64_t end, const NearestStart& nearest_start,
+                      const Read& read) {
   constexpr std::int64_t least_share = 1 << 14;
   // A failure or an interruption stops the other threads only between tasks.
   constexpr std::int64_t most_share = 1 << 19;
+  const std::int64_t points = end - begin;
   const std::int64_t rounds = ceil_div(points + 1, most_share * num_threads());
   const std::int64_t tasks =
       std::clamp<std::int64_t>(points / least_share, 1, rounds * num_threads());
   const auto start = [&](std::int64_t task) {
-    return task == tasks ? points
-                         : std::min(points, (points / tasks * task + grain / 2) / grain * grain);
+    if (task == 0 || task == tasks) return task == 0 ? begin : end;
+    return std::clamp<std::int64_t>(nearest_start(begin + points / tasks * task), begin, end);
   };
-  std::vector<std::exception_ptr> failures(tasks);
-  std::atomic<std::int64_t> failed_task = tasks;
-  for_each_task(tasks, num_threads(), [&](std::int64_t task, int /*slot*/) {
-    if (task > failed_task) return;
-    try {
-      if (start(task) < start(task + 1)) read(start(task), start(task + 1));
-    } catch (...) {
-      failures[task] = std::current_exception();
-      failed_task = task;
-    }
+  run_fallible_tasks(tasks, num_threads(), [&](std::int64_t task) {
+    if (start(task) < start(task + 1)) read(start(task), start(task + 1));
   });
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
+}
+
+/// How many points make a piece. As far as memory allows, each thread gets as many chunks of LAZ
+/// as the others, here and in a writer that takes the pieces.
+std::int64_t piece_points(const LasHeader& header, const Pieces* pieces) {
+  if (pieces == nullptr) return header.points;
+  constexpr std::int64_t chunk = usual_chunk_points;
+  const std::int64_t chunk_each = chunk * num_threads();
+  const std::int64_t rows = pieces->rows(header.record_bytes);
+  if (rows >= chunk_each) return rows / chunk_each * chunk_each;
+  const std::int64_t most = most_points_in_piece(Unpacker(header, 0).cloud(), pieces->bytes());
+  return std::max(rows, std::min(chunk_each, most / chunk * chunk));
+}
+
+/// Calls `read(begin, end)` for each piece of at most `rows` points, and returns the last piece's
+/// cloud. `last_start(point)` gives the last point up to that one at which a piece may start.
+template <class LastStart, class Read>
+PointCloud read_pieces(Pieces* pieces, std::int64_t points, std::int64_t rows,
+                       const LastStart& last_start, const Read& read) {
+  std::int64_t begin = 0;
+  while (points - begin > rows) {
+    const std::int64_t end = last_start(begin + rows);
+    pieces->hand_over(read(begin, end), static_cast<double>(end) / points);
+    begin = end;
   }
+  return read(begin, points);
 }
 
 void note_unread(PointCloud& cloud, const std::string& part) {
@@ -125,16 +143,18 @@ PointCloud read_plain_points(const LasFile& file, Pieces* pieces) {
   const LasHeader& header = file.header;
   const std::int64_t size = header.record_bytes;
   const std::int64_t held = std::ssize(file.point_data) / std::max<std::int64_t>(size, 1);
-  PointCloud cloud = read_runs(pieces, header.points, size, [&](auto start, auto count) {
-    const std::string_view records = file.point_data.substr(start * size);
-    const Unpacker unpacker(header, count);
-    read_in_parallel(count, batch, [&](std::int64_t begin, std::int64_t end) {
+  const auto read = [&](std::int64_t start, std::int64_t stop) {
+    const Unpacker unpacker(header, stop - start);
+    read_in_parallel(start, stop, std::identity(), [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t first = begin; first < end; first += batch) {
-        unpacker(first, records.substr(first * size, std::min(batch, end - first) * size));
+        unpacker(first - start,
+                 file.point_data.substr(first * size, std::min(batch, end - first) * size));
       }
     });
     return unpacker.cloud();
-  });
+  };
+  PointCloud cloud =
+      read_pieces(pieces, header.points, piece_points(header, pieces), std::identity(), read);
   if (held > header.points) {
     note_unread(cloud, join_text("last ", (held - header.points) * size,
                                  " bytes, after the declared points"));
@@ -192,24 +212,46 @@ class LazReader {
     });
   }
 
-  /// Reads the points that have not been handed over.
-  PointCloud read_rest() {
-    const std::int64_t rows =
-        pieces_ != nullptr ? pieces_->rows(header_.record_bytes) : header_.points;
-    if (rows >= header_.points) return read_chunks(0, header_.points);
-    if (laz_.chunk_points == 1 || laz_.chunk_points > rows) return read_in_sequence();
-    const auto read_run = [&](std::int64_t start, std::int64_t count) {
-      handed_over_ = start;
-      return read_chunks(start, count);
-    };
-    return read_runs(pieces_, header_.points, header_.record_bytes, read_run, laz_.chunk_points);
+  /// In LAS 1.4's point formats, each chunk is an entry.
+  bool has_chunk_entries() const { return header_.point_format >= 6; }
+
+  /// The chunk that holds a point, as its first point and its end. If the chunks' sizes are
+  /// unknown, each point stands for one.
+  std::pair<std::int64_t, std::int64_t> chunk_of(std::int64_t point) const {
+    if (has_chunk_entries()) {
+      const LazEntry& entry = laz_.entry_of(point);
+      return {entry.first_point, entry.end_point};
+    }
+    const std::int64_t first = point / laz_.chunk_points * laz_.chunk_points;
+    return {first, first + laz_.chunk_points};
   }
 
-  /// `start` is a multiple of the points in a chunk.
-  PointCloud read_chunks(std::int64_t start, std::int64_t count) {
-    const Unpacker unpacker(header_, count);
-    read_in_parallel(count, laz_.chunk_points, [&](std::int64_t begin, std::int64_t end) {
-      decompress(start + begin, start + end,
+  bool chunks_fit(std::int64_t rows) const {
+    if (!has_chunk_entries()) return laz_.chunk_points > 1 && laz_.chunk_points <= rows;
+    return std::ranges::all_of(laz_.entries, [&](const LazEntry& entry) {
+      return entry.end_point - entry.first_point <= rows;
+    });
+  }
+
+  /// Reads the points that have not been handed over.
+  PointCloud read_rest() {
+    const std::int64_t rows = piece_points(header_, pieces_);
+    if (rows < header_.points && !chunks_fit(rows)) return read_in_sequence();
+    return read_pieces(
+        pieces_, header_.points, rows, [&](std::int64_t point) { return chunk_of(point).first; },
+        [&](std::int64_t start, std::int64_t stop) { return read_chunks(start, stop); });
+  }
+
+  /// `start` is the first point of a chunk.
+  PointCloud read_chunks(std::int64_t start, std::int64_t stop) {
+    handed_over_ = start;
+    const Unpacker unpacker(header_, stop - start);
+    const auto nearest_start = [&](std::int64_t point) {
+      const auto [first, end] = chunk_of(point);
+      return point - first < end - point ? first : end;
+    };
+    read_in_parallel(start, stop, nearest_start, [&](std::int64_t begin, std::int64_t end) {
+      decompress(begin, end,
                  [&](std::int64_t first, auto records) { unpacker(first - start, records); });
     });
     return unpacker.cloud();

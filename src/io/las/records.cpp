@@ -4,8 +4,11 @@
 #include "io/las/records.hpp"
 
 #include <algorithm>
+#include <limits>
+#include <tuple>
 
 #include "io/fields.hpp"
+#include "io/parallel.hpp"
 #include "io/records.hpp"
 #include "io/source_details.hpp"
 #include "io/text.hpp"
@@ -21,6 +24,41 @@ std::string without_underscores(std::string_view name) {
   std::string plain = lower_case(name);
   std::erase(plain, '_');
   return plain;
+}
+
+/// The least and the greatest value that is not NaN. If there is none, the first is the greater.
+template <class T>
+std::pair<T, T> value_range(const Tensor& column) {
+  using Limits = std::numeric_limits<T>;
+  constexpr auto none = Limits::has_infinity
+                            ? std::pair<T, T>(Limits::infinity(), -Limits::infinity())
+                            : std::pair<T, T>(Limits::max(), Limits::min());
+  const auto range_of_block = [none, values = column.data<T>(), stride = column.strides()[0]](
+                                  std::int64_t begin, std::int64_t end) {
+    auto [low, high] = none;
+    for (std::int64_t row = begin; row < end; ++row) {
+      low = std::min(low, values[row * stride]);
+      high = std::max(high, values[row * stride]);
+    }
+    return std::pair(low, high);
+  };
+  std::pair<T, T> range = none;
+  for (const auto& [low, high] : map_blocks(column.size(), range_of_block)) {
+    range = {std::min(range.first, low), std::max(range.second, high)};
+  }
+  return range;
+}
+
+/// `numbers` are below 16.
+void count_returns(std::span<const std::uint8_t> numbers, LasSummary& summary) {
+  const auto count_block = [&](std::int64_t begin, std::int64_t end) {
+    std::array<std::uint32_t, 16> counts{};
+    for (std::int64_t row = begin; row < end; ++row) ++counts[numbers[row]];
+    return counts;
+  };
+  for (const auto& counts : map_blocks(std::ssize(numbers), count_block)) {
+    for (std::size_t i = 1; i < counts.size(); ++i) summary.points_by_return[i - 1] += counts[i];
+  }
 }
 
 /// Gives each field a place in the record.
@@ -64,8 +102,7 @@ class RecordPlan {
       records_.columns.push_back(stored);
       placed_.insert(field);
       if (cloud_.size() == 0) continue;
-      const auto [low, high] =
-          std::ranges::minmax(std::span(stored.data<std::int32_t>(), cloud_.size()));
+      const auto [low, high] = value_range<std::int32_t>(stored);
       const auto ends = std::minmax({low * header_.scale[axis], high * header_.scale[axis]});
       records_.summary.low[axis] = ends.first + header_.offset[axis];
       records_.summary.high[axis] = ends.second + header_.offset[axis];
@@ -132,18 +169,12 @@ class RecordPlan {
     return stretched;
   }
 
-  void note_times(const Tensor& times) {
-    LasSummary& summary = records_.summary;
-    for (std::int64_t row = 0; row < times.size(); ++row) {
-      const auto time = load<double>({element_at(times, row), sizeof(double)}, 0);
-      summary.first_time = std::min(summary.first_time, time);
-      summary.last_time = std::max(summary.last_time, time);
-    }
-  }
-
   void add_standard(const LasDimension& dimension) {
     const Tensor values = standard_values(dimension);
-    if (dimension.name == "gps_time") note_times(values);
+    if (dimension.name == "gps_time") {
+      std::tie(records_.summary.first_time, records_.summary.last_time) =
+          value_range<double>(values);
+    }
     if (dimension.bits == 0) {
       records_.columns.push_back(values);
       return;
@@ -152,15 +183,12 @@ class RecordPlan {
     const std::span<const std::uint8_t> parts(values.data<std::uint8_t>(), cloud_.size());
     auto* bytes = records_.columns.back().data<std::uint8_t>();
     const int shift = next_bit_;
-    for (std::size_t row = 0; row < parts.size(); ++row) bytes[row] |= parts[row] << shift;
+    launch_on_cpu(cloud_.size(), [=](std::int64_t row) { bytes[row] |= parts[row] << shift; }, 1);
     if (dimension.name == "withheld") {
       for (const std::int64_t row : unplaced_rows_) bytes[row] |= 1 << shift;
     }
     next_bit_ = (shift + dimension.bits) % 8;
-    if (dimension.name != "return_number") return;
-    for (const std::uint8_t number : parts) {
-      if (number > 0) ++records_.summary.points_by_return[number - 1];
-    }
+    if (dimension.name == "return_number") count_returns(parts, records_.summary);
   }
 
   /// Keeps the input's own description, if its fields are all still there and still fit it.

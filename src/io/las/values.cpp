@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "io/parallel.hpp"
 #include "io/records.hpp"
 #include "io/text.hpp"
 
@@ -26,12 +27,17 @@ class Doubles {
   Tensor tensor_;
 };
 
+template <class T, class Holds>
+bool all_values(std::span<T> values, const Holds& holds) {
+  return all_rows(std::ssize(values), [=](std::int64_t row) { return holds(values[row]); });
+}
+
 /// Whether each value is a whole number that the integer dimension holds.
 bool are_in_range(std::span<const double> values, const LasDimension& dimension) {
   const int bits = dimension.bits > 0 ? dimension.bits : 8 * itemsize(dimension.dtype);
   const double end = std::ldexp(1, is_unsigned(dimension.dtype) ? bits : bits - 1);
   const double first = is_unsigned(dimension.dtype) ? 0 : -end;
-  return std::ranges::all_of(values, [&](double value) {
+  return all_values(values, [=](double value) {
     return value >= first && value < end && value == std::rint(value);
   });
 }
@@ -66,8 +72,8 @@ int choose_digits(std::span<const double> values, DType dtype, double low, doubl
   constexpr int most_digits = 12;
   const auto with = [&](int digits) { return decimal_scaling(digits, low, high); };
   const auto keeps_all = [&](Scaling scaling) {
-    return std::ranges::all_of(
-        values, [&](double v) { return !std::isfinite(v) || change(v, scaling, dtype) == 0; });
+    return all_values(
+        values, [=](double v) { return !std::isfinite(v) || change(v, scaling, dtype) == 0; });
   };
   int digits = usual_digits;
   while (digits > -std::numeric_limits<double>::max_exponent10 &&
@@ -85,15 +91,13 @@ std::optional<Tensor> scaled_values(const Tensor& values, const LasDimension& di
   const Scaling scaling = *dimension.scaling;
   const Tensor raw = values.astype(DType::float64).copy();
   const std::span<double> span(raw.data<double>(), raw.size());
-  for (double& value : span) {
-    if (is_floating(dimension.dtype)) {
-      value = (value - scaling.offset) / scaling.scale;
-    } else if (change(value, scaling, values.dtype()) == 0) {
-      value = stored(value, scaling);
-    } else {
-      return std::nullopt;
-    }
-  }
+  const bool is_stored_floating = is_floating(dimension.dtype);
+  const bool are_exact = all_values(span, [=, dtype = values.dtype()](double& value) {
+    const bool is_exact = is_stored_floating || change(value, scaling, dtype) == 0;
+    value = is_stored_floating ? (value - scaling.offset) / scaling.scale : stored(value, scaling);
+    return is_exact;
+  });
+  if (!are_exact) return std::nullopt;
   if (is_integer(dimension.dtype) && !are_in_range(span, dimension)) return std::nullopt;
   return raw.astype(dimension.dtype);
 }
@@ -106,7 +110,8 @@ std::optional<Tensor> stored_values(const Tensor& values, const LasDimension& di
   if (values.dtype() == dimension.dtype) {
     const Tensor bytes = values.contiguous();
     const std::span span(bytes.data<std::uint8_t>(), bytes.size());
-    const bool fits = std::ranges::all_of(span, [&](int v) { return v >> dimension.bits == 0; });
+    const auto most = static_cast<std::uint8_t>((1 << dimension.bits) - 1);
+    const bool fits = all_values(span, [most](std::uint8_t value) { return value <= most; });
     return fits ? std::optional(bytes) : std::nullopt;
   }
   if (is_integer(dimension.dtype) && !are_in_range(Doubles(values).values(), dimension)) {
@@ -118,18 +123,21 @@ std::optional<Tensor> stored_values(const Tensor& values, const LasDimension& di
 
 std::optional<Tensor> stored_values(const Tensor& values, const LasDimension& dimension,
                                     const Tensor& stored) {
-  const Doubles wanted(values);
-  const Doubles unscaled(stored);
+  const std::array doubles{Doubles(values), Doubles(stored)};
+  const std::span<const double> wanted = doubles[0].values();
+  const std::span<const double> unscaled = doubles[1].values();
+  const auto is_unedited = [=, scaling = *dimension.scaling](std::int64_t row) {
+    const double scaled = scaling.apply(unscaled[row]);
+    return scaled == wanted[row] || (std::isnan(scaled) && std::isnan(wanted[row]));
+  };
+  if (all_rows(values.size(), is_unedited)) return stored;
   std::vector<std::int64_t> edited_rows;
   std::vector<double> edited;
   for (std::int64_t row = 0; row < values.size(); ++row) {
-    const double value = wanted.values()[row];
-    const double scaled = dimension.scaling->apply(unscaled.values()[row]);
-    if (scaled == value || (std::isnan(scaled) && std::isnan(value))) continue;
+    if (is_unedited(row)) continue;
     edited_rows.push_back(row);
-    edited.push_back(value);
+    edited.push_back(wanted[row]);
   }
-  if (edited.empty()) return stored;
   const auto changes = scaled_values(Tensor::from_vector(edited, {std::ssize(edited)}), dimension);
   if (!changes) return std::nullopt;
   Tensor result = stored.copy();
@@ -142,16 +150,26 @@ std::optional<Tensor> stored_values(const Tensor& values, const LasDimension& di
 }
 
 bool has_nonzero(const Tensor& values) {
-  return std::ranges::any_of(Doubles(values).values(), [](double value) { return value != 0; });
+  return !all_values(Doubles(values).values(), [](double value) { return value == 0; });
 }
 
 void AxisCoder::adapt(std::span<const double> values, DType dtype) {
   const bool had_finite = first_finite_.has_value();
-  for (const double value : values) {
-    if (!std::isfinite(value)) continue;
-    if (!first_finite_) first_finite_ = low_ = high_ = value;
-    low_ = std::min(low_, value);
-    high_ = std::max(high_, value);
+  if (!had_finite) {
+    const auto first = std::ranges::find_if(values, [](double v) { return std::isfinite(v); });
+    if (first != values.end()) first_finite_ = low_ = high_ = *first;
+  }
+  const auto widened = [&](std::int64_t begin, std::int64_t end) {
+    std::pair range{low_, high_};
+    for (const double value : values.subspan(begin, end - begin)) {
+      if (value < range.first && std::isfinite(value)) range.first = value;
+      if (value > range.second && std::isfinite(value)) range.second = value;
+    }
+    return range;
+  };
+  for (const auto& [low, high] : map_blocks(std::ssize(values), widened)) {
+    low_ = std::min(low_, low);
+    high_ = std::max(high_, high);
   }
   keeps_given_ = given_ && (!first_finite_ || reaches(*given_, low_, high_));
   if (!keeps_given_) digits_ = choose_digits(values, dtype, low_, high_, digits_);
@@ -169,11 +187,17 @@ Tensor AxisCoder::encode(const Tensor& values) {
   Tensor result = empty({values.size()}, DType::int32);
   auto* target = result.data<std::int32_t>();
   const double stand_in = first_finite_.value_or(scaling_.offset);
-  for (const double given : doubles.values()) {
-    const double value = std::isfinite(given) ? given : stand_in;
-    *target++ = static_cast<std::int32_t>(stored(value, scaling_));
-    has_rounded_ = has_rounded_ || change(value, scaling_, values.dtype()) > 0;
-  }
+  const auto encode_block = [=, given = doubles.values(), scaling = scaling_,
+                             dtype = values.dtype()](std::int64_t begin, std::int64_t end) {
+    double largest = 0;
+    for (std::int64_t row = begin; row < end; ++row) {
+      const double value = std::isfinite(given[row]) ? given[row] : stand_in;
+      target[row] = static_cast<std::int32_t>(stored(value, scaling));
+      largest = std::max(largest, change(value, scaling, dtype));
+    }
+    return largest;
+  };
+  for (const double largest : map_blocks(values.size(), encode_block)) has_rounded_ |= largest > 0;
   return result;
 }
 
@@ -194,21 +218,26 @@ std::optional<Tensor> stretched_values(const Tensor& values) {
   Tensor result = empty({values.size()}, DType::uint16);
   auto* target = result.data<std::uint16_t>();
   const Doubles doubles(values);
-  for (const double value : doubles.values()) {
-    const double stretched = std::rint(value * (is_byte ? 257 : 65535));
-    if (std::isnan(stretched) || stretched < 0 || stretched > 65535) return std::nullopt;
-    *target++ = static_cast<std::uint16_t>(stretched);
-  }
-  return result;
+  const bool fit = all_rows(values.size(), [=, given = doubles.values()](std::int64_t row) {
+    const double stretched = std::rint(given[row] * (is_byte ? 257 : 65535));
+    if (std::isnan(stretched) || stretched < 0 || stretched > 65535) return false;
+    target[row] = static_cast<std::uint16_t>(stretched);
+    return true;
+  });
+  return fit ? std::optional(result) : std::nullopt;
 }
 
 std::vector<std::int64_t> rows_without_position(const PointCloud& cloud) {
   const std::array axes{Doubles(cloud.at("x")), Doubles(cloud.at("y")), Doubles(cloud.at("z"))};
-  const std::array values{axes[0].values(), axes[1].values(), axes[2].values()};
+  const auto has_position = [x = axes[0].values(), y = axes[1].values(),
+                             z = axes[2].values()](std::int64_t row) {
+    return std::isfinite(x[row]) && std::isfinite(y[row]) && std::isfinite(z[row]);
+  };
+  const std::int64_t points = cloud.size();
   std::vector<std::int64_t> rows;
-  for (std::int64_t row = 0; row < std::ssize(values[0]); ++row) {
-    const auto is_finite = [&](std::span<const double> axis) { return std::isfinite(axis[row]); };
-    if (!std::ranges::all_of(values, is_finite)) rows.push_back(row);
+  if (all_rows(points, has_position)) return rows;
+  for (std::int64_t row = 0; row < points; ++row) {
+    if (!has_position(row)) rows.push_back(row);
   }
   return rows;
 }

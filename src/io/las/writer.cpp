@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <sstream>
 
 #include "io/file.hpp"
 #include "io/format_table.hpp"
 #include "io/las/copc.hpp"
-#include "io/las/laz.hpp"
+#include "io/las/laz_writer.hpp"
 #include "io/las/records.hpp"
 #include "io/records.hpp"
 #include "io/source_details.hpp"
@@ -26,67 +25,65 @@ void finish_file(const LasRecords& records, CloudOutput& output) {
   warnings.insert(warnings.end(), records.warnings.begin(), records.warnings.end());
 }
 
-/// Lets an ostream write to a spill file. LASzip would lose an exception, so `finish` throws it.
-class SpillBuffer : public std::streambuf {
+/// Keeps bytes for later, in memory or else on disk.
+class HeldBytes {
  public:
-  explicit SpillBuffer(SpillFile& file) : file_(file), buffer_(write_chunk_bytes, '\0') { drain(); }
-
-  void finish() {
-    drain();
-    if (failure_) std::rethrow_exception(failure_);
+  explicit HeldBytes(const std::optional<std::filesystem::path>& spill_folder) {
+    if (spill_folder) spill_.emplace(*spill_folder);
   }
 
- protected:
-  int_type overflow(int_type byte) override {
-    drain();
-    return byte == traits_type::eof() ? 0 : sputc(traits_type::to_char_type(byte));
+  std::int64_t size() const { return size_; }
+
+  /// `bytes` is a string, which may be moved from, or a view.
+  template <class Bytes>
+  void append(Bytes&& bytes) {
+    size_ += std::ssize(bytes);
+    if (spill_) return spill_->append(bytes);
+    parts_.emplace_back(std::forward<Bytes>(bytes));
   }
-  pos_type seekoff(off_type offset, std::ios_base::seekdir from, std::ios_base::openmode) override {
-    drain();
-    if (from != std::ios_base::cur) start_ = from == std::ios_base::end ? file_.size() : 0;
-    return start_ += offset;
-  }
-  pos_type seekpos(pos_type position, std::ios_base::openmode mode) override {
-    return seekoff(position, std::ios_base::beg, mode);
+
+  void write_to(OutputFile& file) const {
+    for (const std::string& part : parts_) file.write(part);
+    std::string bytes;
+    for (std::int64_t at = 0; spill_ && at < size_; at += write_chunk_bytes) {
+      bytes.resize(std::min(write_chunk_bytes, size_ - at));
+      spill_->read(at, std::ssize(bytes), bytes.data());
+      file.write(bytes);
+    }
   }
 
  private:
-  void drain() {
-    try {
-      file_.write(start_, {pbase(), pptr()});
-    } catch (const Error&) {
-      failure_ = std::current_exception();
-    }
-    start_ += pptr() - pbase();
-    setp(buffer_.data(), buffer_.data() + buffer_.size());
-  }
-
-  SpillFile& file_;
-  std::string buffer_;
-  std::int64_t start_ = 0;
-  std::exception_ptr failure_;
+  std::optional<SpillFile> spill_;
+  std::vector<std::string> parts_;
+  std::int64_t size_ = 0;
 };
 
-/// Keeps the points on disk until the header, which precedes them, is known.
+/// Keeps the points until the header, which precedes them, is known.
 class Draft {
  public:
-  Draft(const LasHeader& header, const std::optional<CopcIndex>& index, const OutputFile& file)
-      : total_{header}, spill_(spill_folder_for(file.path())) {
+  /// Without a folder, the points are kept in memory.
+  Draft(const LasHeader& header, const std::optional<CopcIndex>& index,
+        const std::optional<std::filesystem::path>& spill_folder)
+      : total_{header}, points_(spill_folder) {
     total_.header.points = 0;
+    const auto keep = [this](std::string bytes) { points_.append(std::move(bytes)); };
     if (index) {
-      copc_.emplace(*index, total_.header, stream_);
+      copc_.emplace(*index, total_.header);
+      laz_.emplace(header, copc_->chunk_points(), keep);
     } else if (header.is_compressed) {
-      laz_ = make_laz_writer(total_.header, stream_);
+      total_.header.records.push_back(laszip_record(header, usual_chunk_points));
+      laz_.emplace(header, std::nullopt, keep);
     }
   }
 
   void add(const LasRecords& records) {
-    pack_in_chunks(records.columns, [&](std::string_view packed) {
-      if (copc_) return copc_->write(packed);
-      if (laz_) return laz_->write(packed);
-      spill_.append(packed);
-    });
-    buffer_.finish();
+    if (laz_) {
+      laz_->write(records.columns, [&](std::int64_t first, std::string_view packed) {
+        if (copc_) copc_->inspect(total_.header, first, packed);
+      });
+    } else {
+      pack_in_chunks(records.columns, [&](std::string_view packed) { points_.append(packed); });
+    }
     LasSummary& summary = total_.summary;
     const LasSummary& more = records.summary;
     if (total_.header.points == 0) {
@@ -107,42 +104,32 @@ class Draft {
   }
 
   void finish(CloudOutput& output) {
-    if (copc_) copc_->finish(total_, output.file.path());
-    if (laz_) laz_->finish();
-    buffer_.finish();
-    const std::int64_t start =
-        total_.header.is_compressed ? std::ssize(las_front(total_.header, {}, 0)) : 0;
-    output.file.write(las_front(total_.header, total_.summary, spill_.size() - start));
-    std::string bytes;
-    for (std::int64_t at = start; at < spill_.size(); at += write_chunk_bytes) {
-      bytes.resize(std::min(write_chunk_bytes, spill_.size() - at));
-      spill_.read(at, std::ssize(bytes), bytes.data());
-      output.file.write(bytes);
-    }
+    const std::string table_position = laz_ ? finish_chunks(output.file) : "";
+    output.file.write(
+        las_front(total_.header, total_.summary, table_position.size() + points_.size()) +
+        table_position);
+    points_.write_to(output.file);
     finish_file(total_, output);
   }
 
  private:
+  /// Puts the chunk table after the chunks, and returns its position, which goes before them.
+  std::string finish_chunks(const OutputFile& file) {
+    std::string position(8, '\0');
+    const std::uint64_t start = las_front(total_.header, {}, 0).size() + position.size();
+    const std::string table = laz_->finish();
+    store<std::uint64_t>(position, 0, start + points_.size());
+    points_.append(table);
+    if (copc_) copc_->finish(total_, laz_->chunks(), start, start + points_.size(), file.path());
+    return position;
+  }
+
   /// The sum of the pieces so far, without their columns.
   LasRecords total_;
-  SpillFile spill_;
-  SpillBuffer buffer_{spill_};
-  std::ostream stream_{&buffer_};
+  HeldBytes points_;
   std::optional<LazWriter> laz_;
   std::optional<CopcWriter> copc_;
 };
-
-void write_compressed(OutputFile& file, LasRecords& records) {
-  std::ostringstream stream;
-  const LazWriter laz = make_laz_writer(records.header, stream);
-  const std::size_t start = las_front(records.header, {}, 0).size();
-  pack_in_chunks(records.columns, laz.write);
-  laz.finish();
-  if (!stream) fail(ErrorKind::out_of_memory, "no memory for the compressed points");
-  const std::string_view points = stream.view().substr(start);
-  file.write(las_front(records.header, records.summary, points.size()));
-  file.write(points);
-}
 
 /// The COPC index that the output needs. If it needs none, this reports one that is left out.
 std::optional<CopcIndex> choose_index(const PointCloud& piece, CloudOutput& output) {
@@ -162,19 +149,15 @@ void write_las(const PointCloud& cloud, CloudOutput& output) {
   OutputFile& file = output.file;
   const std::optional<CopcIndex> index = choose_index(cloud, output);
   LasChoices choices;
-  LasRecords records = make_las_records(cloud, output.codec.is_compressed, choices);
+  const LasRecords records = make_las_records(cloud, output.codec.is_compressed, choices);
   const LasHeader& header = records.header;
-  if (index) {
-    Draft draft(header, index, file);
+  if (index || header.is_compressed) {
+    Draft draft(header, index, std::nullopt);
     draft.add(records);
     return draft.finish(output);
   }
-  if (output.codec.is_compressed) {
-    write_compressed(file, records);
-  } else {
-    file.write(las_front(header, records.summary, header.points * header.record_bytes));
-    write_records(file, records.columns);
-  }
+  file.write(las_front(header, records.summary, header.points * header.record_bytes));
+  write_records(file, records.columns);
   finish_file(records, output);
 }
 
@@ -190,7 +173,8 @@ void write_las_stream(const PiecewiseCloud& cloud, CloudOutput& output) {
       if (!revision) {
         revision = choices.revision();
         output.warnings = metadata_warnings(piece, cloud.points, output.codec);
-        draft.emplace(records.header, choose_index(piece, output), output.file);
+        draft.emplace(records.header, choose_index(piece, output),
+                      spill_folder_for(output.file.path()));
       }
       if (choices.revision() != revision) draft.reset();
       if (draft) draft->add(records);
