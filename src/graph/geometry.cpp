@@ -3,6 +3,7 @@
 #include <pumice/ops/elementwise.hpp>
 #include <pumice/ops/reductions.hpp>
 
+#include "sparse/contractions.hpp"
 #include "sparse/coordinate_set.hpp"
 
 namespace pumice::detail::graph {
@@ -43,6 +44,7 @@ const Shape& Geometry::learn_rows(int grid, const Shape& rows) {
 }
 
 void Geometry::build_ready_maps() {
+  std::vector<const sparse::KernelMap*> convolved;
   // A map to new rows waits for their count, so those go first, while little else is queued.
   for (const bool makes_rows : {true, false}) {
     for (std::size_t i = 0; i < maps_.size(); ++i) {
@@ -58,8 +60,11 @@ void Geometry::build_ready_maps() {
         maps_[i] = map.reverses >= 0 ? maps_[map.reverses]->inverse()
                                      : build_map(map.spec, *inputs, &*outputs);
       }
+      if (maps_[i] && map.is_convolved && maps_.size() > 1) convolved.push_back(&*maps_[i]);
     }
   }
+  if (convolved.empty()) return;
+  expect_convolutions(current_stream(convolved[0]->inputs().device()), convolved);
 }
 
 void Geometry::adopt_outputs(int grid, const sparse::Coordinates& made) {

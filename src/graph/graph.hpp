@@ -70,6 +70,8 @@ struct GraphMap {
   bool is_onto = false;
   /// The map whose ends this one swaps, or -1.
   int reverses = -1;
+  /// Whether a convolution runs on it, and not only pools.
+  bool is_convolved = false;
 };
 
 struct Node {

@@ -52,6 +52,8 @@ class NodeReader {
   /// The same for the map of the layer that "of" names, with its ends swapped. That layer's window
   /// must have this size.
   Type use_inverse(const std::vector<int>& size);
+  /// Says that the node runs a convolution on its own map.
+  void mark_map_convolved() { graph_.maps[node_.map].is_convolved = true; }
 
   /// The first input's type on rows of its own. Nodes that give the same `key` share theirs, so
   /// that their values can be combined row by row.

@@ -34,6 +34,11 @@ class CachedTensor {
     get(stream, [&] { return tensor; });
   }
 
+  bool is_set() {
+    const std::scoped_lock lock(mutex_);
+    return !ready_on_.empty();
+  }
+
   /// Call `set` first.
   const Tensor& get(const Stream& stream) {
     return get(stream, [] { return Tensor(); });

@@ -2,6 +2,7 @@
 
 #include "core/backend.hpp"
 #include "core/fail.hpp"
+#include "sparse/map_tables.hpp"
 #include "sparse/rows.hpp"
 
 namespace pumice::detail {
@@ -25,6 +26,15 @@ std::vector<std::string> kernel_names(Contraction contraction, Device device, DT
 }
 
 }  // namespace
+
+void expect_convolutions(const Stream& stream, std::span<const sparse::KernelMap* const> maps) {
+  constexpr std::string_view op = "conv";
+  ConvProblem any{Contraction::conv, DType::float32, false, false, 1, 1, 1, 1};
+  if (maps.size() < 2 || !choose_variant(op, stream, any, {}).wants_sorted_tiles) return;
+  std::vector<TapTable*> tables;
+  for (const sparse::KernelMap* map : maps) tables.push_back(&MapTables::forward(op, stream, *map));
+  TapTable::sort_together(stream, tables);
+}
 
 void check_operand(std::string_view op, const char* name, const Tensor& operand, std::int64_t rows,
                    int channels, const PackedFilters& filter, const TapTable* table) {

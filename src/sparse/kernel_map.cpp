@@ -1,11 +1,10 @@
 #include <pumice/sparse/kernel_map.hpp>
 
-#include <numeric>
-
 #include "core/op_stream.hpp"
 #include "kernels/geometry/job.hpp"
 #include "sparse/coordinate_set.hpp"
 #include "sparse/map_tables.hpp"
+#include "sparse/new_rows.hpp"
 #include "sparse/window.hpp"
 
 namespace pumice::detail {
@@ -14,7 +13,7 @@ namespace {
 using sparse::Coordinates;
 using sparse::OutputRule;
 using Pairing = MapTables::Pairing;
-using Rule = ProposeOutputs::Rule;
+using Rule = Proposer::Rule;
 
 Tensor look_up_neighbours(const Stream& stream, CoordinateSet& set, const GridWindow& window,
                           bool mirror) {
@@ -41,53 +40,16 @@ Tensor look_up_taps(std::string_view op, const Stream& stream, CoordinateSet& fi
   return table;
 }
 
-ProposeOutputs plan_proposals(const GridWindow& window, Rule rule, const std::vector<int>& extent) {
-  using Limits = std::numeric_limits<std::int32_t>;
-  ProposeOutputs plan{};
-  plan.window = window;
-  plan.rule = rule;
-  plan.first = extent.empty() ? Limits::min() : 0;
-  plan.slots = 1;
-  for (int a = 0; a < max_grid_dims; ++a) {
-    const GridWindow::Axis& axis = window.axis[a];
-    plan.period[a] =
-        rule == Rule::fine_reached ? 1 : axis.stride / std::gcd(axis.stride, axis.dilation);
-    plan.choices[a] = rule == Rule::coarse_cell ? 1 : ceil_div(axis.size, plan.period[a]);
-    plan.last[a] = a < std::ssize(extent) ? extent[a] - 1 : Limits::max();
-    plan.slots *= plan.choices[a];
-  }
-  return plan;
-}
-
-/// Each input proposes the sites that it links to. The distinct ones are the outputs, and the
-/// proposals are the pairs, so nothing is looked up.
+/// The distinct sites that the inputs propose are the outputs, and the proposals are the pairs, so
+/// nothing is looked up. The rule "cells" is the exception, since its sites ignore the window.
 CachedMap map_to_new_rows(std::string_view op, CoordinateSet& inputs, const GridWindow& window,
                           Rule rule, const Bounds& bounds, const std::vector<int>& extent) {
   const Stream& stream = current_stream(inputs.device);
-  ProposeOutputs propose = plan_proposals(window, rule, extent);
-  const std::int64_t count = inputs.rows * propose.slots;
-  if (count > max_rows) {
-    fail(ErrorKind::value, op, ": ", inputs.rows, " rows link to ", count, " sites; the limit is ",
-         max_rows, ", so split the cloud");
-  }
-  const Tensor proposals = empty({count, inputs.dims + 1}, DType::int32, inputs.device);
-  const Tensor taps = empty({count}, DType::int32, inputs.device);
-  propose.inputs = inputs.cells(stream);
-  propose.proposals = cell_array(proposals);
-  propose.taps = taps.data<std::int32_t>();
-  for_each_item(stream, inputs.rows, propose);
-
-  const CellGroups groups = group_cells(stream, proposals, bounds);
-  const Coordinates outputs = CoordinateSet::make(stream, groups.distinct, bounds, extent);
-  Tensor table;
-  if (rule == Rule::coarse_cell) {
-    table = look_up_taps(op, stream, inputs, CoordinateSet::of(outputs), window);
-  } else {
-    table = blank_table(stream, window.taps(), outputs.rows());
-    for_each_item(stream, inputs.rows,
-                  LinkProposals{groups.group_of_row.data<std::int32_t>(), propose.taps,
-                                propose.slots, map_table(table)});
-  }
+  const NewRows found = find_new_rows(op, stream, inputs, window, rule, bounds, extent);
+  const Coordinates outputs = CoordinateSet::make(stream, found.cells, bounds, extent);
+  const Tensor table = rule == Rule::coarse_cell
+                           ? look_up_taps(op, stream, inputs, CoordinateSet::of(outputs), window)
+                           : found.table;
   return {outputs, std::make_shared<MapTables>(stream, window, table, inputs.rows,
                                                Pairing::one_to_one, inputs.may_repeat)};
 }

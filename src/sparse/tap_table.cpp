@@ -1,69 +1,19 @@
 #include "sparse/tap_table.hpp"
 
 #include <array>
-#include <bit>
-#include <cstdlib>
 
 #include "core/fail.hpp"
 #include "core/jobs/primitives.hpp"
 #include "kernels/geometry/job.hpp"
 #include "sparse/cells.hpp"
+#include "sparse/sorted_tiles.hpp"
 
 namespace pumice::detail {
 namespace {
 
-/// Keys of this many bits take three passes of a radix sort. The most common taps are left out.
-constexpr int most_key_bits = 27;
-/// Rows are sorted within blocks, so that the inputs of a block's tiles stay in a GPU's cache.
-constexpr std::int64_t most_block_rows = 96 << 10;
-constexpr std::int64_t most_blocks = 256;
-
-int distance_from_centre(const GridWindow& window, int tap) {
-  int distance = 0;
-  for (int a = max_grid_dims - 1; a >= 0; --a) {
-    const int size = window.axis[a].size;
-    distance += std::abs(2 * (tap % size) - (size - 1));
-    tap /= size;
-  }
-  return distance;
-}
-
-/// Far taps are the rare ones, and a tile wastes the most on those, so they get the top bits.
-void assign_key_bits(const GridWindow& window, int bits, std::uint8_t* key_bit) {
-  std::array<std::pair<int, int>, taps_per_mask> ranked;
-  for (int tap = 0; tap < bits; ++tap) ranked[tap] = {distance_from_centre(window, tap), -tap};
-  std::sort(ranked.begin(), ranked.begin() + bits);
-  for (int bit = 0; bit < bits; ++bit) {
-    key_bit[-ranked[bit].second] = static_cast<std::uint8_t>(bit);
-  }
-}
-
-void sort_into_tiles(const Stream& stream, const GridWindow& window, const MapTable& table,
-                     const SortedTiles& tiles) {
-  const int taps = window.taps();
-  const std::int64_t rows = table.rows;
-  const int words = ceil_div(taps, taps_per_mask);
-  const Tensor scratch = empty({3 + words, rows}, DType::uint32, stream.device());
-  auto* keys = scratch.data<std::uint32_t>();
-  auto* unsorted = reinterpret_cast<std::int32_t*>(keys + 2 * rows);
-  std::uint32_t* masks = keys + 3 * rows;
-
-  const std::int64_t blocks = std::min(ceil_div(rows, most_block_rows), most_blocks);
-  const auto block_bits = static_cast<int>(std::bit_width(static_cast<unsigned>(blocks - 1)));
-  const auto block_rows =
-      static_cast<std::uint32_t>(round_up(ceil_div(rows, blocks), SortedTiles::row_multiple));
-  const int rank_bits = std::min(taps, taps_per_mask);
-  const int kept_bits = std::min(rank_bits, most_key_bits - std::min(block_bits, 5));
-  MakeTapMasks make_masks{table, taps, {}, masks, keys, rank_bits, kept_bits, block_rows, unsorted};
-  assign_key_bits(window, rank_bits, make_masks.key_bit);
-  for_each_item(stream, rows, make_masks);
-  submit(stream,
-         SortPairsJob{keys, unsorted, keys + rows, tiles.order, static_cast<std::int32_t>(rows),
-                      sizeof(*keys), kept_bits + block_bits});
-  for_each_item(stream, tiles.padded_rows / SortedTiles::group_rows,
-                MergeTapMasks{rows, words, masks, tiles});
-  for_each_item(stream, tiles.padded_rows, ArrangeTiles{table, words, masks, tiles});
-}
+/// With more, launches no longer set the time, and the tables would leave a GPU's cache.
+constexpr std::int64_t most_joint_rows = 1 << 19;
+constexpr std::size_t most_joint_tables = 16;
 
 /// Lists the pairs by tap. The block has room for the most that there can be, since their count
 /// stays on the device, and its last `taps` words say where each tap's pairs end.
@@ -104,18 +54,31 @@ EdgeChains TapTable::chains(const Stream& stream) {
 }
 
 SortedTiles TapTable::sorted_tiles(const Stream& stream) {
-  const std::int64_t padded = round_up(rows, SortedTiles::row_multiple);
-  const auto parts_of = [&](const Tensor& block) {
-    auto* order = block.data<std::int32_t>();
-    return SortedTiles{padded, order, order + padded,
-                       reinterpret_cast<std::uint32_t*>(order + padded * (1 + taps))};
+  const Tensor& block =
+      tiles_.get(stream, [&] { return sort_into_tiles(stream, std::array{this})[0]; });
+  return tiles_in(block, *this);
+}
+
+void TapTable::sort_together(const Stream& stream, std::span<TapTable* const> tables) {
+  std::vector<TapTable*> group;
+  std::int64_t rows = 0;
+  const auto sort_group = [&] {
+    // One alone may as well wait until it is needed.
+    if (group.size() > 1) {
+      const std::vector<Tensor> blocks = sort_into_tiles(stream, group);
+      for (std::size_t i = 0; i < group.size(); ++i) group[i]->tiles_.set(stream, blocks[i]);
+    }
+    group.clear();
+    rows = 0;
   };
-  return parts_of(tiles_.get(stream, [&] {
-    const std::int64_t masks = ceil_div(taps, taps_per_mask) * (padded / SortedTiles::group_rows);
-    Tensor block = empty({padded * (1 + taps) + masks}, DType::int32, stream.device());
-    sort_into_tiles(stream, window, map_table(entries(stream)), parts_of(block));
-    return block;
-  }));
+  for (TapTable* table : tables) {
+    if (table->rows == 0 || table->tiles_.is_set() || std::ranges::count(group, table) > 0)
+      continue;
+    if (rows + table->rows > most_joint_rows || group.size() == most_joint_tables) sort_group();
+    group.push_back(table);
+    rows += table->rows;
+  }
+  sort_group();
 }
 
 PairSplits TapTable::pair_splits(const Stream& stream, int count, int chunk) {

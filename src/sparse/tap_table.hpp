@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <utility>
 
 #include "core/jobs/filter_gradient.hpp"
@@ -32,6 +33,8 @@ class TapTable {
     return {map_table(entries(stream)), taps, chains(stream)};
   }
   SortedTiles sorted_tiles(const Stream& stream);
+  /// Makes those of several small tables ahead of their use, in the launches that one would take.
+  static void sort_together(const Stream& stream, std::span<TapTable* const> tables);
   /// `count` is at least the number of taps.
   PairSplits pair_splits(const Stream& stream, int count, int chunk);
 

@@ -35,6 +35,7 @@ class Conv final : public Op {
         allows_tf32_(reader.live_flag("allow_tf32")),
         has_map_(form != Form::linear && (form != Form::submanifold || weights_.taps() > 1)) {
     const Type type = read_geometry(reader, form, weights_.size(), weights_.taps() == 1);
+    if (has_map_) reader.mark_map_convolved();
     reader.add_output(type.with_channels(weights_.out_channels()));
   }
 

@@ -9,12 +9,14 @@
 #include "kernels/geometry/curves.hpp"
 #include "kernels/geometry/filters.hpp"
 #include "kernels/geometry/grouping.hpp"
+#include "kernels/geometry/joined.hpp"
 #include "kernels/geometry/lists.hpp"
 #include "kernels/geometry/maps.hpp"
 #include "kernels/geometry/pairs.hpp"
 #include "kernels/geometry/points.hpp"
 #include "kernels/geometry/search.hpp"
 #include "kernels/geometry/selection.hpp"
+#include "kernels/geometry/sites.hpp"
 #include "kernels/geometry/tiles.hpp"
 #include "kernels/geometry/voxels.hpp"
 
@@ -32,7 +34,8 @@ struct GeometryJob {
                SelectVoxels, PlaceCells, ListPoints, AveragePoints<float>, AveragePoints<double>,
                SpreadRows<std::uint8_t>, SpreadRows<std::uint16_t>, SpreadRows<std::uint32_t>,
                SpreadRows<std::uint64_t>, InsertCells, FindCells, LookUpTaps, ProposeOutputs,
-               LinkProposals, SwapEnds, MakeTapMasks, MergeTapMasks, ArrangeTiles,
+               LinkProposals, MarkSites, LinkSites, SwapEnds, MakeTapMasks, MergeTapMasks,
+               ArrangeTiles, Joined<MakeTapMasks>, Joined<MergeTapMasks>, Joined<ArrangeTiles>,
                PackFilter<std::uint16_t>, PackFilter<std::uint32_t>, PackFilter<std::uint64_t>,
                PackFilter<float, Float16>, PackFilter<float, BFloat16>, CountPairs, WritePairs,
                DealSplits, CheckSplits, WeighEdges<float>, WeighEdges<double>, LinkEdges,

@@ -94,44 +94,46 @@ struct LookUpTaps {
   }
 };
 
-/// Item: an input row. Lists the sites that its taps link it to, in `slots` rows of `proposals`.
-struct ProposeOutputs {
+/// A site that an input row links to, by one tap.
+struct Proposal {
+  Cell site;
+  std::int32_t input;
+  int tap;
+
+  PUMICE_HD bool exists() const { return site.column[0] != no_batch; }
+};
+
+/// Lists the sites that each input's taps link it to. Every input has the same number of slots, of
+/// which some may be empty.
+struct Proposer {
   enum class Rule { coarse_reached, coarse_cell, fine_reached };
-  static constexpr int cost = 100;
   CellArray inputs;
   GridWindow window;
   Rule rule;
   /// Along each axis, how many taps can link one input, and how far apart those taps are.
-  std::int32_t choices[max_grid_dims];
+  Divisor choices[max_grid_dims];
   std::int32_t period[max_grid_dims];
   /// The outputs' grid, from the first cell to the last.
   std::int32_t first;
   std::int32_t last[max_grid_dims];
-  int slots;
-  CellArray proposals;
-  std::int32_t* taps;
+  Divisor slots;
 
-  PUMICE_HD void operator()(std::int64_t row) const {
-    const Cell input = inputs.load(row);
-    for (int slot = 0; slot < slots; ++slot) {
-      Cell site = input;
-      bool exists = true;
-      int remaining = slot;
-      int tap = 0;
-      int tap_weight = 1;
-      for (int a = max_grid_dims - 1; a >= 0; --a) {
-        if (a + 1 >= inputs.columns) continue;
-        const int t = link(a, remaining == 0 ? 0 : remaining % choices[a], site.column[a + 1]);
-        if (remaining != 0) remaining /= choices[a];
-        exists &=
-            t < window.axis[a].size && site.column[a + 1] >= first && site.column[a + 1] <= last[a];
-        tap += t * tap_weight;
-        tap_weight *= window.axis[a].size;
-      }
-      if (!exists) site.column[0] = no_batch;
-      proposals.store(row * slots + slot, site);
-      taps[row * slots + slot] = tap;
+  /// `number` counts each input's slots in turn.
+  PUMICE_HD Proposal propose(std::int64_t number) const {
+    std::int64_t slot = slots.peel(number);
+    Proposal proposal{inputs.load(number), static_cast<std::int32_t>(number), 0};
+    bool exists = true;
+    int tap_weight = 1;
+    for (int a = max_grid_dims - 1; a >= 0; --a) {
+      if (a + 1 >= inputs.columns) continue;
+      std::int32_t& position = proposal.site.column[a + 1];
+      const int tap = link(a, slot == 0 ? 0 : static_cast<int>(choices[a].peel(slot)), position);
+      exists &= tap < window.axis[a].size && position >= first && position <= last[a];
+      proposal.tap += tap * tap_weight;
+      tap_weight *= window.axis[a].size;
     }
+    if (!exists) proposal.site.column[0] = no_batch;
+    return proposal;
   }
 
   /// Moves `position` to the other grid. Returns the tap, or the window's size if there is none.
@@ -148,12 +150,28 @@ struct ProposeOutputs {
     const int begin = choice * period[a];
     for (int t = begin; t < lesser(begin + period[a], axis.size); ++t) {
       const std::int32_t scaled = position + axis.padding - t * axis.dilation;
-      if (scaled % axis.stride == 0) {
-        position = scaled / axis.stride;
+      // The usual stride needs no division.
+      const std::int32_t coarse = axis.stride == 2 ? scaled >> 1 : scaled / axis.stride;
+      if (coarse * axis.stride == scaled) {
+        position = coarse;
         return t;
       }
     }
     return axis.size;
+  }
+};
+
+/// Item: one of an input row's proposals.
+struct ProposeOutputs {
+  static constexpr int cost = 30;
+  Proposer proposer;
+  CellArray sites;
+  std::int32_t* taps;
+
+  PUMICE_HD void operator()(std::int64_t item) const {
+    const Proposal proposal = proposer.propose(item);
+    sites.store(item, proposal.site);
+    taps[item] = proposal.tap;
   }
 };
 

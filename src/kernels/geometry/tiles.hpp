@@ -17,9 +17,10 @@ struct MakeTapMasks {
   std::uint8_t key_bit[taps_per_mask];
   std::uint32_t* masks;  ///< [words, rows]
   std::uint32_t* keys;
-  /// A key is its row's block, then the top `kept_bits` of the `rank_bits` that rank its taps.
+  /// A key is its row's block, then `kept_bits` from the top of the `rank_bits` that rank its taps.
   int rank_bits;
   int kept_bits;
+  std::uint32_t first_block;
   std::uint32_t block_rows;
   std::int32_t* rows;
 
@@ -39,17 +40,18 @@ struct MakeTapMasks {
     // with the most work start first.
     for (int shift = 1; shift < taps_per_mask; shift *= 2) key ^= key >> shift;
     const std::uint32_t rank = ~key << (taps_per_mask - rank_bits) >> (taps_per_mask - kept_bits);
-    keys[row] = static_cast<std::uint32_t>(row) / block_rows << kept_bits | rank;
+    keys[row] = (first_block + static_cast<std::uint32_t>(row) / block_rows) << kept_bits | rank;
     rows[row] = static_cast<std::int32_t>(row);
   }
 };
 
-/// Item: a group of sorted positions, up to the padded count. `tiles.order` holds the real rows.
+/// Item: a group of sorted positions, up to the padded count.
 struct MergeTapMasks {
   static constexpr int cost = 100;
   std::int64_t rows;
   int words;
   const std::uint32_t* masks;
+  const std::int32_t* sorted_rows;
   SortedTiles tiles;
 
   PUMICE_HD void operator()(std::int64_t group) const {
@@ -57,7 +59,7 @@ struct MergeTapMasks {
     for (int word = 0; word < words; ++word) {
       std::uint32_t mask = 0;
       for (int member = 0; first < rows && member < SortedTiles::group_rows; ++member) {
-        mask |= masks[word * rows + tiles.order[lesser(first + member, rows - 1)]];
+        mask |= masks[word * rows + sorted_rows[lesser(first + member, rows - 1)]];
       }
       tiles.masks_of_word(word)[group] = mask;
     }
@@ -70,13 +72,14 @@ struct ArrangeTiles {
   MapTable table;
   int words;
   const std::uint32_t* masks;
+  const std::int32_t* sorted_rows;
   SortedTiles tiles;
 
   PUMICE_HD void operator()(std::int64_t i) const {
     constexpr int groups = SortedTiles::row_multiple / SortedTiles::group_rows;
     const bool is_padding = i >= table.rows;
-    const std::int32_t row = is_padding ? -1 : tiles.order[i];
-    if (is_padding) tiles.order[i] = -1;
+    const std::int32_t row = is_padding ? -1 : sorted_rows[i];
+    tiles.order[i] = row;
     for (int word = 0; word < words; ++word) {
       const std::uint32_t* group_masks =
           tiles.masks_of_word(word) + i / SortedTiles::row_multiple * groups;

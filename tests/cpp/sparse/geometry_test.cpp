@@ -206,6 +206,30 @@ TEST_P(Maps, RepeatOverTwentyRunsOfALargeCloud) {
   for (int run = 1; run < 20; ++run) ASSERT_TRUE(build() == first) << run;
 }
 
+// New rows come from a bitmap if their box is small, and otherwise from a sort.
+TEST_P(Maps, AFarVoxelChangesNoOtherRow) {
+  std::mt19937 random(4);
+  std::vector<Site> sites = random_sites(random, {0, -9, -5, -7}, {1, 8, 11, 6}, 0.1);
+  std::ranges::shuffle(sites, random);
+  const Coordinates near = coordinates_of(sites, device());
+  sites.push_back({2, 60'000, -60'000, 60'000});
+  const Coordinates far = coordinates_of(sites, device());
+  const auto check = [&](const auto& build) {
+    const sparse::KernelMap small = build(near);
+    const sparse::KernelMap large = build(far);
+    const std::int64_t rows = small.outputs().rows();
+    EXPECT_EQ(small.outputs().indices().to_vector<int>(),
+              slice(large.outputs().indices(), 0, 0, rows).to_vector<int>());
+    EXPECT_EQ(small.table().to_vector<int>(), slice(large.table(), 1, 0, rows).to_vector<int>());
+  };
+  for (const int stride : {1, 2, 3}) {
+    const sparse::Window window{.size = {3, 2, 4}, .stride = {stride}, .padding = {1}};
+    check([&](const Coordinates& x) { return strided_map(x, window); });
+    check([&](const Coordinates& x) { return strided_map(x, window, sparse::OutputRule::cells); });
+    check([&](const Coordinates& x) { return transposed_map(x, window); });
+  }
+}
+
 TEST_P(Maps, RefuseBadWindows) {
   const Coordinates one = coordinates_of({{0, 0, 0, 0}}, device());
   EXPECT_TRUE(fails_with("size has 2 values", [&] { submanifold_map(one, {3, 3}); }));

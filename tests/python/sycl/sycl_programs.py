@@ -7,9 +7,12 @@ import sys
 
 import ml_dtypes
 import numpy as np
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import pumice
+
+sys.path.append(os.path.join(os.path.dirname(__file__), "../network"))
+from model_files import scene, small_unet
 
 DEVICE = sys.argv[1]
 RANDOM = np.random.default_rng(0)
@@ -53,6 +56,15 @@ def check_tensor_ops():
         assert_array_equal((x + x[0]).numpy(), a + a[0])
         for axis in range(2):
             assert_array_equal(x.sum(axis).numpy(), a.sum(axis))
+
+
+def whole_network():
+    """A GPU sorts the rows of all the network's maps together."""
+    net = small_unet()
+    coarse = net.layer("strided_conv", net.nodes[-1]["name"], 8, stride=2, padding=1)
+    net.layer("inverse_conv", net.conv(coarse, 8, size=(5, 3, 3)), 3, of=coarse)
+    ours, expected = (pumice.load(net.to_bytes(), name)(scene()) for name in (DEVICE, "cpu"))
+    assert_allclose(ours, expected, atol=1e-4)
 
 
 def every_product():

@@ -124,6 +124,12 @@ def test_a_gpu_with_little_local_memory_gets_tiles_that_fit(sycl_cpu):
     assert tuned_kernels(calls) == {"ProductTile<float, 64, 8>", "GroupTile<float, 32, 32, 16>"}
 
 
+def test_a_gpu_sorts_the_rows_of_all_maps_at_once(sycl_cpu):
+    calls = trace_as_gpu(sycl_cpu, "whole_network")
+    kernels = demangled(re.findall(r"urKernelCreate\(.*?(_Z\w+)", calls))
+    assert {"Joined<" in name for name in kernels if "MakeTapMasks" in name} == {True}
+
+
 def test_only_reading_a_value_waits(sycl):
     parts = re.findall(r"^mark: (.+)\n([\s\S]*?)^mark: $", trace(sycl, "marked_ops"), re.MULTILINE)
     assert len(parts) > 10
