@@ -12,7 +12,7 @@
 
 #include "graph/json.hpp"
 #include "graph/op.hpp"
-#include "sparse/map_spec.hpp"
+#include "sparse/maps/map_spec.hpp"
 
 namespace pumice::detail::graph {
 

@@ -2,7 +2,7 @@
 
 #include "core/backend.hpp"
 #include "core/fail.hpp"
-#include "sparse/map_tables.hpp"
+#include "sparse/maps/map_tables.hpp"
 #include "sparse/rows.hpp"
 
 namespace pumice::detail {

@@ -6,8 +6,8 @@
 #include <span>
 #include <string_view>
 
+#include "sparse/maps/tap_table.hpp"
 #include "sparse/packed_filters.hpp"
-#include "sparse/tap_table.hpp"
 
 namespace pumice::detail {
 

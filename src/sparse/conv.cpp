@@ -2,7 +2,7 @@
 
 #include "core/op_stream.hpp"
 #include "sparse/contractions.hpp"
-#include "sparse/map_tables.hpp"
+#include "sparse/maps/map_tables.hpp"
 
 namespace pumice::sparse {
 namespace {

@@ -11,7 +11,7 @@
 #include "kernels/geometry/maps.hpp"
 #include "sparse/cached_tensor.hpp"
 #include "sparse/cells.hpp"
-#include "sparse/map_spec.hpp"
+#include "sparse/maps/map_spec.hpp"
 
 namespace pumice::detail {
 

@@ -6,7 +6,7 @@
 
 #include "kernels/geometry/lists.hpp"
 #include "sparse/cells.hpp"
-#include "sparse/tap_table.hpp"
+#include "sparse/maps/tap_table.hpp"
 
 namespace pumice::detail {
 

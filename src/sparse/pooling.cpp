@@ -2,7 +2,7 @@
 
 #include "core/op_stream.hpp"
 #include "kernels/rows/job.hpp"
-#include "sparse/map_tables.hpp"
+#include "sparse/maps/map_tables.hpp"
 #include "sparse/pool_into.hpp"
 #include "sparse/rows.hpp"
 

@@ -9,7 +9,7 @@
 #include "ops/positions.hpp"
 #include "sparse/coordinate_set.hpp"
 #include "sparse/dense_grid.hpp"
-#include "sparse/map_tables.hpp"
+#include "sparse/maps/map_tables.hpp"
 #include "sparse/rows.hpp"
 
 namespace pumice::sparse {

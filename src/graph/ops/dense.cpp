@@ -13,8 +13,8 @@
 #include "graph/ops/channels.hpp"
 #include "graph/ops/conv.hpp"
 #include "sparse/dense_grid.hpp"
+#include "sparse/maps/window.hpp"
 #include "sparse/rows.hpp"
-#include "sparse/window.hpp"
 
 namespace pumice::detail::graph {
 namespace {

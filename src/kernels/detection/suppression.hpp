@@ -7,6 +7,7 @@
 
 #include <pumice/kernel/atomic.hpp>
 
+#include "kernels/bits.hpp"
 #include "kernels/detection/overlap.hpp"
 
 namespace pumice::detail {
@@ -51,13 +52,6 @@ struct Suppression {
     return static_cast<std::uint32_t>(word >> word_boxes);
   }
   PUMICE_HD static std::uint32_t bit_of(int box) { return 1U << (box % word_boxes); }
-
-  /// Not `std::popcount`, which a device compiler need not have.
-  PUMICE_HD static int count_bits(std::uint32_t bits) {
-    bits -= bits >> 1 & 0x55555555U;
-    bits = (bits & 0x33333333U) + (bits >> 2 & 0x33333333U);
-    return static_cast<int>(((bits + (bits >> 4)) & 0x0f0f0f0fU) * 0x01010101U >> 24);
-  }
 
   PUMICE_HD bool is_settled(std::int64_t list, int box) const {
     const std::uint64_t word = kernel::atomic_load(verdicts + list * words + box / word_boxes);

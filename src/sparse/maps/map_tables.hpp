@@ -5,7 +5,7 @@
 #include <pumice/sparse/kernel_map.hpp>
 
 #include "core/mutex.hpp"
-#include "sparse/tap_table.hpp"
+#include "sparse/maps/tap_table.hpp"
 
 namespace pumice::detail {
 

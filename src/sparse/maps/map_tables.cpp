@@ -1,4 +1,4 @@
-#include "sparse/map_tables.hpp"
+#include "sparse/maps/map_tables.hpp"
 
 #include <pumice/ops/elementwise.hpp>
 #include <pumice/views.hpp>

@@ -1,4 +1,4 @@
-#include "sparse/tap_table.hpp"
+#include "sparse/maps/tap_table.hpp"
 
 #include <array>
 
@@ -6,7 +6,7 @@
 #include "core/jobs/primitives.hpp"
 #include "kernels/geometry/job.hpp"
 #include "sparse/cells.hpp"
-#include "sparse/sorted_tiles.hpp"
+#include "sparse/maps/sorted_tiles.hpp"
 
 namespace pumice::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "sparse/new_rows.hpp"
+#include "sparse/maps/new_rows.hpp"
 
 #include <numeric>
 
@@ -7,7 +7,7 @@
 #include "core/fail.hpp"
 #include "core/jobs/primitives.hpp"
 #include "kernels/geometry/job.hpp"
-#include "sparse/tap_table.hpp"
+#include "sparse/maps/tap_table.hpp"
 
 namespace pumice::detail {
 namespace {

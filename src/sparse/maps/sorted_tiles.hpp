@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "sparse/tap_table.hpp"
+#include "sparse/maps/tap_table.hpp"
 
 namespace pumice::detail {
 

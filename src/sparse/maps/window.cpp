@@ -1,4 +1,4 @@
-#include "sparse/window.hpp"
+#include "sparse/maps/window.hpp"
 
 #include "core/fail.hpp"
 #include "sparse/rows.hpp"

@@ -3,9 +3,9 @@
 #include "core/op_stream.hpp"
 #include "kernels/geometry/job.hpp"
 #include "sparse/coordinate_set.hpp"
-#include "sparse/map_tables.hpp"
-#include "sparse/new_rows.hpp"
-#include "sparse/window.hpp"
+#include "sparse/maps/map_tables.hpp"
+#include "sparse/maps/new_rows.hpp"
+#include "sparse/maps/window.hpp"
 
 namespace pumice::detail {
 namespace {

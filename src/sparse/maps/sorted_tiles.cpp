@@ -1,11 +1,11 @@
-#include "sparse/sorted_tiles.hpp"
+#include "sparse/maps/sorted_tiles.hpp"
 
 #include <array>
 #include <bit>
 #include <cstdlib>
 
 #include "core/jobs/primitives.hpp"
-#include "sparse/joint_launch.hpp"
+#include "sparse/maps/joint_launch.hpp"
 
 namespace pumice::detail {
 namespace {
