@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numbers>
 #include <random>
 
 #include <pumice/error.hpp>
 #include <pumice/io.hpp>
 #include <pumice/memory.hpp>
-#include <pumice/sparse/voxelize.hpp>
+#include <pumice/views.hpp>
 
 #include "compute.hpp"
 #include "file_options.hpp"
@@ -39,14 +40,20 @@ Tensor generated_scan() {
       xyz.insert(xyz.end(), {range * std::cos(angle), range * std::sin(angle), range * slope});
     }
   }
-  return Tensor::from_vector(xyz, {beams * steps, 3});
+  return Tensor::from_vector(xyz, {beams * steps, 3}).astype(DType::float32);
 }
 
-Tensor random_features(std::int64_t rows, std::int64_t channels, Device device) {
+/// The positions, and random values from 0 to 1 for each field that the model reads.
+Tensor with_random_fields(const Tensor& positions, const Model& model) {
+  const std::int64_t points = positions.shape(0);
+  const auto fields = std::ssize(model.required_fields()) + std::ssize(model.optional_fields());
   std::minstd_rand random;
-  std::vector<float> values(rows * channels);
-  for (float& value : values) value = next_noise(random);
-  return Tensor::from_vector(values, {rows, channels}, device);
+  std::vector<float> values(points * fields);
+  for (float& value : values) value = next_noise(random) + 0.5F;
+  Tensor rows = empty({points, 3 + fields}, positions.dtype());
+  slice(rows, 1, 0, 3).assign(positions);
+  slice(rows, 1, 3, 3 + fields).assign(Tensor::from_vector(values, {points, fields}));
+  return rows;
 }
 
 std::int64_t peak_host_bytes() {
@@ -71,15 +78,24 @@ Inputs sort_files(const std::vector<std::string>& files) {
   return is_model_file(files[1]) ? Inputs{files[1], files[0]} : Inputs{files[0], files[1]};
 }
 
-void add_times(std::vector<double> seconds, Report& report) {
+/// Times `work`, and adds the result under keys that start with `prefix`.
+void add_times(const Arguments& arguments, Device device, const std::string& prefix,
+               const char* label, const std::function<void()>& work, Report& report) {
+  std::vector<double> seconds;
+  for (int run = -arguments.warmups; run < arguments.runs; ++run) {
+    synchronize(device);
+    Stopwatch stopwatch;
+    work();
+    synchronize(device);
+    if (run >= 0) seconds.push_back(stopwatch.lap());
+  }
   std::ranges::sort(seconds);
   const double median = (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
-  report.add("runs", std::ssize(seconds));
-  report.member("median_ms", median * 1e3);
-  report.member("min_ms", seconds.front() * 1e3);
-  report.member("max_ms", seconds.back() * 1e3);
-  report.row("wall time", milliseconds(median) + " (median; " + milliseconds(seconds.front()) +
-                              " to " + milliseconds(seconds.back()) + "), maps rebuilt");
+  report.member(prefix + "median_ms", median * 1e3);
+  report.member(prefix + "min_ms", seconds.front() * 1e3);
+  report.member(prefix + "max_ms", seconds.back() * 1e3);
+  report.row(label, milliseconds(median) + " (median; " + milliseconds(seconds.front()) + " to " +
+                        milliseconds(seconds.back()) + "), maps rebuilt");
 }
 
 void add_memory(const char* place, std::int64_t bytes, Report& report) {
@@ -107,29 +123,25 @@ void bench(const Arguments& arguments) {
   }
   const Runner runner(model, compute.device, compute.precision);
 
-  const std::int64_t points = positions.shape(0);
-  const Tensor indices = sparse::voxelize(positions, empty({points, 0}), model.voxel_size())
-                             .coordinates.indices()
-                             .to(compute.device);
-  const Tensor features =
-      random_features(indices.shape(0), std::ssize(model.input_channels()), compute.device);
-
-  std::vector<double> seconds;
-  for (int run = -arguments.warmups; run < arguments.runs; ++run) {
-    synchronize(compute.device);
-    Stopwatch stopwatch;
-    // New coordinates have no cached lookup table or kernel maps, just like a new frame.
-    runner.run(sparse::Coordinates(indices), features);
-    synchronize(compute.device);
-    if (run >= 0) seconds.push_back(stopwatch.lap());
-  }
+  const Tensor points = with_random_fields(positions, model);
+  const ModelInput voxels = runner.voxelize(points);
 
   describe(compute, report);
   report.add("model", inputs.model.empty() ? "MinkUNet" : inputs.model);
   report.add("cloud", inputs.cloud.empty() ? "a generated scan" : inputs.cloud);
-  report.add("points", points);
-  report.add("voxels", indices.shape(0));
-  add_times(seconds, report);
+  report.add("points", points.shape(0));
+  report.add("voxels", voxels.coordinates.rows());
+  report.add("runs", arguments.runs);
+  const auto from_points = [&] {
+    runner.run(points, {.classes_only = !model.class_names().empty()});
+  };
+  const auto from_voxels = [&] {
+    // New coordinates have no cached lookup table or kernel maps, just like a new frame.
+    runner.run(sparse::Coordinates(voxels.coordinates.indices(), voxels.coordinates.extent()),
+               voxels.features);
+  };
+  add_times(arguments, compute.device, "from_points_", "from points", from_points, report);
+  add_times(arguments, compute.device, "", "from voxels", from_voxels, report);
   add_memory("host", peak_host_bytes(), report);
   if (!compute.device.is_host()) {
     add_memory("device", memory_stats(compute.device).peak_in_use, report);

@@ -99,6 +99,11 @@ void describe_cloud(const PointCloud& cloud, Report& report) {
   report.warn(cloud.metadata().warnings);
 }
 
+std::string size_text(const std::array<double, 3>& size) {
+  if (size[0] == size[1] && size[0] == size[2]) return shortest(size[0]);
+  return shortest(size[0]) + " x " + shortest(size[1]) + " x " + shortest(size[2]);
+}
+
 void describe_model(const Model& model, Report& report) {
   const auto add_names = [&](const char* key, const char* label, const auto& names) {
     report.member(key, names);
@@ -111,10 +116,24 @@ void describe_model(const Model& model, Report& report) {
   report.row("weights", model.is_trained() ? "trained" : "untrained (random)");
   const bool takes_points = model.voxel_size() > 0;
   report.member("voxel_size", takes_points ? Json(model.voxel_size()) : Json());
-  report.row("voxel size",
-             takes_points ? shortest(model.voxel_size()) : "none: it takes only voxelized input");
+  report.member("voxel_sizes", takes_points ? Json(model.voxel_sizes()) : Json());
+  report.row("voxel size", takes_points ? size_text(model.voxel_sizes())
+                                        : "none: it takes only voxelized input");
+  if (const std::string reason = detail::whole_cloud_reason(model); !reason.empty()) {
+    report.row("tiles", "no, since " + reason);
+  }
   add_names("input_channels", "input channels", model.input_channels());
   add_names("required_fields", "required fields", model.required_fields());
+  report.member("optional_fields", model.optional_fields());
+  if (!model.optional_fields().empty()) report.row("optional fields", joined(model.optional_fields()));
+  std::vector<std::string> kinds;
+  for (const OutputKind kind : model.output_kinds()) {
+    kinds.emplace_back(detail::output_kind_name(kind));
+    report.row(kinds.size() == 1 ? "outputs" : "",
+               model.output_names()[kinds.size() - 1] + " (" + kinds.back() + ")");
+  }
+  report.member("outputs", model.output_names());
+  report.member("output_kinds", kinds);
   report.add("output_channels", model.output_channels());
   add_names("classes", "classes", model.class_names());
 }

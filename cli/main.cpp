@@ -186,21 +186,23 @@ class Parser {
                     "pumice run aerial tile.laz -o out.laz --png out.png\n"
                     "  pumice run aerial tile.laz -o out.laz --keep water,bridge --confidence\n"
                     "  pumice run aerial huge.laz -o out.laz --max-memory 2GB\n"
-                    "  pumice run aerial survey/ -o classified/ --margins --resume");
+                    "  pumice run aerial survey/ -o classified/ --margins --resume\n"
+                    "  pumice run detector.safetensors scan.bin -o boxes.csv --png boxes.png");
     add_model_and_cloud(command);
     add_text(
         command, "-o,--output", arguments_.output, "FILE",
-        "The output file, or folder if CLOUD is a folder. A .npy file gets each point's scores; "
-        "a point-cloud file gets the input points with their predicted classes")
+        "The output file, or folder if CLOUD is a folder. A point-cloud file gets the input points "
+        "with their predicted classes; a detector's .csv or .json file gets its boxes; a .npy file "
+        "gets each point's scores; a .npz file gets all of the model's outputs")
         ->required();
     add_text(command, "--png", arguments_.png, "FILE",
-             "Also save a top-down picture of the classes");
+             "Also save a top-down picture of the classes or the boxes");
     add_max_memory(command);
     add_encoding(command);
     add_compute_options(command);
     add_class_options(command);
     add_text(command, "--format", arguments_.format, "EXT",
-             "The output format, such as laz (default: the same as the input)")
+             "The output format, such as laz (default: the same as the input; csv for boxes)")
         ->group(folder_group);
     add_margins(command);
     command.add_flag("--resume", arguments_.resume, "Skip files whose output is up to date")
@@ -259,7 +261,7 @@ class Parser {
 
   void add_bench() {
     CLI::App& command =
-        add_command("bench", bench, "Time a model, including building its kernel maps",
+        add_command("bench", bench, "Time a model, from points and from voxels",
                     "pumice bench scan.bin --device cuda --dtype float16");
     command
         .add_option("FILES", arguments_.files,

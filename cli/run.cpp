@@ -2,6 +2,7 @@
 #include <array>
 #include <cstdio>
 #include <filesystem>
+#include <numeric>
 
 #include <pumice/error.hpp>
 #include <pumice/survey.hpp>
@@ -12,9 +13,30 @@
 namespace pumice::cli {
 namespace {
 
+std::string color_text(const FileReport& result, std::size_t index) {
+  if (result.class_colors.empty()) return {};
+  std::array<char, 16> text{};
+  std::snprintf(text.data(), text.size(), ", #%06x", result.class_colors[index]);
+  return text.data();
+}
+
+void add_box_counts(const Model& model, const FileReport& result, Report& report) {
+  const std::vector<std::int64_t>& counts = result.box_counts;
+  report.member("classes", model.class_names());
+  report.member("box_counts", counts);
+  report.add("boxes", std::reduce(counts.begin(), counts.end()));
+  const Boxes named{.rows = {}, .class_names = model.class_names()};
+  for (int i = 0; i < std::ssize(counts); ++i) {
+    if (counts[i] == 0) continue;
+    report.row("", detail::name_of_class(named, i) + ": " + std::to_string(counts[i]) +
+                       color_text(result, i));
+  }
+}
+
 /// Each row is labelled with what the output holds for the class, if that is known.
 void add_class_counts(const Arguments& arguments, const Model& model, const FileReport& result,
                       Report& report) {
+  if (model.detects()) return add_box_counts(model, result, report);
   const std::vector<std::string>& names = model.class_names();
   if (names.empty()) return;
   report.member("classes", names);
@@ -22,13 +44,9 @@ void add_class_counts(const Arguments& arguments, const Model& model, const File
   report.member("class_counts", result.class_counts);
   for (std::size_t i = 0; i < result.class_counts.size(); ++i) {
     if (result.class_counts[i] == 0) continue;
-    std::array<char, 16> color{};
-    if (!result.class_colors.empty()) {
-      std::snprintf(color.data(), color.size(), ", #%06x", result.class_colors[i]);
-    }
     report.row(
         result.class_codes.empty() ? "class" : "class " + std::to_string(result.class_codes[i]),
-        names[i] + ": " + std::to_string(result.class_counts[i]) + " points" + color.data());
+        names[i] + ": " + std::to_string(result.class_counts[i]) + " points" + color_text(result, i));
   }
   report.member("kept_points", result.kept_points);
   report.member("uncertain_points", result.uncertain_points);
@@ -45,23 +63,32 @@ void add_class_counts(const Arguments& arguments, const Model& model, const File
 void add_exclusions(const FileReport& result, Report& report) {
   report.member("withheld_points", result.withheld_points);
   report.member("noise_points", result.noise_points);
+  report.member("outside_points", result.outside_points);
+  report.member("capped_points", result.capped_points);
+  if (result.outside_points > 0) {
+    report.row("out of range", std::to_string(result.outside_points) + " points");
+  }
   if (result.withheld_points + result.noise_points == 0) return;
   report.row("left out", std::to_string(result.withheld_points) + " withheld, " +
                              std::to_string(result.noise_points) + " noise");
+}
+
+void add_counts(const std::vector<std::int64_t>& counts, std::vector<std::int64_t>& total) {
+  total.resize(std::max(total.size(), counts.size()));
+  std::ranges::transform(counts, total, total.begin(), std::plus());
 }
 
 /// Adds a file's counts to those of its folder, which has codes only if all its files agree.
 void add_to_total(const FileReport& file, FileReport& total) {
   for (const auto count :
        {&FileReport::points, &FileReport::withheld_points, &FileReport::noise_points,
-        &FileReport::kept_points, &FileReport::uncertain_points}) {
+        &FileReport::kept_points, &FileReport::uncertain_points, &FileReport::outside_points, &FileReport::capped_points}) {
     total.*count += file.*count;
   }
   if (total.class_counts.empty()) total.class_codes = file.class_codes;
   if (total.class_codes != file.class_codes) total.class_codes.clear();
-  total.class_counts.resize(file.class_counts.size());
-  std::ranges::transform(total.class_counts, file.class_counts, total.class_counts.begin(),
-                         std::plus());
+  add_counts(file.class_counts, total.class_counts);
+  add_counts(file.box_counts, total.box_counts);
 }
 
 void add_units(const FileReport& result, Report& report) {

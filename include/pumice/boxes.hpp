@@ -51,6 +51,9 @@ PUMICE_API void write_boxes_json(OutputFile& file, const Boxes& boxes);
 
 namespace detail {
 
+/// That of any index, whether the boxes name it or not.
+PUMICE_API std::string name_of_class(const Boxes& boxes, std::int32_t index);
+
 /// Reads an output of `OutputKind::boxes`. Waits.
 PUMICE_API Boxes read_boxes(const Tensor& table, const std::vector<std::string>& class_names);
 

@@ -223,6 +223,7 @@ class PUMICE_API Runner {
 
 namespace detail {
 
+PUMICE_API std::string_view output_kind_name(OutputKind kind);
 PUMICE_API std::string_view precision_name(Precision precision);
 /// Takes the enumerators' names, and "fp32", "fp16" and "bf16".
 PUMICE_API Precision parse_precision(std::string_view name);

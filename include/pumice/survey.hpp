@@ -44,7 +44,7 @@ struct FileOptions {
   /// The bytes that the run may add to the process's memory, host and device together. If set, the
   /// cloud is streamed through temporary files beside the output, and run in tiles.
   std::optional<std::int64_t> max_memory{};
-  /// If not empty, a PNG file of the classes, seen from above.
+  /// If not empty, a PNG file of the classes or the boxes, seen from above.
   std::filesystem::path png{};
   /// For a run in tiles: "read", "compute" or "write", and the share of that which is done. It may
   /// end the run with an exception of its own type.
@@ -81,10 +81,16 @@ struct FileReport {
   /// `class_counts`.
   std::int64_t kept_points = 0;
   std::int64_t uncertain_points = 0;
+  /// Points left out because they are outside the model's range, or else in a voxel beyond its cap.
+  std::int64_t outside_points = 0;
+  std::int64_t capped_points = 0;
+  /// The boxes of each of a detector's classes. `class_counts` is then empty.
+  std::vector<std::int64_t> box_counts{};
 };
 
-/// A `.npy` output gets each point's scores; any other, the input with its class. It appears whole
-/// or not at all. A run in tiles gives the whole cloud's result.
+/// A `.npz` output gets all of the model's outputs, and a `.npy` one each point's scores. A
+/// detector's `.csv` or `.json` gets its boxes. Any other gets the input with its classes. It
+/// appears whole or not at all. A run in tiles gives the whole cloud's result.
 PUMICE_API FileReport run_file(const Runner& runner, const std::filesystem::path& input,
                                const std::filesystem::path& output,
                                const FileOptions& options = {});
@@ -101,7 +107,8 @@ struct FileOutcome {
 
 struct FolderOptions {
   FileOptions file{};
-  /// The outputs' extension. By default each input's, or ".ply" where that cannot hold a class.
+  /// The outputs' extension. By default each input's, or ".ply" where that cannot hold a class;
+  /// ".csv" for boxes; and ".npz" for a model that gives neither those nor a value for each point.
   std::string format{};
   /// The files are parts of one cloud: each is run with the points that lie near it in the others.
   bool margins = false;

@@ -83,6 +83,9 @@ void bind(nb::module_& module) {
       .def_ro("voxels", &FileReport::voxels)
       .def_ro("tiles", &FileReport::tiles)
       .def_ro("class_counts", &FileReport::class_counts)
+      .def_ro("outside_points", &FileReport::outside_points)
+      .def_ro("capped_points", &FileReport::capped_points)
+      .def_ro("box_counts", &FileReport::box_counts)
       .def_ro("class_field", &FileReport::class_field)
       .def_prop_ro("warnings", warnings_of);
   nb::class_<FileOutcome>(module, "FileOutcome")

@@ -102,7 +102,10 @@ class Model:
         decimal: str | None = None,
         units: _survey.Units = None,
     ) -> _survey.FileReport:
-        """`pumice run` on a file: a .npy output gets the scores, any other the input with classes.
+        """`pumice run` on a file: the output's extension says whether it gets classes or scores.
+
+        A .npy file gets the scores, a .npz file all outputs, a detector's .csv or .json file its
+        boxes, and any other the input with classes.
 
         `max_memory` is the bytes, or a size such as "2GB", that the run may add to the process's
         memory. The cloud is then run in tiles, with the same result, and `progress(stage, done)`

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,11 @@ class FileReport:
     #: What x and y, and z, were multiplied by to give the model metres.
     horizontal_unit_metres: float = 1.0
     vertical_unit_metres: float = 1.0
+    #: Left out because they are outside the model's range, or else in a voxel beyond its cap.
+    outside_points: int = 0
+    capped_points: int = 0
+    #: The boxes of each of a detector's classes.
+    box_counts: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,9 @@ def report_of(native: _core.FileReport) -> FileReport:
         native.noise_points,
         native.horizontal_unit_metres,
         native.vertical_unit_metres,
+        native.outside_points,
+        native.capped_points,
+        native.box_counts,
     )
 
 

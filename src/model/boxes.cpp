@@ -59,7 +59,7 @@ class Columns {
                 {"height", number(box.height)},
                 {"yaw", number(box.yaw)},
                 {"score", number(box.score)},
-                {"class", name(box.class_index)}};
+                {"class", spelling_.text(detail::name_of_class(boxes_, box.class_index))}};
     if (boxes_.has_velocity)
       cells.insert(cells.end(), {{"vx", number(box.vx)}, {"vy", number(box.vy)}});
     if (has_batches_) cells.emplace_back("batch", std::to_string(box.batch));
@@ -75,18 +75,17 @@ class Columns {
     return text;
   }
 
-  std::string name(std::int32_t index) const {
-    const bool is_named = index >= 0 && index < std::ssize(boxes_.class_names);
-    return spelling_.text(is_named ? detail::as_utf8(boxes_.class_names[index])
-                                   : "class_" + std::to_string(index));
-  }
-
   const Boxes& boxes_;
   Spelling spelling_;
   bool has_batches_;
 };
 
 }  // namespace
+
+std::string detail::name_of_class(const Boxes& boxes, std::int32_t index) {
+  const bool is_named = index >= 0 && index < std::ssize(boxes.class_names);
+  return is_named ? as_utf8(boxes.class_names[index]) : "class_" + std::to_string(index);
+}
 
 Boxes detail::read_boxes(const Tensor& table, const std::vector<std::string>& class_names) {
   constexpr std::int64_t columns_without_velocity = 10;

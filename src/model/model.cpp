@@ -146,8 +146,8 @@ void check_scores_points(const ModelFile& file) {
   check_takes_points(file);
   if (file.graph.score_channels > 0) return;
   fail(ErrorKind::value,
-       "the model has no output on its input's voxels, so it gives no value for each point; take "
-       "its outputs by name, from C++ or Python");
+       "the model has no output on its input's voxels, so it gives no value for each point; write "
+       "its outputs to a .npz file, or take them by name from C++ or Python");
 }
 
 void check_recipe_allows_tiles(const ModelFile& file) {
@@ -164,6 +164,11 @@ std::string whole_cloud_reason(const Model& model) {
 }
 
 }  // namespace detail
+
+std::string_view detail::output_kind_name(OutputKind kind) {
+  constexpr std::array names{"points", "voxels", "batches", "dense", "boxes"};
+  return names.at(static_cast<std::size_t>(kind));
+}
 
 std::filesystem::path detail::locate_model(const std::filesystem::path& path) {
   namespace fs = std::filesystem;

@@ -264,6 +264,9 @@ std::vector<FileEvaluation> evaluate_folder(const Runner& runner, const fs::path
 }
 
 void check_can_evaluate(const Model& model, const FileOptions& options) {
+  if (model.detects()) {
+    fail(ErrorKind::value, "the model finds boxes; only one that classifies points can be evaluated");
+  }
   check_takes_points(file_of(model));
   check_units(options);
   const std::int64_t classes = std::ssize(model.class_names());

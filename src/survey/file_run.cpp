@@ -7,6 +7,7 @@
 #include "io/numpy/npy_header.hpp"
 #include "model/model_file.hpp"
 #include "survey/labeller.hpp"
+#include "survey/output_run.hpp"
 #include "survey/sketch.hpp"
 
 namespace pumice {
@@ -46,6 +47,12 @@ class PointRun {
     protect_input(input_, file_.path(), losses);
     append(report.warnings, losses);
     labeller_.add_to(report);
+    const auto& kinds = model_.output_kinds();
+    const auto* first = &*std::ranges::find(kinds, OutputKind::points);
+    const auto is_written = [&](std::size_t i) {
+      return writes_scores_ ? kinds[i] == OutputKind::points : &kinds[i] == first;
+    };
+    warn_of_unwritten(model_, is_written, report);
     for (int index = 0; sketch_ && index < std::ssize(report.class_counts); ++index) {
       report.class_colors.push_back(labeller_.color_of(index));
     }
@@ -128,6 +135,10 @@ void protect_input(const fs::path& input, const fs::path& output,
 void check_output(const Model& model, const fs::path& output, const FileOptions& options) {
   check_takes_points(file_of(model));
   check_units(options);
+  if (product_of(model, output) != Product::point_values) {
+    return check_output_run(model, output, options);
+  }
+  check_scores_points(file_of(model));
   const CloudFormat format = output_format(output);
   if (!codec_of(format).holds(Holds::any_field)) {
     fail(ErrorKind::value, "cannot write ", quoted_path(output),
@@ -149,7 +160,10 @@ FileReport run_file_with(const Runner& runner, const fs::path& input, const fs::
                          const FileOptions& options, const Margin& margin,
                          std::optional<PointCloud> cloud) {
   check_output(runner.model(), output, options);
-  if (codec_of(output_format(output)).holds(Holds::scores)) {
+  const Product product = product_of(runner.model(), output);
+  if (product == Product::boxes) {
+    protect_input(input, output, {"would hold boxes and no points"});
+  } else if (product == Product::arrays || codec_of(output_format(output)).holds(Holds::scores)) {
     protect_input(input, output, {"would hold scores and no points"});
   }
   protect_input(input, options.png, {"would be a picture"});
@@ -157,9 +171,12 @@ FileReport run_file_with(const Runner& runner, const fs::path& input, const fs::
     fail(ErrorKind::value, "the output and the picture both name ", quoted_path(output),
          "; change one");
   }
+  if (product != Product::point_values) {
+    return run_for_outputs({runner, input, output, options, Wanted::scores}, std::move(cloud));
+  }
   PointRun run(runner, input, output, options);
   const ScoringJob job{runner, input, output, options, run.wanted()};
-  return run.run(*(cloud ? make_whole_scorer(job, std::move(*cloud)) : make_scorer(job, margin)));
+  return run.run(*(cloud ? make_whole_scorer(job, std::move(cloud)) : make_scorer(job, margin)));
 }
 
 }  // namespace detail

@@ -10,6 +10,7 @@
 #include "model/model_file.hpp"
 #include "survey/file_run.hpp"
 #include "survey/folder.hpp"
+#include "survey/output_run.hpp"
 #include "survey/resume.hpp"
 #include "survey/scorer.hpp"
 
@@ -42,8 +43,14 @@ bool takes_classes(const Codec& codec) {
   return codec.holds(Holds::any_field) && !codec.holds(Holds::scores);
 }
 
-void check_format(const std::string& format) {
-  if (format.empty()) return;
+/// The outputs' extension, or nothing if each follows its input.
+std::string common_extension(const Model& model, const std::string& format) {
+  if (!format.empty()) return with_dot(format);
+  return model.detects() ? ".csv" : model.output_channels() == 0 ? ".npz" : "";
+}
+
+void check_format(const Model& model, const std::string& format) {
+  if (format.empty() || product_of(model, "*" + with_dot(format)) != Product::point_values) return;
   const Codec* named = codec_of_name(with_dot(format));
   if (named != nullptr && named->holds(Holds::any_field)) return;
   const auto choice = [](const Codec& row) {
@@ -52,26 +59,24 @@ void check_format(const std::string& format) {
   fail(ErrorKind::value, "the format ", quoted_path(format),
        named != nullptr && named->format ? " has no place for a class"
                                          : " is not one that Pumice writes",
-       "; choose ", list_formats(choice, "or"), ", or npy for scores");
+       "; choose ", list_formats(choice, "or"), ", or npy for scores, or npz for all outputs");
 }
 
 /// The input's own format if that takes classes; else PLY.
-std::string output_extension(const fs::path& input, const std::string& format) {
-  if (!format.empty()) return with_dot(format);
+std::string own_extension(const fs::path& input) {
   const Codec* own = codec_of_name(input);
   return own != nullptr && takes_classes(*own) ? input.extension().string() : ".ply";
 }
 
 std::vector<FileOutcome> name_outputs(const fs::path& input, const fs::path& output,
-                                      const FolderOptions& options) {
-  const std::string& format = options.format;
+                                      const std::string& common) {
   std::vector<FileOutcome> files;
   std::map<fs::path, fs::path> uses;
   const std::vector<fs::path> clouds = find_clouds(input, output);
   for (const fs::path& cloud : clouds) uses.emplace(resolved(cloud), cloud);
   for (const fs::path& cloud : clouds) {
     fs::path target = output / cloud.lexically_relative(input);
-    const fs::path extension = output_extension(cloud, format);
+    const fs::path extension = common.empty() ? own_extension(cloud) : common;
     // An extension of two parts, such as .copc.laz, may replace both.
     if (extension.has_extension() && extension.stem() == target.stem().extension())
       target.replace_extension();
@@ -178,13 +183,18 @@ void run_files(const Runner& runner, std::vector<FileOutcome>& files,
 
 std::vector<FileOutcome> plan_folder(const Model& model, const fs::path& input,
                                      const fs::path& output, const FolderOptions& options) {
-  check_scores_points(file_of(model));
-  check_format(options.format);
+  check_takes_points(file_of(model));
+  check_format(model, options.format);
   check_units(options.file);
+  const std::string common = common_extension(model, options.format);
+  if (options.margins && product_of(model, "*" + common) != Product::point_values) {
+    fail(ErrorKind::value, "margins need outputs with a value for each point, but these are ",
+         common, " files of the model's own outputs");
+  }
   if (options.margins || options.file.max_memory) check_can_tile(model, options.file);
   try {
     check_folders(input, output, options);
-    std::vector<FileOutcome> files = name_outputs(input, output, options);
+    std::vector<FileOutcome> files = name_outputs(input, output, common);
     check_outputs(model, files, options.file);
     return files;
   } catch (const fs::filesystem_error& error) {

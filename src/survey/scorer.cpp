@@ -5,6 +5,8 @@
 #include <optional>
 #include <utility>
 
+#include <pumice/views.hpp>
+
 #include "core/fail.hpp"
 
 namespace pumice::detail {
@@ -36,20 +38,25 @@ class WholeScorer final : public Scorer {
   }
 
   void score() override {
-    prediction_ = job_.runner.run(sample_, {.time_stages = true, .units = job_.options.units});
+    RunOptions options = run_options();
+    options.time_stages = true;
+    prediction_ = job_.runner.run(sample_, options);
+    append(report_.warnings, prediction_.warnings);
     append(report_.stages, prediction_.stages);
     stage_start_ = Clock::now();
     report_.voxels = prediction_.voxels;
     report_.skipped_points = prediction_.skipped_points;
     report_.withheld_points = prediction_.withheld_points;
     report_.noise_points = prediction_.noise_points;
+    report_.outside_points = prediction_.outside_points;
+    report_.capped_points = prediction_.capped_points;
     count_answers(prediction_);
     conclude();
   }
 
   void for_each_piece(const std::function<void(const ScoredPiece&)>& sink) override {
     sink({sample_, 0, prediction_.classes(),
-          job_.wanted == Wanted::confidence ? confidence_of(prediction_) : Tensor()});
+          job_.wanted == Wanted::confidence ? prediction_.confidence() : Tensor()});
   }
 
   void for_each_scores(const std::function<void(const Prediction&)>& sink) override {
@@ -63,32 +70,26 @@ class WholeScorer final : public Scorer {
 
 }  // namespace
 
-Tensor confidence_of(const Prediction& prediction) {
-  const Tensor scores = prediction.scores.contiguous();
-  Tensor confidence = empty({scores.shape(0)});
-  const auto* row = scores.data<float>();
-  for (float& probability : std::span(confidence.data<float>(), confidence.size())) {
-    const std::span classes(row, prediction.class_channels);
-    const float best = std::ranges::max(classes);
-    float sum = 0;
-    for (const float score : classes) sum += std::exp(score - best);
-    probability = 1 / sum;
-    row += scores.shape(1);
-  }
-  return confidence;
-}
-
 void Scorer::end_stage(const char* name) {
   const Clock::time_point start = std::exchange(stage_start_, Clock::now());
   report_.stages.push_back({name, std::chrono::duration<double>(stage_start_ - start).count()});
 }
 
 std::int64_t Scorer::usable_points() const {
-  return report_.points - report_.skipped_points - report_.withheld_points - report_.noise_points;
+  return report_.points - report_.skipped_points - report_.withheld_points - report_.noise_points -
+         report_.outside_points - report_.capped_points;
+}
+
+RunOptions Scorer::run_options() const {
+  return {.units = job_.options.units,
+          .classes_only = job_.wanted != Wanted::scores,
+          .with_confidence = job_.wanted == Wanted::confidence || may_overflow()};
 }
 
 void Scorer::count_answers(const Prediction& prediction) {
-  if (may_overflow()) answered_points_ += count_finite_rows(prediction.scores);
+  if (!may_overflow()) return;
+  answered_points_ += count_finite_rows(
+      prediction.picked_confidence ? reshape(prediction.confidence(), {prediction.scores.shape(0), 1}) : prediction.scores);
 }
 
 void Scorer::conclude() {
@@ -101,6 +102,10 @@ void Scorer::conclude() {
   if (may_overflow() && overflowed > 0) {
     warnings.push_back(join_text("the scores of ", overflowed, " point(s) overflowed float16; ",
                                  "run the model in bfloat16 or float32"));
+  }
+  if (report_.capped_points > 0) {
+    warnings.push_back(join_text("the cloud has more voxels than the model takes, so ",
+                                 report_.capped_points, " point(s) in the last ones were left out"));
   }
   if (report_.skipped_points > 0) {
     warnings.push_back(
@@ -115,7 +120,7 @@ std::unique_ptr<Scorer> make_scorer(const ScoringJob& job, const Margin& margin)
   return std::make_unique<WholeScorer>(job, std::nullopt);
 }
 
-std::unique_ptr<Scorer> make_whole_scorer(const ScoringJob& job, PointCloud cloud) {
+std::unique_ptr<Scorer> make_whole_scorer(const ScoringJob& job, std::optional<PointCloud> cloud) {
   return std::make_unique<WholeScorer>(job, std::move(cloud));
 }
 

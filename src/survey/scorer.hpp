@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include <pumice/survey.hpp>
 
@@ -69,7 +70,11 @@ class Scorer {
 
   /// The points so far that take part in the run.
   std::int64_t usable_points() const;
-  bool may_overflow() const { return job_.runner.precision() == Precision::float16; }
+  bool may_overflow() const {
+    return job_.runner.precision() == Precision::float16 && job_.runner.model().output_channels() > 0;
+  }
+  /// Those that give what the job wants, and show whether float16 overflowed.
+  RunOptions run_options() const;
   /// Counts the points whose scores did not overflow. Takes a whole prediction, or one for each run
   /// of rows.
   void count_answers(const Prediction& prediction);
@@ -87,12 +92,9 @@ class Scorer {
 
 /// Runs the file whole or in tiles, as the memory limit and the margin demand.
 std::unique_ptr<Scorer> make_scorer(const ScoringJob& job, const Margin& margin = {});
-/// For a file that has been read already.
-std::unique_ptr<Scorer> make_whole_scorer(const ScoringJob& job, PointCloud cloud);
+/// `cloud` is the input, if that has been read already.
+std::unique_ptr<Scorer> make_whole_scorer(const ScoringJob& job, std::optional<PointCloud> cloud);
 std::unique_ptr<Scorer> make_tiled_scorer(const ScoringJob& job, const Margin& margin);
-
-/// float32 [rows]: the softmax probability of each row's class, or NaN if it has none.
-Tensor confidence_of(const Prediction& prediction);
 
 /// Throws if the option `units` is malformed.
 inline void check_units(const FileOptions& options) { unit_lengths({}, options.units); }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <optional>
+#include <ranges>
 
 #include "io/picture/picture.hpp"
+#include "survey/outline.hpp"
 #include "survey/scorer.hpp"
 
 namespace pumice::detail {
@@ -23,6 +25,16 @@ class Sketch {
     if (file_) finder_.add(piece);
   }
 
+  /// Adds boxes to draw on top. Call it before the first call of `draw`.
+  void outline(const std::vector<pumice::Box>& boxes, UnitLengths units) {
+    // The best boxes come first, and are drawn last.
+    for (const pumice::Box& box : boxes | std::views::reverse) {
+      const Outline outline(box, units.horizontal);
+      for (const auto& [x, y] : outline.corners) finder_.include(x, y);
+      outlines_.push_back(outline);
+    }
+  }
+
   void draw(const PointCloud& piece, std::int64_t first_row, const Tensor& labels) {
     if (!file_) return;
     if (!view_) view_.emplace(finder_.frame(), shown_);
@@ -33,9 +45,11 @@ class Sketch {
   void finish(const Scorer& scorer, const std::function<Color(int label)>& color_of,
               std::vector<LegendEntry> legend) {
     if (!file_ || !view_) return;
-    write_picture(*file_, std::move(*view_).render(color_of, scorer.units(), paper),
-                  std::move(legend),
-                  pixels_per_metre(finder_.frame(), scorer.sample().metadata(), scorer.units()));
+    const Frame frame = finder_.frame();
+    Image image = std::move(*view_).render(color_of, scorer.units(), paper);
+    for (const Outline& outline : outlines_) outline.draw(image, frame);
+    write_picture(*file_, std::move(image), std::move(legend),
+                  pixels_per_metre(frame, scorer.sample().metadata(), scorer.units()));
     file_->sync();
   }
 
@@ -48,6 +62,7 @@ class Sketch {
   Shown shown_;
   FrameFinder finder_;
   std::optional<TopView> view_;
+  std::vector<Outline> outlines_;
 };
 
 }  // namespace pumice::detail

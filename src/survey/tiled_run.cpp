@@ -118,7 +118,7 @@ class TiledScorer final : public Scorer {
       for_each_chunk(first, piece.size(), [&](std::int64_t row, const Prediction& rows) {
         const std::int64_t end = row + rows.scores.shape(0);
         slice(scored.classes, 0, row, end).assign(rows.classes());
-        if (has_confidence) slice(scored.confidence, 0, row, end).assign(confidence_of(rows));
+        if (has_confidence) slice(scored.confidence, 0, row, end).assign(rows.confidence());
       });
       sink(scored);
       first += piece.size();

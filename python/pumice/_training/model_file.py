@@ -14,6 +14,7 @@ from pumice._training.batches import VoxelSize, on_device, voxelize
 from pumice._training.classes import Classes
 from pumice._training.network import FEATURES, FLATNESS, make_network
 from pumice._training.samples import Group
+from pumice.recipe import Recipe
 
 _DTYPES = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 _EXAMPLE_POINTS = 3000
@@ -41,8 +42,7 @@ class Classifier:
             self.network,
             x,
             path,
-            voxel_size=self.voxel_size,
-            features=FEATURES,
+            recipe=Recipe(self.voxel_size, FEATURES),
             classes=self.classes.codes,
             dtype=torch.float16,
         )

@@ -1,6 +1,7 @@
 """One run of `pumice train`, from its options to its report."""
 
 import argparse
+import gc
 import os
 import tempfile
 from collections.abc import Callable
@@ -143,6 +144,9 @@ def run(options: argparse.Namespace) -> Report | None:
         example = sampler.draw(Dice(0), 1000, 1000)
         monitor = Monitor(classifier, options.steps, held_out, example, None if rank else options.output)
         tell(f"training on {device}: {options.steps} steps of about {feed.points:,} points")
+        # Scenes make many small objects, and each collection would visit all of PyTorch's as well.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
         with monitor.catching_signals():
             if tuned and held_out:
                 tell(f"before the first step{monitor.check()}")

@@ -15,6 +15,8 @@ _RATE, _TUNING_RATE = 6e-3, 1e-3
 _WARM_UP, _STEADY = 0.03, 0.3
 # In this last share of the steps, the network learns with the statistics that a run will use.
 _FROZEN_NORMS = 0.1
+# On any other CPU, bfloat16 is no faster than float32.
+_HAS_AMX = torch.cpu._is_amx_tile_supported()
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ def loss_of(
     """The cross-entropy of the classes that each label allows. The divisor, `points`, is fixed, so
     that the mean of several processes' losses is the loss of their joint batch."""
     x, shares, _ = voxelize(parts, size, len(targets))
-    with torch.autocast("cuda", torch.bfloat16, enabled=targets.is_cuda):
+    device = targets.device.type
+    with torch.autocast(device, torch.bfloat16, enabled=device == "cuda" or _HAS_AMX):
         logits: Tensor = network(x).features
     allowed = logits.float().softmax(dim=1) @ targets.T
     return -(shares * (allowed + 1e-30).log()).sum() / points

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <string>
 
+#include "backends/cpu/conv/norms.hpp"
 #include "backends/cpu/geometry/geometry.hpp"
 #include "backends/cpu/highway_targets.hpp"
 #include "core/jobs/conv.hpp"
@@ -40,6 +41,7 @@ void copy_bytes(void* target, const void* source, std::size_t bytes) {
 KernelTable cpu_kernels() {
   KernelTable kernels = cpu_target::kernel_table();
   std::get<Kernel<GeometryJob>>(kernels) = cpu_target::run_geometry;
+  std::get<Kernel<RowJob>>(kernels) = cpu_target::run_rows;
   return kernels;
 }
 

@@ -44,14 +44,17 @@ PUMICE_HD constexpr int swizzled_vector(int row, int vector, int vectors_per_row
 /// A packed filter is [taps, panels, padded in, panel], with zeros in the padding. With stages it
 /// is [taps, panels, stages, panel, stage channels], each stage as tensor cores read it: its rows
 /// placed by `channel_at`, and its vectors by `swizzled_vector`. Staged float32 is rounded to tf32.
+/// With pairs it is [taps, panels, padded in / 2, panel, 2], as AMX reads it.
 struct FilterLayout {
   int panel;  ///< Output channels that lie together.
   int in_multiple;
   int stage_channels = 0;
+  /// If set, the layout has pairs, and the filter's inputs alone are padded to a multiple of this.
+  int paired_multiple = 0;
 
   PUMICE_HD int panels(int out_channels) const { return ceil_div(out_channels, panel); }
   PUMICE_HD int padded_in(int in_channels) const {
-    return round_up(in_channels, greater(in_multiple, stage_channels));
+    return round_up(in_channels, greater(in_multiple, greater(stage_channels, paired_multiple)));
   }
   friend bool operator==(const FilterLayout&, const FilterLayout&) = default;
 };

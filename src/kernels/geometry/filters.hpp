@@ -60,6 +60,11 @@ struct PackFilter {
                  ? static_cast<To>(tap_weights[from * in_stride + to * out_stride])
                  : To{};
     };
+    if (layout.paired_multiple > 0) {
+      out += in % 2 * (run() / 2);
+      for (int i = 0; i < run(); ++i) packed[item * run() + i] = element(in / 2 * 2 + i % 2, out + i / 2);
+      return;
+    }
     if (runs_along_out()) {
       for (int i = 0; i < run(); ++i) packed[item * run() + i] = element(in, out + i);
       return;

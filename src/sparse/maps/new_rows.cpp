@@ -101,7 +101,7 @@ bool suits_bitmap(Device device, std::int64_t proposals, const Bounds& bounds, i
 }  // namespace
 
 NewRows find_new_rows(std::string_view op, const Stream& stream, CoordinateSet& inputs,
-                      const GridWindow& window, Rule rule, const Bounds& bounds,
+                      const GridWindow& window, Proposer::Rule rule, const Bounds& bounds,
                       const std::vector<int>& extent) {
   const Proposer proposer = make_proposer(inputs.cells(stream), window, rule, extent);
   const std::int64_t proposals = inputs.rows * proposer.slots.value();

@@ -24,13 +24,13 @@ inline constexpr int panel_vectors = 2;
 inline constexpr int cache_line = 64;
 
 /// Writes the weighted sum of a chain's rows.
-template <class T>
-void mix_chain(const EdgeChains& chains, std::int32_t entry, RowArray<const T> rows, int length,
+template <class Stored, class T>
+void mix_chain(const EdgeChains& chains, std::int32_t entry, RowArray<const Stored> rows, int length,
                T* HWY_RESTRICT mixed) {
   std::fill_n(mixed, length, T{0});
   chains.for_each_source<T>(entry, [&](std::int64_t source, T weight) HWY_ATTR {
-    const T* row = rows[source];
-    for (int k = 0; k < length; ++k) mixed[k] += row[k] * weight;
+    const Stored* row = rows[source];
+    for (int k = 0; k < length; ++k) mixed[k] += static_cast<T>(row[k]) * weight;
   });
 }
 

@@ -4,11 +4,11 @@
 // block.
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #include <pumice/tensor.hpp>
 
+#include "backends/cpu/conv/amx.hpp"
 #include "core/elements.hpp"
 #include "core/jobs/conv.hpp"
 #include "core/threads.hpp"
@@ -20,14 +20,11 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backends/cpu/conv/activations-inl.hpp"
-#include "backends/cpu/conv/contraction-inl.hpp"
+#include "backends/cpu/conv/conv_block-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace pumice::detail::cpu_target::HWY_NAMESPACE {
 
-constexpr int most_block_rows = 1024;
-constexpr std::int64_t sums_bytes = 192 << 10;
 constexpr std::int64_t weight_slab_bytes = 160 << 10;
 
 /// The hardware follows a long row once it has begun.
@@ -63,56 +60,40 @@ class BlockConv {
     const int slabs = ceil_div(panels_ * panel_size * std::int64_t{sizeof(T)}, weight_slab_bytes);
     const int slab_panels = ceil_div(panels_, slabs);
     for (int tap = 0; tap < job_.problem.taps; ++tap) {
-      list_pairs(tap);
+      pairs_.list(job_, tap, first_row_, rows_);
       const T* weights = static_cast<const T*>(job_.filter) + tap * panels_ * panel_size;
       for (int first = 0; first < panels_; first += slab_panels) {
         multiply_pairs(weights + first * panel_size, first, std::min(slab_panels, panels_ - first));
       }
     }
-    for (int row = 0; row < rows_; ++row) finish_row(row);
+    const RowArray<const T> residual{static_cast<const T*>(job_.epilogue.residual), job_.epilogue.residual_stride};
+    const RowArray<T> out{static_cast<T*>(job_.out), job_.out_stride};
+    for (std::int64_t row = 0; row < rows_; ++row) {
+      finish_row(job_, sums_ + row * panels_ * panel,
+                 residual.values != nullptr ? residual[first_row_ + row] : nullptr, out[first_row_ + row]);
+    }
   }
 
  private:
-  void list_pairs(int tap) {
-    const std::int32_t* inputs =
-        job_.table != nullptr ? job_.table + tap * job_.problem.rows + first_row_ : nullptr;
-    const hn::ScalableTag<std::int32_t> tag;
-    constexpr int step = hn::MaxLanes(tag);
-    int pairs = 0;
-    for (int row = 0; row < rows_; row += step) {
-      const int count = std::min(step, rows_ - row);
-      if (inputs != nullptr) __builtin_prefetch(inputs + job_.problem.rows + row, 0, 2);
-      const auto sources = inputs == nullptr ? hn::Iota(tag, first_row_ + row)
-                           : count == step   ? hn::LoadU(tag, inputs + row)
-                                             : hn::LoadN(tag, inputs + row, count);
-      const auto present = hn::AndNot(hn::IsNegative(sources), hn::FirstN(tag, count));
-      // Not CompressStore, whose instruction takes over a hundred cycles on Zen 4.
-      hn::StoreU(hn::Compress(sources, present), tag, sources_.data() + pairs);
-      hn::StoreU(hn::Compress(hn::Iota(tag, row), present), tag, targets_.data() + pairs);
-      pairs += hn::CountTrue(tag, present);
-    }
-    pairs_ = pairs;
-  }
-
   RowArray<const T> features() const {
     return {static_cast<const T*>(job_.features), job_.feature_stride};
   }
 
   const T* first_input(int pair) const {
-    const std::int32_t entry = sources_[pair];
+    const std::int32_t entry = pairs_.sources[pair];
     return features()[job_.chains.links != nullptr ? job_.chains.links[entry].source : entry];
   }
 
   void multiply_pairs(const T* weights, int first_panel, int panels) const {
-    for (int pair = 0; pair < pairs_;) {
+    for (int pair = 0; pair < pairs_.count;) {
       // Two even groups at the end, since a group of one or two rows waits on its own sums.
-      const int left = pairs_ - pair;
+      const int left = pairs_.count - pair;
       const int rows = left <= most_rows ? left : std::min(most_rows, (left + 1) / 2);
-      for (int next = pair + rows; next < std::min(pairs_, pair + rows + most_rows); ++next) {
+      for (int next = pair + rows; next < std::min(pairs_.count, pair + rows + most_rows); ++next) {
         prefetch_start(first_input(next), depth_);
       }
       for (int r = 0; job_.chains.links != nullptr && r < rows; ++r) {
-        mix_chain(job_.chains, sources_[pair + r], features(), depth_, mixed_ + r * depth_);
+        mix_chain(job_.chains, pairs_.sources[pair + r], features(), depth_, mixed_ + r * depth_);
       }
       multiply_group<most_rows>(rows, pair, weights, first_panel, panels);
       pair += rows;
@@ -136,8 +117,8 @@ class BlockConv {
     T* targets[Rows];
     for (int r = 0; r < Rows; ++r) {
       inputs[r] =
-          job_.chains.links != nullptr ? mixed_ + r * depth : features()[sources_[pair + r]];
-      targets[r] = sums_ + (std::int64_t{targets_[pair + r]} * panels_ + first_panel) * panel;
+          job_.chains.links != nullptr ? mixed_ + r * depth : features()[pairs_.sources[pair + r]];
+      targets[r] = sums_ + (std::int64_t{pairs_.targets[pair + r]} * panels_ + first_panel) * panel;
     }
     for (std::int64_t column = 0; column < panels * panel; column += panel) {
       Vector left[Rows];
@@ -164,41 +145,6 @@ class BlockConv {
     }
   }
 
-  void finish_row(int row) const {
-    const Tag tag;
-    const Epilogue& epilogue = job_.epilogue;
-    const std::int64_t out_row = first_row_ + row;
-    const T* sums = sums_ + std::int64_t{row} * panels_ * panel;
-    const auto* scale = static_cast<const T*>(epilogue.scale);
-    const auto* bias = static_cast<const T*>(epilogue.bias);
-    const auto* residual = static_cast<const T*>(epilogue.residual);
-    if (residual != nullptr) residual += out_row * epilogue.residual_stride;
-    T* out = static_cast<T*>(job_.out) + out_row * job_.out_stride;
-    const bool relu = epilogue.has_relu();
-    const int channels = job_.problem.out_channels;
-
-    const auto finish = [&](int column, int count) HWY_ATTR {
-      const auto load = [&](const T* values) HWY_ATTR {
-        return count == lanes ? hn::LoadU(tag, values + column)
-                              : hn::LoadN(tag, values + column, count);
-      };
-      Vector value = hn::Load(tag, sums + column);
-      if (scale != nullptr) value = hn::Mul(value, load(scale));
-      if (bias != nullptr) value = hn::Add(value, load(bias));
-      if (residual != nullptr) value = hn::Add(value, load(residual));
-      // Not Max, which would drop a NaN.
-      return relu ? hn::IfThenZeroElse(hn::Lt(value, hn::Zero(tag)), value) : value;
-    };
-    int column = 0;
-    for (; column + lanes <= channels; column += lanes) {
-      hn::StoreU(finish(column, lanes), tag, out + column);
-    }
-    if (const int rest = channels - column; rest > 0) {
-      hn::StoreN(finish(column, rest), tag, out + column, rest);
-    }
-    if (epilogue.has_rare_activation()) activate_row(epilogue.activation, out, channels);
-  }
-
   const ConvJob& job_;
   int depth_;
   int panels_;
@@ -206,24 +152,17 @@ class BlockConv {
   int rows_;
   T* sums_;
   T* mixed_;
-  int pairs_ = 0;
-  // With room for a whole vector after the last pair.
-  std::array<std::int32_t, most_block_rows + HWY_MAX_BYTES> sources_;
-  std::array<std::int32_t, most_block_rows + HWY_MAX_BYTES> targets_;
+  TapPairs pairs_;
 };
 
 template <class T>
 void convolve_as(const ConvJob& job) {
   const std::int64_t rows = job.problem.rows;
   const int width = round_up(job.problem.out_channels, BlockConv<T>::panel);
-  // Long blocks reuse each tap's weights; short ones fit the cache, and share out among threads.
-  const int threads = num_threads();
-  const std::int64_t by_cache = std::max<std::int64_t>(sums_bytes / (width * sizeof(T)), 384);
-  const std::int64_t by_threads = std::max<std::int64_t>(ceil_div(rows, 8 * threads), 48);
-  const std::int64_t block = std::min({by_cache, by_threads, rows, std::int64_t{most_block_rows}});
+  const std::int64_t block = rows_of_block(rows, width * sizeof(T), 48);
   const std::int64_t blocks = ceil_div(rows, block);
 
-  const std::int64_t slots = std::min<std::int64_t>(threads, blocks);
+  const std::int64_t slots = std::min<std::int64_t>(num_threads(), blocks);
   const std::int64_t mixed =
       job.problem.has_chains ? most_rows * round_up(job.problem.in_channels, BlockConv<T>::panel)
                              : 0;
@@ -254,6 +193,7 @@ HWY_EXPORT(panel_columns);
 
 std::vector<ConvVariant> list_conv_variants(int /*device*/, const ConvProblem& problem) {
   std::vector<ConvVariant> variants;
+  if (problem.dtype == DType::bfloat16 && has_amx()) return {{"AMX", 0, amx_filter_layout}};
   if (problem.dtype != DType::float32 && problem.dtype != DType::float64) return variants;
   for (const HighwayTarget& target : highway_targets()) {
     const int panel = HWY_DISPATCH_TABLE(panel_columns)[target.index](problem.dtype);
@@ -263,6 +203,7 @@ std::vector<ConvVariant> list_conv_variants(int /*device*/, const ConvProblem& p
 }
 
 void run(const Stream& /*stream*/, const ConvJob& job) {
+  if (job.problem.dtype == DType::bfloat16) return run_on_amx(job);
   HWY_DISPATCH_TABLE(convolve)[job.variant.id](job);
 }
 

@@ -10,6 +10,7 @@
 
 #include <pumice/tensor.hpp>
 
+#include "backends/cpu/conv/amx.hpp"
 #include "core/elements.hpp"
 #include "core/jobs/filter_gradient.hpp"
 #include "core/threads.hpp"
@@ -231,10 +232,14 @@ HWY_EXPORT(sum_splits);
 
 std::vector<ConvVariant> list_filter_gradient_variants(int /*device*/, const ConvProblem& problem) {
   std::vector<ConvVariant> variants;
-  if (problem.dtype != DType::float32 && problem.dtype != DType::float64) return variants;
   // By the shape and not the thread count, which must not change the order of the sums.
   const std::int64_t extra = problem.rows * std::min(problem.taps, 4) / 2048;
   const int splits = problem.taps + static_cast<int>(std::min<std::int64_t>(extra, 256));
+  if (problem.dtype == DType::bfloat16 && has_amx()) {
+    const int fewer = problem.taps + (splits - problem.taps) / 2;
+    return {{.name = "AMX", .id = 0, .filter = {1, 1}, .splits = fewer, .chunk = amx_chunk_pairs}};
+  }
+  if (problem.dtype != DType::float32 && problem.dtype != DType::float64) return variants;
   for (const HighwayTarget& target : highway_targets()) {
     variants.push_back({.name = target.name,
                         .id = target.index,
@@ -246,6 +251,7 @@ std::vector<ConvVariant> list_filter_gradient_variants(int /*device*/, const Con
 }
 
 void run(const Stream& /*stream*/, const FilterGradientJob& job) {
+  if (job.problem.dtype == DType::bfloat16) return run_on_amx(job);
   HWY_DISPATCH_TABLE(sum_splits)[job.variant.id](job);
 }
 

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 
+#include "backends/cpu/conv/amx.hpp"
 #include "backends/cpu/geometry/list_links.hpp"
 #include "backends/cpu/geometry/tap_lookup.hpp"
 #include "backends/cpu/vector_loops.hpp"
@@ -154,6 +155,34 @@ void average(const AveragePoints<Position>* given, std::int64_t begin, std::int6
   }
 }
 
+/// Packs a filter for AMX, as a step of training does for every layer. Whole runs need no tests.
+void pack_pairs(const PackFilter<float, BFloat16>* given, std::int64_t begin, std::int64_t end) {
+  constexpr int run = amx_filter_layout.panel;
+  const PlainFilter plain = given->plain;
+  const int runs = given->layout.padded_in(plain.in_channels);
+  const int panels = given->layout.panels(plain.out_channels);
+  for (std::int64_t panel = begin / runs, item = begin; item < end; ++panel) {
+    const float* weights = static_cast<const float*>(plain.weights) + panel / panels * plain.tap_stride;
+    const std::int64_t first_out = panel % panels * run;
+    for (; item < std::min(end, (panel + 1) * runs); ++item) {
+      const std::int64_t in = (item - panel * runs) / 2 * 2;
+      const std::int64_t out = first_out + item % 2 * (run / 2);
+      if (in + 2 > plain.in_channels || out + run / 2 > plain.out_channels) {
+        (*given)(item);
+        continue;
+      }
+      const float* source = weights + in * plain.in_stride + out * plain.out_stride;
+      float values[run];
+      for (std::int64_t i = 0; i < run / 2; ++i) {
+        values[2 * i] = source[i * plain.out_stride];
+        values[2 * i + 1] = source[i * plain.out_stride + plain.in_stride];
+      }
+#pragma GCC unroll 1
+      for (int i = 0; i < run; ++i) given->packed[item * run + i] = BFloat16(values[i]);
+    }
+  }
+}
+
 /// Each returns whether it did the job.
 struct FasterLoops {
   std::int64_t count;
@@ -189,6 +218,9 @@ struct FasterLoops {
   bool operator()(const WriteGroups& job) const { return run_in_3d<write_groups>(job, job.cells); }
   bool operator()(const UnlinkEntries& job) const { return run_loop<unlink_entries>(job); }
   bool operator()(const LinkEdges& job) const { return run_loop<link_edges>(job); }
+  bool operator()(const PackFilter<float, BFloat16>& job) const {
+    return job.layout == amx_filter_layout && run_loop<pack_pairs>(job);
+  }
   bool operator()(const LookUpTaps& job) const {
     look_up_taps(job);
     return true;
