@@ -1,4 +1,4 @@
-"""Reading point clouds, beside Open3D and laspy:
+"""Reading point clouds and writing LAZ, beside Open3D and laspy:
 
     python bench/files.py SCAN [--points N] [--runs N] [--only TEXT]
 
@@ -8,6 +8,7 @@ file. Every library takes the cores that it is given, so use `taskset` to choose
 
 import argparse
 import ctypes
+import functools
 import importlib
 import importlib.util
 import os
@@ -86,21 +87,41 @@ def open3d_readers(open3d: Any) -> list[Reader]:
     return [legacy, tensor]
 
 
+def median_times(calls: list[Callable[[], object]], runs: int) -> list[float]:
+    """Interleaved, in milliseconds."""
+    times: list[list[float]] = [[] for _ in calls]
+    for _ in range(runs):
+        for call, record in zip(calls, times, strict=True):
+            start = time.perf_counter()
+            call()
+            record.append(1000 * (time.perf_counter() - start))
+    return [statistics.median(record) for record in times]
+
+
 def compare(title: str, path: Path, peers: list[Reader], runs: int) -> None:
     """Medians of interleaved runs, after one that checks the positions."""
     readers = [read_with_pumice, *peers]
     expected = read_with_pumice(path)()
     for peer in peers:
         np.testing.assert_allclose(peer(path)(), expected, rtol=1e-6)
-    times: list[list[float]] = [[] for _ in readers]
-    for _ in range(runs):
-        for reader, record in zip(readers, times, strict=True):
-            start = time.perf_counter()
-            reader(path)
-            record.append(1000 * (time.perf_counter() - start))
-    ours, *theirs = map(statistics.median, times)
+    ours, *theirs = median_times([functools.partial(reader, path) for reader in readers], runs)
     cells = [f"{value:.1f}" for value in (path.stat().st_size / 1e6, ours, *theirs)]
     print(f"| {title} | {' | '.join(cells)} | {min(theirs) / ours:.2f} |", flush=True)
+
+
+def compare_writing(las: laspy.LasData, path: Path, runs: int) -> None:
+    las.write(path)
+    cloud, threads = pumice.read_cloud(path), pumice.num_threads()
+
+    def write(count: int) -> None:
+        pumice.set_num_threads(count)
+        pumice.write_cloud(path, cloud)
+
+    calls = [lambda: las.write(path), lambda: write(1), lambda: write(threads)]
+    theirs, one, every = median_times(calls, runs)
+    assert laspy.read(path).points == las.points
+    print(f"\nWriting LAZ: {every:.0f} ms, which is {one / every:.2f} times as fast as on one thread.")
+    print(f"laspy takes {theirs:.0f} ms.")
 
 
 def heading(*peers: str) -> None:
@@ -134,6 +155,8 @@ def main() -> None:
             if arguments.only in title:
                 las.write(path := Path(folder, f"cloud.{title.lower()}"))
                 compare(title, path, [read_with_laspy, read_positions_with_laspy], arguments.runs)
+        if arguments.only in "writing LAZ":
+            compare_writing(las, Path(folder, "written.laz"), arguments.runs)
 
 
 if __name__ == "__main__":

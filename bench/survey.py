@@ -1,8 +1,9 @@
-"""Runs the starter model on generated surveys with `pumice run --max-memory`.
+"""Times the whole job: `pumice run aerial` from file to file, whole and in tiles.
 
-    python bench/survey.py 5 50 --max-memory 2GB
+    python bench/survey.py 5 21 --format laz --max-memory none 4GB
 
-Each number is a survey's size in millions of points. It needs 200 bytes of disk for each point.
+Each number is a survey's size in millions of points. It is made of copies of a generated street, or
+of `--tile`. It needs 200 bytes of disk for each point.
 """
 
 import argparse
@@ -45,32 +46,52 @@ def write_survey(path: Path, count: int) -> None:
             writer.write_points(records)
 
 
+def repeat_tile(path: Path, count: int, source: Path) -> None:
+    """A square of copies, with all their fields."""
+    tile = laspy.read(source)
+    side = math.ceil(math.sqrt(count / len(tile.points)))
+    start = np.array([tile.X, tile.Y])
+    steps = np.ptp(start, axis=1)[:, None] + 1
+    with laspy.open(path, "w", header=tile.header) as writer:
+        for index, first in enumerate(range(0, count, len(tile.points))):
+            tile.X, tile.Y = start + steps * np.array(divmod(index, side))[:, None]
+            writer.write_points(tile.points[: count - first])
+
+
+def time_run(words: list[str | Path], limit: str) -> None:
+    words = words if limit == "none" else [*words, "--max-memory", limit]
+    lines = subprocess.check_output([sys.executable, "-S", "-c", MEASURE, *words]).splitlines()
+    report, (seconds, peak) = json.loads(lines[0]), map(float, lines[1].split())
+    load, read, *middle, write, total = (time / 1e3 for time in report["stages_ms"].values())
+    times = (f"{x:.2f}" for x in (load, read, sum(middle), write, total, seconds, peak / 1e9))
+    cells = f"{report['points']:,}", limit, str(report.get("tiles", 1)), *times
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("millions", type=float, nargs="+")
-    parser.add_argument("--max-memory", default="2GB")
-    parser.add_argument("--format", choices=["las", "laz"], default="las")
+    parser.add_argument("--max-memory", nargs="+", default=["none", "2GB"])
+    parser.add_argument("--tile", type=Path, help="a LAS or LAZ file to repeat")
+    parser.add_argument("--format", choices=["las", "laz"], default="laz")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--dtype", default="float32")
     parser.add_argument("--command", default=ROOT / "build/bin/pumice")
     parser.add_argument("--folder", help="for the surveys (default: the temporary folder)")
     options = parser.parse_args()
-    print("| Points | Tiles | Wall, s | CPU, s | CPU per point, µs | Peak resident, GB |")
-    print("|--:|--:|--:|--:|--:|--:|")
+    print("| Points | Limit | Tiles | Load, s | Read | Compute | Write | Total | CPU | Peak, GB |")
+    print("|--:" * 10 + "|")
     for millions in options.millions:
         with tempfile.TemporaryDirectory(dir=options.folder) as folder:
             source, target = (Path(folder, f"{name}.{options.format}") for name in ("in", "out"))
-            write_survey(source, round(millions * 1e6))
+            if options.tile:
+                repeat_tile(source, round(millions * 1e6), options.tile)
+            else:
+                write_survey(source, round(millions * 1e6))
             words = [options.command, "run", "aerial", source, "-o", target, "--json"]
-            words += ["--device", options.device, "--max-memory", options.max_memory]
-            output = subprocess.check_output([sys.executable, "-S", "-c", MEASURE, *words])
-        lines = output.splitlines()
-        report, (seconds, peak) = json.loads(lines[0]), map(float, lines[1].split())
-        points, wall = report["points"], report["stages_ms"]["total"] / 1e3
-        print(
-            f"| {points:,} | {report['tiles']} | {wall:.0f} | {seconds:.0f} "
-            f"| {1e6 * seconds / points:.1f} | {peak / 1e9:.2f} |",
-            flush=True,
-        )
+            words += ["--device", options.device, "--dtype", options.dtype]
+            for limit in options.max_memory:
+                time_run(words, limit)
 
 
 if __name__ == "__main__":

@@ -75,8 +75,8 @@ struct EvaluationOptions {
   /// limit, the temporary files go to the system's folder for those.
   FileOptions file{};
   /// The field with the true classes: by default "classification", else "class", else "label". It
-  /// holds codes. But a field whose name ends in "label" or "predicted_class" holds indices, unless
-  /// the model's file or the options list codes; and so does any field if no class has a code.
+  /// holds codes, or indices if no class has a code. Unless the options list codes, it also holds
+  /// indices if its name ends in "predicted_class", or in "label" and the model's file lists none.
   std::string truth{};
   /// As in `FolderOptions`.
   bool margins = false;

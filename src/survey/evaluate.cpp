@@ -124,9 +124,10 @@ class Comparison {
     result_.truth_field = field->name;
     ClassCodes codes = class_codes(model_, options_.file.classes.codes);
     const std::string name = lower_case(field->name);
-    const bool names_indices = name.ends_with("label") || name.ends_with("predicted_class");
+    const bool names_indices = name.ends_with("predicted_class") ||
+                               (name.ends_with("label") && file_of(model_).class_codes.empty());
     const auto uncoded = std::ranges::count(codes, std::vector<int>());
-    if (uncoded == std::ssize(codes) || (names_indices && !lists_codes())) {
+    if (uncoded == std::ssize(codes) || (names_indices && options_.file.classes.codes.empty())) {
       for (int i = 0; i < std::ssize(codes); ++i) codes[i] = {i};
       if (name.ends_with("classification")) {
         result_.warnings.push_back("the model's classes have no codes, so " +
@@ -142,8 +143,6 @@ class Comparison {
     classes_ = index_codes(model_, codes);
     result_.class_codes = std::move(codes);
   }
-
-  bool lists_codes() const { return !options_.file.classes.codes.empty(); }
 
   /// NaN, which text has for an empty cell, is -1.
   std::vector<int> true_values(const PointCloud& piece) const {

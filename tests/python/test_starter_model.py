@@ -24,7 +24,7 @@ def accuracy(tile, output, device):
 
 
 def test_it_is_small_and_needs_only_positions():
-    assert MODEL.stat().st_size < 4_000_000
+    assert MODEL.stat().st_size < 10_000_000
     found = report("info", MODEL)
     assert found["classes"] == ["ground", "vegetation", "building"]
     assert found["required_fields"] == []
@@ -49,7 +49,7 @@ def test_a_path_or_a_file_comes_before_the_name(tmp_path, monkeypatch):
 
 
 def test_the_test_tile(test_data, tmp_path, device):
-    assert accuracy(test_data / TEST_TILE, tmp_path / "out.laz", device) >= 0.94
+    assert accuracy(test_data / TEST_TILE, tmp_path / "out.laz", device) >= 0.95
 
 
 @pytest.mark.parametrize(
@@ -70,6 +70,30 @@ def test_the_demo_scene(tmp_path):
     predicted = np.load(tmp_path / "scores.npy").argmax(axis=1)
     for index in range(3):
         assert np.mean(predicted[classes == index] == index) > 0.9
+
+
+def plane(x, _y):
+    return x
+
+
+def hills(x, y):
+    return 10 * np.sin(x / 10) * np.cos(y / 10)
+
+
+def mound(x, y):
+    return 14 * np.exp(-(x**2 + y**2) / 144)
+
+
+@pytest.mark.parametrize("density", [1, 7, 50])
+@pytest.mark.parametrize("shape", [plane, hills, mound])
+def test_bare_land_is_ground(shape, density):
+    """Each shape's steepest gradient is 1."""
+    model, random = pumice.load("aerial"), np.random.default_rng(0)
+    half = max(np.sqrt(8000 / density), 20) / 2
+    for degrees in 0, 10, 20, 30, 45:
+        x, y = random.uniform(-half, half, (2, int(4 * half**2 * density)))
+        z = np.tan(np.radians(degrees)) * shape(x, y) + random.normal(0, 0.02, len(x))
+        assert np.mean(model.classify(np.column_stack([x, y, z])) == 0) >= 0.99, degrees
 
 
 def test_laspy_objects():

@@ -20,6 +20,7 @@ type VoxelSize = tuple[float, float, float]
 
 # The recent groups that stay on the device, to be shown again.
 _KEPT_GROUPS = 512
+_MOST_CLOUD_POINTS = 32_000
 
 
 class Clouds(NamedTuple):
@@ -76,8 +77,8 @@ class Feed(Dataset[Group]):
     groups: int
 
     def __getitem__(self, step: int) -> Group:
-        points = self.points // self.groups
-        return self.sampler.draw(Dice(*self.seed, 0, step), points, max(points // 3, 1))
+        cloud_points = min(self.points // 3, _MOST_CLOUD_POINTS)
+        return self.sampler.draw(Dice(*self.seed, 0, step), self.points // self.groups, cloud_points)
 
     def start(self, steps: int, workers: int) -> Iterator[Group]:
         """Starts the processes that draw the new groups, which do not depend on their number."""
@@ -98,7 +99,7 @@ class Feed(Dataset[Group]):
     ) -> Iterator[list[Clouds]]:
         """`span` is the side of the network's coarsest voxel."""
         dice = Dice(*self.seed, 1)
-        kept: deque[Clouds] = deque(maxlen=_KEPT_GROUPS if self.groups > 1 else 1)
+        kept: deque[Clouds] = deque(maxlen=_KEPT_GROUPS)
         for group in groups:
             kept.append(on_device(group, device))
             replayed = [kept[dice.integer(0, len(kept) - 1)] for _ in range(self.groups - 1)]

@@ -18,6 +18,7 @@ from pumice._training.scenes.points import Kind, Points
 from pumice._training.tiles import Tile
 
 _WINDOW_POINTS = 60_000
+_SCENE_POINTS = 12_000
 
 
 def held_out_strips(tiles: list[Tile], classes: Classes, voxel: float, points: int) -> list[Group]:
@@ -48,8 +49,8 @@ def held_out_strips(tiles: list[Tile], classes: Classes, voxel: float, points: i
 
 def held_out_scenes(points: int) -> list[Group]:
     """A seed's third number is 0 or 1 in training, so it never makes these scenes."""
-    count = max(points // 30_000, 1)
-    made = (scenes.generate(Dice(0, 0, 2, number), 30_000) for number in range(count))
+    count = max(points // _SCENE_POINTS, 1)
+    made = (scenes.generate(Dice(0, 0, 2, number), _SCENE_POINTS) for number in range(count))
     return [group_of([scene]) for scene in made if len(scene.labels)]
 
 

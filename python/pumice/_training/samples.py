@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pumice._training import scenes
 from pumice._training.classes import Classes
 from pumice._training.dice import Dice, Floats
-from pumice._training.scenes.points import Kind, Points, join
+from pumice._training.scenes.points import Kind, Points, join, unlabel_lone_roofs
 from pumice._training.scenes.remodelling import remodel
 from pumice._training.tiles import Tile
 
@@ -51,7 +51,7 @@ class Sampler:
         """Clouds of about `cloud_points` each, until there are about `points` in all."""
         parts: list[Points] = []
         left = points
-        while len(parts) < 2 or (left > cloud_points / 2 and len(parts) < 256):
+        while not parts or (left > cloud_points / 2 and len(parts) < 256):
             size = cloud_points * dice.scale(0.4, 2)
             is_generated = dice.chance(self._scene_share)
             part = scenes.generate(dice, size) if is_generated else self._crop(dice, size)
@@ -77,11 +77,14 @@ class Sampler:
         side = min(math.sqrt(size / (density * share)), WIDEST * tile.cell_size)
         crop = tile.read(x, y, side / 2, share)
         labels = np.where(crop.is_held_out, np.int16(Kind.UNKNOWN), self._labels[crop.codes])
+        kinds = self._kinds[self._labels[crop.codes]]
+        if Kind.GROUND in self._kinds[len(Kind) :]:
+            unlabel_lone_roofs(labels, kinds)
         points = Points(crop.positions, labels)
         if len(labels):
             points.positions[:, 2] -= points.positions[0, 2]
         if self._scene_share and dice.chance(0.5):
             stretch = dice.scale(0.7, 1.4), dice.scale(0.7, 1.4), dice.scale(0.7, 1.5)
             points.positions[:] *= np.array(stretch, np.float32)
-            points = remodel(points, self._kinds[self._labels[crop.codes]], dice)
+            points = remodel(points, kinds, dice)
         return points

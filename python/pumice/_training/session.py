@@ -140,7 +140,7 @@ def run(options: argparse.Namespace) -> Report | None:
         elif options.hold_out:
             tell("pumice: warning: no held-out point has a class, so the tiles are not scored")
         if rank == 0 and options.scenes:
-            held_out["scenes"] = held_out_scenes(min(scored, 4 * feed.points))
+            held_out["scenes"] = held_out_scenes(min(scored, 16 * feed.points))
         example = sampler.draw(Dice(0), 1000, 1000)
         monitor = Monitor(classifier, options.steps, held_out, example, None if rank else options.output)
         tell(f"training on {device}: {options.steps} steps of about {feed.points:,} points")

@@ -16,7 +16,7 @@ namespace pumice::detail::cuda_target {
 
 /// For heads of up to `Width` channels, a multiple of 8. A warp has `M` fragments of 16 own rows,
 /// and takes `Groups` times 32 other rows in a step.
-template <class T, int Width, AttentionPass Pass, int M, int Groups, int Every = 0>
+template <class T, int Width, AttentionPass Pass, int M, int Groups>
 class TensorAttention {
   static constexpr bool is_forward = Pass == AttentionPass::forward;
   static constexpr bool has_own_keys = Pass == AttentionPass::key_gradient;
@@ -245,15 +245,6 @@ class TensorAttention {
     });
   }
 
-  __device__ __forceinline__ static float emulated(float x) {
-    x = fmaxf(x, -100.0F);
-    const float rounded = x + 12582912.0F;
-    const float fraction = x - (rounded - 12582912.0F);
-    const float sum = fma(fma(fma(0.0550089309F, fraction, 0.242210969F), fraction, 0.693282928F),
-                          fraction, 1.0F);
-    return __int_as_float(__float_as_int(sum) + (__float_as_int(rounded) << 23));
-  }
-
   __device__ __forceinline__ void attend(Scores& scores, std::uint32_t others) {
     float largest[M][2];
     for_each_score([&](int m, int n, int e) {
@@ -267,9 +258,7 @@ class TensorAttention {
     }
     if (__any_sync(~0U, overflows)) raise_shifts(largest);
     for_each_score([&](int m, int n, int e) {
-      const float x = fma(scores[m][n][e], factor_, -shifts_[m][e / 2]);
-      scores[m][n][e] =
-          Every > 0 && (n * 4 + e) % greater(Every, 1) == 0 ? emulated(x) : quick_exp2(x);
+      scores[m][n][e] = quick_exp2(fma(scores[m][n][e], factor_, -shifts_[m][e / 2]));
     });
     add_weighted(second_sums_, scores, others + vectors * vector_bytes);
   }

@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
-
 from pumice._training.dice import Dice
 from pumice._training.scenes.plants import grow
-from pumice._training.scenes.points import Kind, Points
+from pumice._training.scenes.points import Points, unlabel_lone_roofs
 from pumice._training.scenes.scanner import Scanner
 from pumice._training.scenes.shapes import Box
 from pumice._training.scenes.terrain import Terrain, add_hills, shape_land
@@ -16,9 +14,9 @@ _WIDEST = 360
 # For each: how common it is, the land's ruggedness, and the range of the trees' cover.
 _CHARACTERS = {
     "smooth": (0.5, 1.0, (0, 0)),
-    "bare": (0.7, 1.0, (0, 0)),
+    "bare": (1.2, 1.0, (0, 0)),
     "forest": (1.1, 0.9, (0.5, 3)),
-    "country": (2.0, 0.9, (0.01, 0.8)),
+    "country": (2.2, 0.9, (0.01, 0.8)),
     "suburb": (3.0, 0.45, (0.04, 1.3)),
     "city": (2.0, 0.15, (0.02, 0.5)),
     "industry": (1.3, 0.1, (0.01, 0.3)),
@@ -48,9 +46,5 @@ def generate(dice: Dice, size: float) -> Points:
         town.build(character)
     vegetation = grow(terrain, dice, dice.scale(*covers) if covers[1] else 0)
     points = Scanner(dice, density).scan(area, terrain, town.solids, vegetation)
-
-    is_building = points.labels == Kind.BUILDING
-    if is_building.sum() > 15 * np.sum(points.labels == Kind.GROUND):
-        # With no ground in sight, nothing tells a roof from a field.
-        points.labels[is_building] = Kind.UNKNOWN
+    unlabel_lone_roofs(points.labels, points.labels)
     return points

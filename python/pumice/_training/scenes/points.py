@@ -38,6 +38,13 @@ def join(parts: list[Points]) -> Points:
     )
 
 
+def unlabel_lone_roofs(labels: NDArray[np.int16], kinds: NDArray[np.int16]) -> None:
+    """With no ground in sight, nothing tells a roof from a field."""
+    is_building = kinds == Kind.BUILDING
+    if is_building.sum() > 15 * np.sum(kinds == Kind.GROUND):
+        labels[is_building] = Kind.UNKNOWN
+
+
 def turned[T: (float, Floats)](x: T, y: T, angle: float) -> tuple[T, T]:
     """The coordinates along and across the direction `angle`."""
     cos, sin = float(np.cos(angle)), float(np.sin(angle))

@@ -141,7 +141,7 @@ def add_cliffs(terrain: Terrain, dice: Dice) -> None:
         distance -= distance[terrain.index(dice.around(terrain.radius / 2)), terrain.cells // 2]
     distance += dice.scale(0.1, 2) * terrain.noise(dice, dice.scale(6, 25))
     share = np.clip(1 + dice.uniform(0, 0.8) * terrain.noise(dice, dice.scale(40, 200)), 0, 1.5)
-    typical = dice.scale(1, 22)
+    typical = dice.scale(1.5, 30)
     for _ in range(dice.pick({1: 4, 2: 2, 3: 2, 5: 1})):
         height = typical * dice.uniform(0.5, 1.4)
         width = height / dice.scale(1, 12)
@@ -173,7 +173,7 @@ def add_earthwork(terrain: Terrain, dice: Dice) -> None:
     lift, width, bank = dice.pick(
         {
             (0.0, dice.uniform(3, 12), dice.scale(0.6, 5)): 3,
-            (dice.scale(0.7, 9), dice.scale(2, 25), dice.uniform(0.3, 1)): 3,
+            (dice.scale(1, 13), dice.scale(3, 40), dice.scale(0.3, 1.6)): 4,
             (-dice.scale(2, 10), dice.scale(5, 40), dice.scale(0.4, 8)): 3,
             (-dice.scale(0.4, 2.5), dice.scale(0.3, 3), dice.scale(0.5, 2)): 2,
         }
@@ -216,9 +216,9 @@ def shape_land(terrain: Terrain, dice: Dice, ruggedness: float) -> None:
         add_terraces(terrain, dice)
     # A larger square has room for more.
     for _ in range(1 + int(terrain.radius / 90)):
-        if dice.chance(0.35 * ruggedness):
+        if dice.chance(0.45 * ruggedness):
             add_cliffs(terrain, dice)
-        if dice.chance(0.35):
+        if dice.chance(0.45):
             add_earthwork(terrain, dice)
     if dice.chance(0.15):
         add_heaps(terrain, dice)

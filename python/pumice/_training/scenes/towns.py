@@ -49,7 +49,7 @@ class Town:
         }[character]
         weights = {use: w * dice.scale(0.3, 3) for use, w in zip(uses, usual, strict=True)}
         if character != "country":
-            for _ in range(dice.pick({0: 4, 1: 2, 3: 1}) * (1 + int(radius / 120))):
+            for _ in range(dice.pick({0: 3, 1: 2, 3: 2}) * (1 + int(radius / 120))):
                 add_retaining_wall(self._terrain, dice)
         side = 2 * radius + 3 * size
         land = Box(dice.around(size), dice.around(size), side, side)
