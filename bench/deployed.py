@@ -115,9 +115,17 @@ class Suite:
             return kernel_times(calls) if self._is_cuda else wall_times(calls, "cpu", 5)
 
     def attention(self) -> None:
-        heading(f"Attention, {self._dtype}", "Rows, heads, size", "Pumice, µs", "Flash, µs", "Ratio")
+        heading(
+            f"Attention, {self._dtype}", "Rows, heads, size", "Pumice, µs", "Flash, µs", "Ratio"
+        )
         # The levels of PTv3 on L1, and then the two of LitePT that attend.
-        levels = [(91_767, 2, 16), (60_152, 4, 16), (31_834, 8, 16), (14_467, 16, 16), (5_925, 32, 16)]
+        levels = [
+            (91_767, 2, 16),
+            (60_152, 4, 16),
+            (31_834, 8, 16),
+            (14_467, 16, 16),
+            (5_925, 32, 16),
+        ]
         for case in [*levels, (14_467, 14, 18), (5_925, 28, 18)]:
             ours, theirs = self._attend(*case)
             row(", ".join(map(str, case)), ours, theirs, theirs / ours)

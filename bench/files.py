@@ -120,7 +120,9 @@ def compare_writing(las: laspy.LasData, path: Path, runs: int) -> None:
     calls = [lambda: las.write(path), lambda: write(1), lambda: write(threads)]
     theirs, one, every = median_times(calls, runs)
     assert laspy.read(path).points == las.points
-    print(f"\nWriting LAZ: {every:.0f} ms, which is {one / every:.2f} times as fast as on one thread.")
+    print(
+        f"\nWriting LAZ: {every:.0f} ms, which is {one / every:.2f} times as fast as on one thread."
+    )
     print(f"laspy takes {theirs:.0f} ms.")
 
 

@@ -117,15 +117,16 @@ void describe_model(const Model& model, Report& report) {
   const bool takes_points = model.voxel_size() > 0;
   report.member("voxel_size", takes_points ? Json(model.voxel_size()) : Json());
   report.member("voxel_sizes", takes_points ? Json(model.voxel_sizes()) : Json());
-  report.row("voxel size", takes_points ? size_text(model.voxel_sizes())
-                                        : "none: it takes only voxelized input");
+  report.row("voxel size",
+             takes_points ? size_text(model.voxel_sizes()) : "none: it takes only voxelized input");
   if (const std::string reason = detail::whole_cloud_reason(model); !reason.empty()) {
     report.row("tiles", "no, since " + reason);
   }
   add_names("input_channels", "input channels", model.input_channels());
   add_names("required_fields", "required fields", model.required_fields());
   report.member("optional_fields", model.optional_fields());
-  if (!model.optional_fields().empty()) report.row("optional fields", joined(model.optional_fields()));
+  if (!model.optional_fields().empty())
+    report.row("optional fields", joined(model.optional_fields()));
   std::vector<std::string> kinds;
   for (const OutputKind kind : model.output_kinds()) {
     kinds.emplace_back(detail::output_kind_name(kind));

@@ -260,9 +260,8 @@ class Parser {
   }
 
   void add_bench() {
-    CLI::App& command =
-        add_command("bench", bench, "Time a model, from points and from voxels",
-                    "pumice bench scan.bin --device cuda --dtype float16");
+    CLI::App& command = add_command("bench", bench, "Time a model, from points and from voxels",
+                                    "pumice bench scan.bin --device cuda --dtype float16");
     command
         .add_option("FILES", arguments_.files,
                     "A model (default: MinkUNet) and a cloud (default: a generated scan)")

@@ -46,7 +46,8 @@ void add_class_counts(const Arguments& arguments, const Model& model, const File
     if (result.class_counts[i] == 0) continue;
     report.row(
         result.class_codes.empty() ? "class" : "class " + std::to_string(result.class_codes[i]),
-        names[i] + ": " + std::to_string(result.class_counts[i]) + " points" + color_text(result, i));
+        names[i] + ": " + std::to_string(result.class_counts[i]) + " points" +
+            color_text(result, i));
   }
   report.member("kept_points", result.kept_points);
   report.member("uncertain_points", result.uncertain_points);
@@ -82,7 +83,8 @@ void add_counts(const std::vector<std::int64_t>& counts, std::vector<std::int64_
 void add_to_total(const FileReport& file, FileReport& total) {
   for (const auto count :
        {&FileReport::points, &FileReport::withheld_points, &FileReport::noise_points,
-        &FileReport::kept_points, &FileReport::uncertain_points, &FileReport::outside_points, &FileReport::capped_points}) {
+        &FileReport::kept_points, &FileReport::uncertain_points, &FileReport::outside_points,
+        &FileReport::capped_points}) {
     total.*count += file.*count;
   }
   if (total.class_counts.empty()) total.class_codes = file.class_codes;

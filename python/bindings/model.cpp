@@ -39,7 +39,8 @@ ModelInput voxelize(const Runner& runner, const Points& points, const std::strin
 
 std::vector<std::string_view> name_output_kinds(const Model& model) {
   std::vector<std::string_view> kinds;
-  for (const OutputKind kind : model.output_kinds()) kinds.push_back(detail::output_kind_name(kind));
+  for (const OutputKind kind : model.output_kinds())
+    kinds.push_back(detail::output_kind_name(kind));
   return kinds;
 }
 

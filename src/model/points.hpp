@@ -11,6 +11,11 @@
 
 namespace pumice::detail {
 
+/// A cell is computed in float64, so a device without it leaves voxelizing to the host.
+inline Device voxelizing_device(Device device) {
+  return device_info(device).has_float64 ? device : Device();
+}
+
 /// The points that take no part in a run, by reason.
 struct LeftOut {
   std::int64_t not_finite = 0;

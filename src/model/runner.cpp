@@ -21,7 +21,6 @@ class RunnerState {
         file(*model.file_),
         device(device),
         precision(precision),
-        voxelizes_on_host(!device_info(device).has_float64),
         dtype(precision == Precision::float16    ? DType::float16
               : precision == Precision::bfloat16 ? DType::bfloat16
                                                  : DType::float32),
@@ -36,8 +35,6 @@ class RunnerState {
   const ModelFile& file;
   const Device device;
   const Precision precision;
-  /// A cell is computed in float64, so a device without it cannot voxelize.
-  const bool voxelizes_on_host;
   /// That of the weights and activations.
   const DType dtype;
   const std::shared_ptr<const graph::Plan> plan;
@@ -154,8 +151,7 @@ template <class Points>
 detail::PreparedPoints prepare(const detail::RunnerState& state, const Points& points,
                                const RunOptions& options) {
   detail::check_takes_points(state.file);
-  return {state.file, points, state.voxelizes_on_host ? Device() : state.device, state.dtype,
-          options.units};
+  return {state.file, points, detail::voxelizing_device(state.device), state.dtype, options.units};
 }
 
 ModelInput voxelize_points(const detail::RunnerState& state, detail::PreparedPoints points) {

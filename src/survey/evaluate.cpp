@@ -264,7 +264,8 @@ std::vector<FileEvaluation> evaluate_folder(const Runner& runner, const fs::path
 
 void check_can_evaluate(const Model& model, const FileOptions& options) {
   if (model.detects()) {
-    fail(ErrorKind::value, "the model finds boxes; only one that classifies points can be evaluated");
+    fail(ErrorKind::value,
+         "the model finds boxes; only one that classifies points can be evaluated");
   }
   check_takes_points(file_of(model));
   check_units(options);

@@ -30,7 +30,8 @@ void draw(Sketch& sketch, Scorer& scorer, const Boxes& boxes) {
   for (int index = 0; index < std::ssize(report.box_counts); ++index) {
     const std::int64_t count = report.box_counts[index];
     report.class_colors.push_back(box_color(index));
-    legend.push_back({join_text(name_of_class(boxes, index), "  ", count), box_color(index), count});
+    legend.push_back(
+        {join_text(name_of_class(boxes, index), "  ", count), box_color(index), count});
   }
   const PointCloud& cloud = scorer.sample();
   sketch.measure(cloud);

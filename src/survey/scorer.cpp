@@ -88,8 +88,10 @@ RunOptions Scorer::run_options() const {
 
 void Scorer::count_answers(const Prediction& prediction) {
   if (!may_overflow()) return;
-  answered_points_ += count_finite_rows(
-      prediction.picked_confidence ? reshape(prediction.confidence(), {prediction.scores.shape(0), 1}) : prediction.scores);
+  answered_points_ +=
+      count_finite_rows(prediction.picked_confidence
+                            ? reshape(prediction.confidence(), {prediction.scores.shape(0), 1})
+                            : prediction.scores);
 }
 
 void Scorer::conclude() {
@@ -105,7 +107,8 @@ void Scorer::conclude() {
   }
   if (report_.capped_points > 0) {
     warnings.push_back(join_text("the cloud has more voxels than the model takes, so ",
-                                 report_.capped_points, " point(s) in the last ones were left out"));
+                                 report_.capped_points,
+                                 " point(s) in the last ones were left out"));
   }
   if (report_.skipped_points > 0) {
     warnings.push_back(

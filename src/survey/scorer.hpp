@@ -71,7 +71,8 @@ class Scorer {
   /// The points so far that take part in the run.
   std::int64_t usable_points() const;
   bool may_overflow() const {
-    return job_.runner.precision() == Precision::float16 && job_.runner.model().output_channels() > 0;
+    return job_.runner.precision() == Precision::float16 &&
+           job_.runner.model().output_channels() > 0;
   }
   /// Those that give what the job wants, and show whether float16 overflowed.
   RunOptions run_options() const;

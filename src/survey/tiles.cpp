@@ -5,7 +5,6 @@
 
 #include <pumice/views.hpp>
 
-#include "sparse/coordinate_set.hpp"
 #include "survey/tile_plan.hpp"
 
 namespace pumice::detail {
@@ -15,11 +14,13 @@ namespace {
 constexpr double max_tile_voxels = 1 << 25;
 /// The size of the trial that measures the memory for each voxel. A smaller one predicts badly.
 constexpr std::int64_t trial_voxels = 1 << 14;
+/// The points whose voxels are looked up at once.
+constexpr std::int64_t most_lookups = 1 << 17;
 
 /// Voxelizes the points in a box, in pieces sized by the number of voxels that it is expected to
 /// have. So the memory grows with the voxels alone, however many points each holds.
 VoxelizedCloud voxelize_box(const ModelFile& model, const PointSpill& points, const Box& box,
-                            std::int64_t expected_voxels) {
+                            std::int64_t expected_voxels, Device device) {
   constexpr std::int64_t least_piece_bytes = 1 << 17;
   const std::int64_t channels = std::ssize(model.features.point_channels);
   const std::int64_t least_rows = least_piece_bytes / (24 + 4 * channels);
@@ -33,13 +34,14 @@ VoxelizedCloud voxelize_box(const ModelFile& model, const PointSpill& points, co
   points.for_each([&](const SpilledPoint& point, const float* values) {
     if (!box.contains(point.voxel)) return;
     if (filled == rows) {
-      voxelizer.add(positions, features);
+      voxelizer.add(positions.to(device), features.to(device));
       filled = 0;
     }
     std::ranges::copy(point.position, piece_positions + filled * 3);
     std::copy_n(values, channels, piece_features + filled++ * channels);
   });
-  return voxelizer.finish(slice(positions, 0, 0, filled), slice(features, 0, 0, filled));
+  return voxelizer.finish(slice(positions, 0, 0, filled).to(device),
+                          slice(features, 0, 0, filled).to(device));
 }
 
 /// The points in a region and its margin.
@@ -91,8 +93,9 @@ class Tiler {
                                          std::int64_t expected_voxels) {
     job_.budget.restart(job_.limit);
     try {
-      const VoxelizedCloud voxels = voxelize_box(model_, points, box, expected_voxels);
       const Device device = job_.runner.device();
+      const VoxelizedCloud voxels =
+          voxelize_box(model_, points, box, expected_voxels, voxelizing_device(device));
       const Tensor scores =
           job_.runner.run(voxels.coordinates_on(device), voxels.features.to(device), {.batches = 1})
               .scores.to(Device());
@@ -142,15 +145,30 @@ class Tiler {
                    const Tensor& scores) {
     const auto* values = scores.data<float>();
     const std::int64_t channels = scores.shape(1);
-    const CellLookup lookup = CoordinateSet::of(voxels).lookup(current_stream(Device()));
+    // The first lookup takes the most memory, so a tile that runs out has kept no score yet.
+    const Tensor cells = empty({std::min(voxels.rows(), most_lookups), 4}, DType::int32);
+    std::vector<std::int64_t> waiting;
     std::vector<bool> is_used(voxels.rows());
+    const auto look_up = [&] {
+      const Tensor queries = slice(cells, 0, 0, std::ssize(waiting)).to(voxels.device());
+      const Tensor rows = voxels.find(queries).to(Device());
+      const auto* row = rows.data<std::int32_t>();
+      for (const std::int64_t point : waiting) {
+        scores_.add(point, values + *row * channels);
+        is_used[*row++] = true;
+      }
+      scored_points_ += std::ssize(waiting);
+      waiting.clear();
+    };
+    auto* cell = cells.data<std::int32_t>();
     points.for_each([&](const SpilledPoint& point, const float* /*channels*/) {
       if (point.row < 0 || !core.contains(point.voxel)) return;
-      const std::int32_t row = lookup.find({{0, point.voxel[0], point.voxel[1], point.voxel[2]}});
-      scores_.add(point.row, values + row * channels);
-      is_used[row] = true;
-      ++scored_points_;
+      cell[4 * waiting.size()] = 0;
+      std::ranges::copy(point.voxel, cell + 4 * waiting.size() + 1);
+      waiting.push_back(point.row);
+      if (std::ssize(waiting) == cells.shape(0)) look_up();
     });
+    look_up();
     ++counts_.tiles;
     counts_.voxels += std::count(is_used.begin(), is_used.end(), true);
     counts_.computed_voxels += voxels.rows();

@@ -43,7 +43,9 @@ def voxelize(
     """The features "offset" and "constant", each label's share of a voxel, and each point's row."""
     positions = torch.cat([part.positions for part in parts])
     firsts = np.cumsum([0, *(part.count for part in parts)]).tolist()
-    clouds = torch.cat([part.clouds.int() + first for part, first in zip(parts, firsts, strict=False)])
+    clouds = torch.cat(
+        [part.clouds.int() + first for part, first in zip(parts, firsts, strict=False)]
+    )
     labels = torch.cat([part.labels for part in parts])
     columns = labels[:, None] == torch.arange(-1, label_count, device=labels.device)
     columns[:, 0] = True
@@ -78,7 +80,9 @@ class Feed(Dataset[Group]):
 
     def __getitem__(self, step: int) -> Group:
         cloud_points = min(self.points // 3, _MOST_CLOUD_POINTS)
-        return self.sampler.draw(Dice(*self.seed, 0, step), self.points // self.groups, cloud_points)
+        return self.sampler.draw(
+            Dice(*self.seed, 0, step), self.points // self.groups, cloud_points
+        )
 
     def start(self, steps: int, workers: int) -> Iterator[Group]:
         """Starts the processes that draw the new groups, which do not depend on their number."""

@@ -72,7 +72,9 @@ def parse_classes(words: Sequence[str]) -> Classes:
                 "vegetation=5,3,4"
             )
         if not name.isprintable() or len(name.encode()) > 256:
-            raise ValueError(f"got the class {name!r}; expected a printable name of 256 bytes at most")
+            raise ValueError(
+                f"got the class {name!r}; expected a printable name of 256 bytes at most"
+            )
         if name in codes:
             raise ValueError(f"the class '{name}' is given twice; join its codes with commas")
         codes[name] = [int(part) for part in parts]

@@ -34,7 +34,9 @@ class Classifier:
 
     def save(self, path: Path, example: Group) -> None:
         """Replaces `path` whole or not at all, once the file has been checked on the example."""
-        order = abs(example.positions - example.positions[0]).max(axis=1).argsort()[:_EXAMPLE_POINTS]
+        order = (
+            abs(example.positions - example.positions[0]).max(axis=1).argsort()[:_EXAMPLE_POINTS]
+        )
         small = Group(example.positions[order], example.labels[order], example.clouds[order], 1)
         device = next(self.network.parameters()).device
         x, _, _ = voxelize([on_device(small, device)], self.voxel_size, 0)

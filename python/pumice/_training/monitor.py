@@ -22,7 +22,12 @@ _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 def say(line: str, is_passing: bool = False) -> None:
     """On a terminal, the next line replaces one that is passing."""
     start, end = ("\r\x1b[K", "" if is_passing else "\n") if sys.stderr.isatty() else ("", "\n")
-    print(start + "".join(c if c.isprintable() else " " for c in line), end=end, file=sys.stderr, flush=True)
+    print(
+        start + "".join(c if c.isprintable() else " " for c in line),
+        end=end,
+        file=sys.stderr,
+        flush=True,
+    )
 
 
 def _clock(seconds: float) -> str:

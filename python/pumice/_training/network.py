@@ -39,7 +39,9 @@ def _level(depth: int) -> pt.Sequential:
         *_normalized(pt.InverseConv(coarser, width, stride, bias=False), width),
     )
     encode = _block(width, COLUMN if depth else 0)
-    return pt.Sequential(encode, pt.Residual(inner), pt.Residual(pt.Sequential(*_conv(width, width))))
+    return pt.Sequential(
+        encode, pt.Residual(inner), pt.Residual(pt.Sequential(*_conv(width, width)))
+    )
 
 
 def make_network(classes: int) -> pt.Sequential:

@@ -49,7 +49,11 @@ class Optimizer:
         torch._foreach_lerp_(self._momenta, updates, 1 - _MOMENTUM)
         torch._foreach_lerp_(updates, self._momenta, _MOMENTUM)
         for width in {matrix.shape[1] for matrix in self._matrices}:
-            pairs = [pair for pair in zip(self._matrices, updates, strict=True) if pair[0].shape[1] == width]
+            pairs = [
+                pair
+                for pair in zip(self._matrices, updates, strict=True)
+                if pair[0].shape[1] == width
+            ]
             whiteners = _whiteners(torch.stack([update.T @ update for _, update in pairs]))
             for (matrix, update), whitener in zip(pairs, whiteners, strict=True):
                 size = 0.2 * math.sqrt(len(matrix))

@@ -47,18 +47,71 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("folder", type=Path, metavar="FOLDER", help="A folder of classified clouds, or one cloud")
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="The file to write")
-    add("--from", dest="start", metavar="MODEL", help="Tune 'aerial', or a model made by this command")
-    add("--steps", type=_number(int, 1, 10**9), metavar="N", help="The steps to take (default: 1000, or 300 with --from)")
-    add("--classes", nargs="+", metavar="NAME=CODES", help="Such as ground=2 vegetation=5,3,4; a run writes a class's first code (default: a class for each code in the files)")
-    add("--truth", default="classification", metavar="FIELD", help="The field with the classes (default: classification, class or label)")
+    add(
+        "--from",
+        dest="start",
+        metavar="MODEL",
+        help="Tune 'aerial', or a model made by this command",
+    )
+    add(
+        "--steps",
+        type=_number(int, 1, 10**9),
+        metavar="N",
+        help="The steps to take (default: 1000, or 300 with --from)",
+    )
+    add(
+        "--classes",
+        nargs="+",
+        metavar="NAME=CODES",
+        help="Such as ground=2 vegetation=5,3,4; a run writes a class's first code (default: a class for each code in the files)",
+    )
+    add(
+        "--truth",
+        default="classification",
+        metavar="FIELD",
+        help="The field with the classes (default: classification, class or label)",
+    )
     add("--units", default="", metavar="UNITS", help="The files' units, as for 'pumice run'")
-    add("--hold-out", type=_number(float, 0, 0.9), default=0.1, metavar="SHARE", help="The share of each file that is scored and not learnt from (default: 0.1)")
-    add("--scenes", type=_number(float, 0, 1), default=0, metavar="SHARE", help="The share of generated aerial scenes in what the model sees (default: 0)")
-    add("--voxel-size", type=_number(float, 0.001, 100), metavar="METRES", help=f"A voxel's side, which is twice its height (default: {DEFAULT_VOXEL}, or the tuned model's)")
-    add("--batch", type=_number(int, 1000, 10**8), metavar="POINTS", help=f"The points in a step (default: {BATCHES['cpu'][0]} on the CPU, {BATCHES['cuda'][0]} on CUDA)")
+    add(
+        "--hold-out",
+        type=_number(float, 0, 0.9),
+        default=0.1,
+        metavar="SHARE",
+        help="The share of each file that is scored and not learnt from (default: 0.1)",
+    )
+    add(
+        "--scenes",
+        type=_number(float, 0, 1),
+        default=0,
+        metavar="SHARE",
+        help="The share of generated aerial scenes in what the model sees (default: 0)",
+    )
+    add(
+        "--voxel-size",
+        type=_number(float, 0.001, 100),
+        metavar="METRES",
+        help=f"A voxel's side, which is twice its height (default: {DEFAULT_VOXEL}, or the tuned model's)",
+    )
+    add(
+        "--batch",
+        type=_number(int, 1000, 10**8),
+        metavar="POINTS",
+        help=f"The points in a step (default: {BATCHES['cpu'][0]} on the CPU, {BATCHES['cuda'][0]} on CUDA)",
+    )
     add("--device", metavar="DEVICE", help="cpu, cuda or cuda:N (default: CUDA if there is one)")
-    add("--workers", type=_number(int, 0, 1024), metavar="N", help="The processes that prepare points (default: none on the CPU, the spare cores for CUDA)")
-    add("--seed", type=_number(int, 0, 2**32 - 1), default=0, metavar="N", help="The same seed gives the same model (default: 0)")
+    add(
+        "--workers",
+        type=_number(int, 0, 1024),
+        metavar="N",
+        help="The processes that prepare points (default: none on the CPU, the spare cores for CUDA)",
+    )
+    add(
+        "--seed",
+        type=_number(int, 0, 2**32 - 1),
+        default=0,
+        metavar="N",
+        help="The same seed gives the same model (default: 0)",
+    )
     add("--json", action="store_true", help="Print the report as JSON")
     options = parser.parse_args(arguments)
     options.steps = options.steps or (1000 if options.start is None else 300)

@@ -76,7 +76,10 @@ def _read_tiles(
 
 
 def _choose_classes(
-    options: argparse.Namespace, tiles: list[Tile], tuned: Classifier | None, tell: Callable[..., None]
+    options: argparse.Namespace,
+    tiles: list[Tile],
+    tuned: Classifier | None,
+    tell: Callable[..., None],
 ) -> Classes:
     counts = np.sum([tile.code_counts for tile in tiles], axis=0)
     is_asprs = all(tile.is_asprs for tile in tiles)
@@ -111,7 +114,9 @@ def run(options: argparse.Namespace) -> Report | None:
     voxel = options.voxel_size or (tuned.voxel if tuned else DEFAULT_VOXEL)
     named = options.classes or (tuned and tuned.classes)
     keeps_noise = bool(named) and any(NOISE.intersection(own) for own in named.codes.values())
-    reading = Reading(options.truth, options.units, keeps_noise, _COARSEST * voxel, options.hold_out)
+    reading = Reading(
+        options.truth, options.units, keeps_noise, _COARSEST * voxel, options.hold_out
+    )
 
     with ExitStack() as stack:
         spill = stack.enter_context(tempfile.TemporaryFile(dir=options.output.parent))
@@ -142,7 +147,9 @@ def run(options: argparse.Namespace) -> Report | None:
         if rank == 0 and options.scenes:
             held_out["scenes"] = held_out_scenes(min(scored, 16 * feed.points))
         example = sampler.draw(Dice(0), 1000, 1000)
-        monitor = Monitor(classifier, options.steps, held_out, example, None if rank else options.output)
+        monitor = Monitor(
+            classifier, options.steps, held_out, example, None if rank else options.output
+        )
         tell(f"training on {device}: {options.steps} steps of about {feed.points:,} points")
         # Scenes make many small objects, and each collection would visit all of PyTorch's as well.
         gc.freeze()

@@ -32,7 +32,9 @@ class Segmentor(Network):
             return features
         # Each grid's columns of the head are applied on that grid, so that only logits are
         # unpooled, and never the joined features.
-        *finer, x = backbone._pyramid(x) if isinstance(backbone, PointTransformer) else [backbone(x)]
+        *finer, x = (
+            backbone._pyramid(x) if isinstance(backbone, PointTransformer) else [backbone(x)]
+        )
         *weights, last = head.weight.split([level.features.shape[1] for level in [*finer, x]], 1)
         x = x.with_features(nn.functional.linear(x.features, last, head.bias))
         for level, weight in zip(reversed(finer), reversed(weights), strict=True):

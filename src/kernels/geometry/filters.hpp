@@ -62,7 +62,8 @@ struct PackFilter {
     };
     if (layout.paired_multiple > 0) {
       out += in % 2 * (run() / 2);
-      for (int i = 0; i < run(); ++i) packed[item * run() + i] = element(in / 2 * 2 + i % 2, out + i / 2);
+      for (int i = 0; i < run(); ++i)
+        packed[item * run() + i] = element(in / 2 * 2 + i % 2, out + i / 2);
       return;
     }
     if (runs_along_out()) {

@@ -3,16 +3,23 @@
 import math
 
 import numpy as np
-import polygon_iou
 import pytest
 from model_files import Network
 
+import polygon_iou
 import pumice
 
 EXTENT = 1, 9, 11
 PLACE = {"origin": [-3, 2], "step": [0.75, 0.5]}
 ANCHORS = [
-    {"size": [3, 1.5, 1.4], "z": -1, "yaw": 0, "scores": 0, "box": [*range(4, 11)], "direction": 18},
+    {
+        "size": [3, 1.5, 1.4],
+        "z": -1,
+        "yaw": 0,
+        "scores": 0,
+        "box": [*range(4, 11)],
+        "direction": 18,
+    },
     {"size": [1, 0.5, 2], "z": 0.5, "yaw": 1.5, "scores": 2, "box": [*range(17, 10, -1)]},
 ]
 HEADS = [
@@ -221,7 +228,9 @@ def test_join_scales(device, extent):
     random = np.random.default_rng(0)
     cells = np.argwhere(random.random((2, 4, 12, 12)) < 0.1) - ([0] * 4 if extent else [0, 2, 6, 6])
     features = random.normal(size=(len(cells), 11)).astype(np.float32)
-    outputs = pumice.load(net.to_bytes(coarse, joined), device).run_voxels(cells, features, extent=extent)
+    outputs = pumice.load(net.to_bytes(coarse, joined), device).run_voxels(
+        cells, features, extent=extent
+    )
     pooled, (actual, actual_cells) = ([x.to("cpu").numpy() for x in y] for y in outputs.values())
     flat = np.vstack([cells * [1, 0, 1, 1], pooled[1] * [1, 0, 2, 2]])
     expected_cells, rows = np.unique(flat, axis=0, return_inverse=True)

@@ -44,5 +44,7 @@ def test_an_npz_file_has_every_output(words, path):
 def test_no_output_is_dropped_in_silence():
     (warning,) = report("run", "all", "in/scan.npy", "-o", "a.npy", *CPU)["warnings"]
     assert "did not write the output(s) 'coarse', 'pooled'" in warning
-    assert "write its outputs to a .npz" in refuse("run", "other", "in/scan.npy", "-o", "a.npy", *CPU)
+    assert "write its outputs to a .npz" in refuse(
+        "run", "other", "in/scan.npy", "-o", "a.npy", *CPU
+    )
     assert "a picture needs" in refuse("run", "all", "in/scan.npy", "-o", "a.npz", "--png", "a.png")

@@ -245,7 +245,9 @@ def scan(case, seed=0):
     """Blobs in and around the range, in more voxels than the config keeps."""
     random = np.random.default_rng(seed)
     centres = random.uniform([-1, -7, -2.5], [17, 7, 0.8], (60, 1, 3))
-    positions = random.permutation((centres + random.uniform(-0.2, 0.2, (60, 70, 3))).reshape(-1, 3))
+    positions = random.permutation(
+        (centres + random.uniform(-0.2, 0.2, (60, 70, 3))).reshape(-1, 3)
+    )
     fields = random.random((len(positions), 2 if case.endswith("_iou") else 1))
     return np.hstack([positions, fields], dtype=np.float32)
 
@@ -262,7 +264,9 @@ def sample(rows):
 
 def stored(case):
     with np.load(RESULTS) as file:
-        return {key.removeprefix(f"{case}/"): file[key] for key in file if key.startswith(f"{case}/")}
+        return {
+            key.removeprefix(f"{case}/"): file[key] for key in file if key.startswith(f"{case}/")
+        }
 
 
 def state_dict(case):

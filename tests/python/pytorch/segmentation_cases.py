@@ -49,11 +49,16 @@ def config(backbone, head_inputs, data_set, features, before=(), after=(), grid_
         {"type": "ToTensor"},
         {"type": "Collect", "keys": ("coord", "grid_coord", "inverse"), "feat_keys": features},
     ]
-    return {"model": model, "data": {"names": NAMES, "val": {"type": data_set, "transform": transforms}}}
+    return {
+        "model": model,
+        "data": {"names": NAMES, "val": {"type": data_set, "transform": transforms}},
+    }
 
 
 def outdoor(backbone, head_inputs, data_set, *before):
-    return config({"in_channels": 4, **backbone}, head_inputs, data_set, ("coord", "strength"), before)
+    return config(
+        {"in_channels": 4, **backbone}, head_inputs, data_set, ("coord", "strength"), before
+    )
 
 
 def indoor(backbone, head_inputs, features=("coord", "color", "normal")):

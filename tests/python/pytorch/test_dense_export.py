@@ -56,7 +56,9 @@ LAYERS = {
     "dilated": lambda: nn.Conv2d(6, 4, (3, 2), padding="same", dilation=2, groups=2),
     "depthwise": lambda: nn.Conv2d(6, 6, 3, padding="valid", groups=6),
     "transposed": lambda: nn.ConvTranspose2d(6, 5, 2, 2),
-    "overlapping": lambda: nn.ConvTranspose2d(6, 4, (3, 4), 2, 1, (1, 0), groups=2, dilation=(1, 2)),
+    "overlapping": lambda: nn.ConvTranspose2d(
+        6, 4, (3, 4), 2, 1, (1, 0), groups=2, dilation=(1, 2)
+    ),
     "gaps": lambda: nn.ConvTranspose2d(6, 4, 1, 3, output_padding=2),
     "same size": lambda: nn.ConvTranspose2d(6, 4, 3, padding=1),
     "uneven pad": lambda: nn.Sequential(nn.ZeroPad2d((0, 1, 2, 3)), nn.Conv2d(6, 4, 3, 2)),

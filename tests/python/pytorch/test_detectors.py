@@ -5,11 +5,11 @@ import functools
 import json
 import operator
 
+import detector_cases as cases
 import numpy as np
 import pytest
 import torch
 
-import detector_cases as cases
 import pumice
 import pumice.torch as pt
 from command import refuse, report
@@ -51,7 +51,9 @@ def test_a_file_gives_the_upstream_boxes_from_points(imported, device, case):
     assert boxes.class_names == cases.CLASSES
     assert_upstream_boxes(boxes.table, case)
     assert boxes.table.tobytes() == again.table.tobytes()
-    nothing, outside = (model.detect(x).table for x in (cases.scan(case)[:0], cases.scan(case) + 99))
+    nothing, outside = (
+        model.detect(x).table for x in (cases.scan(case)[:0], cases.scan(case) + 99)
+    )
     np.testing.assert_array_equal(nothing, outside)
 
 

@@ -1,10 +1,10 @@
 import math
 
 import numpy as np
-import polygon_iou
 import pytest
 import torch
 
+import polygon_iou
 from pumice.torch.ops import rotated_iou, rotated_nms
 
 
@@ -32,7 +32,9 @@ def test_iou_of_boxes_that_share_edges_and_corners(torch_device, yaw):
     turn = complex(math.cos(yaw), math.sin(yaw))
     centres = [turn * complex(x, y) for x in (0, 1, 2) for y in (0, 0.5, 1)]
     shapes = (2, 1, 0), (2, 1, math.pi), (1, 2, math.pi / 2), (2, 2, 1e-7), (4, 1, 1e-4)
-    boxes = torch.tensor([[c.real, c.imag, 0, a, b, 1, yaw + t] for c in centres for a, b, t in shapes])
+    boxes = torch.tensor(
+        [[c.real, c.imag, 0, a, b, 1, yaw + t] for c in centres for a, b, t in shapes]
+    )
     ious = rotated_iou(boxes.to(torch_device), boxes.to(torch_device)).cpu()
     np.testing.assert_allclose(ious, expected_ious(boxes, boxes), atol=2e-5)
     assert ious.max() <= 1
@@ -40,7 +42,15 @@ def test_iou_of_boxes_that_share_edges_and_corners(torch_device, yaw):
 
 def test_boxes_without_area_or_not_finite_overlap_nothing(torch_device):
     boxes = torch.tensor([0.0, 0, 0, 2, 2, 2, 0], device=torch_device).repeat(8, 1)
-    faults = (0, math.nan), (1, math.inf), (3, 0), (3, -1), (4, math.nan), (4, math.inf), (6, math.nan)
+    faults = (
+        (0, math.nan),
+        (1, math.inf),
+        (3, 0),
+        (3, -1),
+        (4, math.nan),
+        (4, math.inf),
+        (6, math.nan),
+    )
     for row, (column, value) in enumerate(faults, 1):
         boxes[row, column] = value
     ious = rotated_iou(boxes, boxes)

@@ -8,12 +8,12 @@ import pickle
 
 import numpy as np
 import pytest
+import segmentation_cases as cases
 import torch
 from safetensors import safe_open
 
 import pumice
 import pumice.torch as pt
-import segmentation_cases as cases
 from pumice import models
 from pumice.models._import import main
 
@@ -168,7 +168,9 @@ def test_a_config_inherits_from_its_bases(imported, tmp_path):
     settings = changed("spunet", "model.backbone.layers", (1, 1, 1, 1))
     (tmp_path / "bases").mkdir()
     cases.write_config(tmp_path / "bases/model.py", {"model": settings["model"]})
-    cases.write_config(tmp_path / "bases/data.py", {"data": {"val": {"sweeps": 3}, "names": "abcde"}})
+    cases.write_config(
+        tmp_path / "bases/data.py", {"data": {"val": {"sweeps": 3}, "names": "abcde"}}
+    )
     changes = {
         "_base_": ["bases/model.py", "bases/data.py"],
         "model": {"backbone": {"layers": cases.UNET["layers"]}},

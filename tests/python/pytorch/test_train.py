@@ -116,7 +116,9 @@ def test_two_ranks_give_the_gradients_of_the_joint_batch(monkeypatch):
 
 
 def test_it_runs_under_torchrun():
-    result = torchrun("-m", "pumice", "train", "tiles", "-o", "net", "--steps", 2, *SMALL, "--device", "cpu")
+    result = torchrun(
+        "-m", "pumice", "train", "tiles", "-o", "net", "--steps", 2, *SMALL, "--device", "cpu"
+    )
     assert result.stderr.count("step 2 of 2") == result.stdout.count("Wrote net") == 1
     assert np.isfinite(pumice.load("net")(pumice.read_cloud("tiles/tile.LAS"))).all()
 

@@ -7,11 +7,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from segmentation_cases import LARGEST_CELLS, ORDERS, RESULTS, make_cells
 from torch import nn
 
 import pumice
 import pumice.torch as pt
-from segmentation_cases import LARGEST_CELLS, ORDERS, RESULTS, make_cells
 
 
 def sparse(cells, channels=1, device="cpu", dtype=torch.float32):
@@ -88,7 +88,11 @@ def test_grid_pooling_and_unpooling(torch_device, reduce, stride, dims):
     parents[:, 1:] //= torch.tensor(stride, dtype=torch.int32, device=torch_device)
     cells, rows = parents.unique(dim=0, return_inverse=True)
     reduced = x.features.new_zeros(len(cells), 11).scatter_reduce(
-        0, rows[:, None].expand(-1, 11), x.features, reduce.replace("max", "amax"), include_self=False
+        0,
+        rows[:, None].expand(-1, 11),
+        x.features,
+        reduce.replace("max", "amax"),
+        include_self=False,
     )
     pooled = pt.GridPool(stride, reduce, dims=dims)(x)
     assert torch.equal(pooled.indices, cells)

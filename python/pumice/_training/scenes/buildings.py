@@ -76,7 +76,9 @@ class Builder:
         eaves, pitch = floor + self.dice.scale(4, 25), self.dice.scale(0.02, 1.2)
         for i in range(4):
             sector = Box(x, y, 2 * radius, 0.83 * radius, i * math.pi / 4)
-            self._add(sector, self._bottom, eaves + 0.6 * pitch * radius, eaves, (pitch, pitch, 0, 0))
+            self._add(
+                sector, self._bottom, eaves + 0.6 * pitch * radius, eaves, (pitch, pitch, 0, 0)
+            )
 
     def _sections(self, box: Box) -> list[Box]:
         """Parts side by side, of which the later ones may be narrower."""

@@ -107,7 +107,13 @@ class Detector(Network):
         after checking it against the network on a generated cloud."""
         recipe, points = self.recipe, _example_points(self.recipe)
         pt.export(
-            _Deployed(self), None, path, recipe=recipe, points=points, classes=self.classes, dtype=dtype
+            _Deployed(self),
+            None,
+            path,
+            recipe=recipe,
+            points=points,
+            classes=self.classes,
+            dtype=dtype,
         )
 
     def _rename(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -6,7 +6,8 @@
 
 namespace pumice::detail::cpu_target {
 
-inline constexpr FilterLayout amx_filter_layout{.panel = 32, .in_multiple = 1, .paired_multiple = 32};
+inline constexpr FilterLayout amx_filter_layout{
+    .panel = 32, .in_multiple = 1, .paired_multiple = 32};
 inline constexpr int amx_chunk_pairs = 128;
 
 /// The first call asks the system for the tiles' registers.

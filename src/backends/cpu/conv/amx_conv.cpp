@@ -60,8 +60,8 @@ class TileConv {
       pairs.list(job_, tap, first_row_, rows_);
       list += pairs.count > 0 ? 1 : 0;
       for (int first = 0; first < pairs.count; first += tile_span, turn ^= 1) {
-        const Group group{pairs.targets.data() + first, std::min(tile_span, pairs.count - first), tap,
-                          gathered_ + std::int64_t{turn} * steps_ * tile_square};
+        const Group group{pairs.targets.data() + first, std::min(tile_span, pairs.count - first),
+                          tap, gathered_ + std::int64_t{turn} * steps_ * tile_square};
         gather(pairs, first, group);
         multiply(std::exchange(waiting, group));
       }
@@ -91,7 +91,8 @@ class TileConv {
     const int length = job_.problem.in_channels;
     const EntryRows inputs = inputs_;
     for (int r = 0; r < group.count; ++r) {
-      if (first + tile_span + r < pairs.count) inputs.prefetch(pairs.sources[first + tile_span + r]);
+      if (first + tile_span + r < pairs.count)
+        inputs.prefetch(pairs.sources[first + tile_span + r]);
       const BFloat16* row = inputs.row(pairs.sources[first + r]);
       BFloat16* target = group.inputs + r * tile_span;
       int k = 0;
@@ -131,7 +132,8 @@ class TileConv {
     for (int r = 0; r < product.count; ++r, values += tile_span) {
       float* sum = sums[product.targets[r]];
       for (const int half : {0, tile_rows}) {
-        hn::Store(hn::Add(hn::Load(tag, sum + half), hn::Load(tag, values + half)), tag, sum + half);
+        hn::Store(hn::Add(hn::Load(tag, sum + half), hn::Load(tag, values + half)), tag,
+                  sum + half);
       }
     }
   }
@@ -167,6 +169,8 @@ class TileConv {
 
 void convolve_on_tiles(const ConvJob& job) {
   const std::int64_t rows = job.problem.rows;
+  // The sums may be four times those of the vector kernel, since a tap needs more rows to fill its
+  // tiles, and every processor with AMX has 2 MB of cache for each core.
   const std::int64_t block = rows_of_block(rows, job.problem.out_channels, 8 * tile_span);
   const std::int64_t blocks = ceil_div(rows, block);
   const std::int64_t slots = std::min<std::int64_t>(num_threads(), blocks);

@@ -86,16 +86,19 @@ class TileSums {
     const Tiles tiles;
     std::memset(sums_, 0, sizeof(float) * in_spans_ * out_spans_ * tile_square);
     for (std::int64_t first = split.begin; first < split.end; first += split.step) {
-      const int pairs = static_cast<int>(std::min<std::int64_t>(amx_chunk_pairs, split.end - first));
+      const int pairs =
+          static_cast<int>(std::min<std::int64_t>(amx_chunk_pairs, split.end - first));
       const int steps = ceil_div(pairs, tile_span);
       for (int k = 0; k < steps * tile_span; k += 2) {
         // The rows that a later turn gathers lie in this chunk or in the split's next one.
-        const std::int64_t ahead = first + (k + tile_span) % amx_chunk_pairs + (k + tile_span >= amx_chunk_pairs ? split.step : 0);
+        const std::int64_t ahead = first + (k + tile_span) % amx_chunk_pairs +
+                                   (k + tile_span >= amx_chunk_pairs ? split.step : 0);
         if (ahead + 1 < split.end) prefetch(ahead);
         gather(first + k, k, pairs - k);
       }
       for (std::int64_t span = 0; span < in_spans_; ++span) {
-        for (int tile = 0; tile < 2 * steps; ++tile) transpose_tile(left(span, 0) + tile * tile_square / 2);
+        for (int tile = 0; tile < 2 * steps; ++tile)
+          transpose_tile(left(span, 0) + tile * tile_square / 2);
       }
       multiply(steps);
     }
@@ -147,7 +150,8 @@ class TileSums {
     for (std::int64_t in = 0; in < in_spans_; ++in) {
       for (std::int64_t out = 0; out < out_spans_; ++out, sums += tile_square) {
         Tiles::load_sums(sums);
-        for (int step = 0; step < steps; ++step) Tiles::add_product(left(in, step), right(out, step));
+        for (int step = 0; step < steps; ++step)
+          Tiles::add_product(left(in, step), right(out, step));
         Tiles::store_sums(sums);
       }
     }
@@ -162,7 +166,8 @@ class TileSums {
     for (int in = 0; in < job_.problem.in_channels; ++in, target += width) {
       const int row = in % tile_span / 2 + in % 2 * tile_rows;
       for (std::int64_t span = 0; span < out_spans_; ++span) {
-        const float* sums = sums_ + (in / tile_span * out_spans_ + span) * tile_square + row * tile_span;
+        const float* sums =
+            sums_ + (in / tile_span * out_spans_ + span) * tile_square + row * tile_span;
         const __m512i even = _mm512_load_si512(sums);
         const __m512i odd = _mm512_load_si512(sums + tile_rows);
         store(span * tile_span, zip<0>(even, odd));

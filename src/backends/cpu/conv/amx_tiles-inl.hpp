@@ -78,7 +78,10 @@ class Tiles {
   }
   template <int Tile>
   static HWY_INLINE void store(void* rows) {
-    asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(rows), "r"(sums_bytes), "i"(Tile) : "memory");
+    asm volatile("tilestored %%tmm%c2, (%0,%1,1)"
+                 :
+                 : "r"(rows), "r"(sums_bytes), "i"(Tile)
+                 : "memory");
   }
 };
 
@@ -96,7 +99,8 @@ HWY_INLINE void prefetch_row(const BFloat16* row, int length) {
 // In both, `wide` has room for whole vectors.
 HWY_INLINE void widen_row(const BFloat16* row, int length, float* wide) {
   for (int k = 0; k < length; k += tile_rows) {
-    const __m256i some = _mm256_maskz_loadu_epi16(_bzhi_u32(UINT32_MAX, std::min(length - k, tile_rows)), row + k);
+    const __m256i some =
+        _mm256_maskz_loadu_epi16(_bzhi_u32(UINT32_MAX, std::min(length - k, tile_rows)), row + k);
     _mm512_storeu_si512(wide + k, _mm512_slli_epi32(_mm512_cvtepu16_epi32(some), 16));
   }
 }

@@ -25,8 +25,8 @@ inline constexpr int cache_line = 64;
 
 /// Writes the weighted sum of a chain's rows.
 template <class Stored, class T>
-void mix_chain(const EdgeChains& chains, std::int32_t entry, RowArray<const Stored> rows, int length,
-               T* HWY_RESTRICT mixed) {
+void mix_chain(const EdgeChains& chains, std::int32_t entry, RowArray<const Stored> rows,
+               int length, T* HWY_RESTRICT mixed) {
   std::fill_n(mixed, length, T{0});
   chains.for_each_source<T>(entry, [&](std::int64_t source, T weight) HWY_ATTR {
     const Stored* row = rows[source];

@@ -66,11 +66,13 @@ class BlockConv {
         multiply_pairs(weights + first * panel_size, first, std::min(slab_panels, panels_ - first));
       }
     }
-    const RowArray<const T> residual{static_cast<const T*>(job_.epilogue.residual), job_.epilogue.residual_stride};
+    const RowArray<const T> residual{static_cast<const T*>(job_.epilogue.residual),
+                                     job_.epilogue.residual_stride};
     const RowArray<T> out{static_cast<T*>(job_.out), job_.out_stride};
     for (std::int64_t row = 0; row < rows_; ++row) {
       finish_row(job_, sums_ + row * panels_ * panel,
-                 residual.values != nullptr ? residual[first_row_ + row] : nullptr, out[first_row_ + row]);
+                 residual.values != nullptr ? residual[first_row_ + row] : nullptr,
+                 out[first_row_ + row]);
     }
   }
 

@@ -162,7 +162,8 @@ void pack_pairs(const PackFilter<float, BFloat16>* given, std::int64_t begin, st
   const int runs = given->layout.padded_in(plain.in_channels);
   const int panels = given->layout.panels(plain.out_channels);
   for (std::int64_t panel = begin / runs, item = begin; item < end; ++panel) {
-    const float* weights = static_cast<const float*>(plain.weights) + panel / panels * plain.tap_stride;
+    const float* weights =
+        static_cast<const float*>(plain.weights) + panel / panels * plain.tap_stride;
     const std::int64_t first_out = panel % panels * run;
     for (; item < std::min(end, (panel + 1) * runs); ++item) {
       const std::int64_t in = (item - panel * runs) / 2 * 2;
