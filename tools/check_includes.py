@@ -60,7 +60,7 @@ BELOW = {
     "sparse": {"core", "kernels", "ops"},
     "io": {"core", "ops", "sparse"},
     "graph": {"core", "kernels", "ops", "sparse", "io"},
-    "model": {"core", "ops", "sparse", "io", "graph"},
+    "model": {"core", "kernels", "ops", "sparse", "io", "graph"},
     "survey": {"core", "ops", "sparse", "io", "graph", "model"},
     "application": {"core", "ops", "sparse", "io", "graph", "model", "survey"},
 }

@@ -14,8 +14,8 @@ from pumice._core import model as _core
 class Boxes:
     """Upright boxes, in metres, in the frame of the cloud and in the detector's order.
 
-    `table` is [boxes, 10 or 12], as a detector's output: batch, x, y, z, length, width, height, yaw,
-    score, the class's index, and perhaps vx and vy. Indexing picks rows, as in
+    `table` is [boxes, 10 or 12], as a detector's output: batch, x, y, z, length, width, height,
+    yaw, score, the class's index, and perhaps vx and vy. Indexing picks rows, as in
     `boxes[boxes.scores > 0.5]`.
     """
 

@@ -40,11 +40,11 @@ class Model:
     def __call__(self, points: Points, *, units: _survey.Units = None) -> NDArray[np.float32]:
         """The network's scores, one row for each point. Several outputs lie side by side.
 
-        `points` is an [N, C] array of x, y, z, `required_fields` and any of `optional_fields`, whose
-        further columns are ignored; or a structured array, a dict of columns or a laspy object,
-        whose fields are found by name. A point with a position or a field that is not finite is left
-        out, and its row is NaN. So is one outside the model's range, one that is `withheld`, and one
-        whose `classification` is noise (7 or 18).
+        `points` is an [N, C] array of x, y, z, `required_fields` and any of `optional_fields`,
+        whose further columns are ignored; or a structured array, a dict of columns or a laspy
+        object, whose fields are found by name. A point with a position or a field that is not
+        finite is left out, and its row is NaN. So is one outside the model's range, one that is
+        `withheld`, and one whose `classification` is noise (7 or 18).
 
         The model sees metres. `units` overrules what the cloud's file said: a name such as "ft",
         "us-ft" or "mm", a length in metres, or a pair such as "m,ft" for x and y and then z.
@@ -80,8 +80,8 @@ class Model:
 
         `coordinates` is integers [N, 1 + dims], batch first. `features` is finite floats, with a
         column for each of `input_channels`. An `extent` bounds the grid, as spconv's
-        `spatial_shape` does, and by default is that of the recipe's range. By default the last batch
-        is the highest.
+        `spatial_shape` does, and by default is that of the recipe's range. By default the last
+        batch is the highest.
         """
         indices = asarray(coordinates, device=self.device)
         values = asarray(features, device=self.device)
@@ -230,7 +230,7 @@ class Model:
         )
         if prediction.capped_points > 0:
             warnings.warn(
-                "the cloud has more voxels than the model takes, so those that appear last are left out",
+                "the cloud has more voxels than the model takes, so the last ones are left out",
                 stacklevel=3,
             )
         return prediction

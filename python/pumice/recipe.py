@@ -54,14 +54,14 @@ def _stated(item: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Feature:
-    """One or three of the input's channels. A point's value is `raw / divisor + bias`, then its tanh.
+    """One or three input channels. A point's value is `raw / divisor + bias`, then its tanh.
 
     `name` is "position", "offset", "color" or "normal", which have three channels; "intensity",
     "time" or "constant"; or any other field of the cloud.
 
-    `full_scale` is the raw value of full intensity or colour in the training data, such as 1 or 255.
-    A field of uint8 or uint16 is scaled to reach it, and a run warns of values on another scale.
-    `fill` is the raw value where the cloud lacks the field, or that of a constant.
+    `full_scale` is the raw value of full intensity or colour in the training data, such as 1 or
+    255. A field of uint8 or uint16 is scaled to reach it, and a run warns of values on another
+    scale. `fill` is the raw value where the cloud lacks the field, or that of a constant.
     """
 
     name: str
@@ -181,7 +181,7 @@ class Recipe:
 
     @property
     def fields(self) -> list[str]:
-        """The columns of an array of points after x, y and z. Those that may be missing are last."""
+        """The columns of an array of points after x, y and z. The optional ones are last."""
         file = _checked_file(self)
         return file.required_fields + file.optional_fields
 

@@ -29,9 +29,8 @@ class Sketch {
   void outline(const std::vector<pumice::Box>& boxes, UnitLengths units) {
     // The best boxes come first, and are drawn last.
     for (const pumice::Box& box : boxes | std::views::reverse) {
-      const Outline outline(box, units.horizontal);
-      for (const auto& [x, y] : outline.corners) finder_.include(x, y);
-      outlines_.push_back(outline);
+      finder_.include(box.x / units.horizontal, box.y / units.horizontal);
+      outlines_.emplace_back(box, units.horizontal);
     }
   }
 

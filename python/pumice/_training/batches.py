@@ -29,12 +29,12 @@ class Clouds(NamedTuple):
     positions: Tensor
     labels: Tensor
     clouds: Tensor
-    count: int
+    cloud_count: int
 
 
 def on_device(group: Group, device: torch.device) -> Clouds:
     positions, labels, clouds = (torch.from_numpy(array).to(device) for array in group[:3])
-    return Clouds(positions, labels, clouds, group.count)
+    return Clouds(positions, labels, clouds, group.cloud_count)
 
 
 def voxelize(
@@ -42,7 +42,7 @@ def voxelize(
 ) -> tuple[pt.SparseTensor, Tensor, Tensor]:
     """The features "offset" and "constant", each label's share of a voxel, and each point's row."""
     positions = torch.cat([part.positions for part in parts])
-    firsts = np.cumsum([0, *(part.count for part in parts)]).tolist()
+    firsts = np.cumsum([0, *(part.cloud_count for part in parts)]).tolist()
     clouds = torch.cat(
         [part.clouds.int() + first for part, first in zip(parts, firsts, strict=False)]
     )

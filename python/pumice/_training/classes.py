@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pumice._core import survey
+from pumice._core import training
 from pumice._training.dice import Floats
 from pumice._training.scenes.points import Kind
 
@@ -100,7 +100,7 @@ def find_classes(code_counts: NDArray[np.int64], tuned: Classes | None, is_asprs
             present = [c for c in present if is_notable[c] and (c > _UNCLASSIFIED or not is_asprs)]
     for code in present:
         if not any(code in own for own in codes.values()):
-            name = survey.asprs_name(code) if is_asprs else ""
+            name = training.asprs_name(code) if is_asprs else ""
             codes[name if name and name not in codes else f"class {code}"] = [code]
     if len(codes) < 2:
         raise ValueError(

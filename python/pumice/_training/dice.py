@@ -3,11 +3,13 @@
 import math
 import random
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-type Floats = NDArray[np.float32]
+# They hold float32, but to a type checker any arithmetic on them gives float64.
+type Floats = NDArray[np.floating[Any]]
 
 
 class Dice:

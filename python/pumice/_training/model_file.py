@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 import pumice.torch as pt
-from pumice._core import survey
+from pumice._core import training
 from pumice._core.model import Model as ModelFile
 from pumice._training.batches import VoxelSize, on_device, voxelize
 from pumice._training.classes import Classes
@@ -81,7 +81,7 @@ def load_classifier(model: str) -> Classifier:
     file = ModelFile.load(model)
     network, tensors = make_network(max(len(file.class_names), 1)), _tensors(file.to_bytes())
     state = {k: v for k, v in network.state_dict().items() if "num_batches_tracked" not in k}
-    codes = survey.class_codes(file)
+    codes = training.class_codes(file)
     shapes = [{name: values.shape for name, values in each.items()} for each in (state, tensors)]
     if shapes[0] != shapes[1] or not codes or not all(codes):
         raise ValueError(

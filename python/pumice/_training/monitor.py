@@ -35,7 +35,7 @@ def _clock(seconds: float) -> str:
 
 
 class Monitor:
-    """Only the process with an `output` prints and writes. `held_out` has groups by their source."""
+    """Only the process with an `output` prints and writes. `held_out` has groups by source."""
 
     def __init__(
         self,
@@ -116,7 +116,8 @@ class Monitor:
         self._last_line = time.monotonic()
         spent = self._last_line - self._started
         left = spent * (self._steps - self.step) / self.step
-        return f"step {self.step} of {self._steps}, {_clock(spent)} spent, {_clock(left)} left: loss {loss:.4f}"
+        times = f"{_clock(spent)} spent, {_clock(left)} left"
+        return f"step {self.step} of {self._steps}, {times}: loss {loss:.4f}"
 
 
 def _merit(scores: dict[str, Scores]) -> float:

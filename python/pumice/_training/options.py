@@ -63,7 +63,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         "--classes",
         nargs="+",
         metavar="NAME=CODES",
-        help="Such as ground=2 vegetation=5,3,4; a run writes a class's first code (default: a class for each code in the files)",
+        help="Such as ground=2 vegetation=5,3,4; a run writes a class's first code "
+        "(default: a class for each code in the files)",
     )
     add(
         "--truth",
@@ -90,20 +91,23 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         "--voxel-size",
         type=_number(float, 0.001, 100),
         metavar="METRES",
-        help=f"A voxel's side, which is twice its height (default: {DEFAULT_VOXEL}, or the tuned model's)",
+        help=f"A voxel's side, which is twice its height "
+        f"(default: {DEFAULT_VOXEL}, or the tuned model's)",
     )
     add(
         "--batch",
         type=_number(int, 1000, 10**8),
         metavar="POINTS",
-        help=f"The points in a step (default: {BATCHES['cpu'][0]} on the CPU, {BATCHES['cuda'][0]} on CUDA)",
+        help=f"The points in a step "
+        f"(default: {BATCHES['cpu'][0]} on the CPU, {BATCHES['cuda'][0]} on CUDA)",
     )
     add("--device", metavar="DEVICE", help="cpu, cuda or cuda:N (default: CUDA if there is one)")
     add(
         "--workers",
         type=_number(int, 0, 1024),
         metavar="N",
-        help="The processes that prepare points (default: none on the CPU, the spare cores for CUDA)",
+        help="The processes that prepare points "
+        "(default: none on the CPU, the spare cores for CUDA)",
     )
     add(
         "--seed",

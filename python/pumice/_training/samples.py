@@ -25,7 +25,7 @@ class Group(NamedTuple):
     positions: Floats
     labels: NDArray[np.int16]
     clouds: NDArray[np.int16]
-    count: int
+    cloud_count: int
 
 
 def group_of(parts: list[Points]) -> Group:

@@ -40,7 +40,7 @@ def _choose_device(name: str | None) -> torch.device:
     kind, colon, index = name.partition(":")
     if kind != "cuda" or (colon and not index.isdecimal()):
         raise ValueError(f"cannot train on '{name}'; expected cpu, cuda or cuda:N")
-    number, count = int(index or os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    number, count = int(index or os.environ.get("LOCAL_RANK", "0")), torch.cuda.device_count()
     if number >= count:
         raise ValueError(f"cannot train on 'cuda:{number}': PyTorch finds {count} CUDA devices")
     return torch.device("cuda", number)
@@ -83,7 +83,9 @@ def _choose_classes(
 ) -> Classes:
     counts = np.sum([tile.code_counts for tile in tiles], axis=0)
     is_asprs = all(tile.is_asprs for tile in tiles)
-    classes: Classes = options.classes or find_classes(counts, tuned and tuned.classes, is_asprs)
+    classes: Classes = options.classes or find_classes(
+        counts, tuned.classes if tuned else None, is_asprs
+    )
     for (name, codes), count in zip(classes.codes.items(), classes.counts(counts), strict=True):
         listed = ",".join(map(str, codes))
         if count == 0 and not (options.scenes and any(classes.kinds()[classes.labels[codes]])):
@@ -112,8 +114,8 @@ def run(options: argparse.Namespace) -> Report | None:
     torch.manual_seed(options.seed)
     tuned = None if options.start is None else load_classifier(options.start)
     voxel = options.voxel_size or (tuned.voxel if tuned else DEFAULT_VOXEL)
-    named = options.classes or (tuned and tuned.classes)
-    keeps_noise = bool(named) and any(NOISE.intersection(own) for own in named.codes.values())
+    named = options.classes or (tuned.classes if tuned else None)
+    keeps_noise = named is not None and any(NOISE.intersection(own) for own in named.codes.values())
     reading = Reading(
         options.truth, options.units, keeps_noise, _COARSEST * voxel, options.hold_out
     )

@@ -91,7 +91,7 @@ class Tile:
     def density(self, cell: NDArray[np.int32]) -> float:
         """The points to a square metre in the fullest cell beside this one."""
         near = self.runs[(abs(self.runs["cell"] - cell) <= 1).all(axis=1)]
-        counts = np.bincount((near["cell"] - cell + 1) @ [3, 1], near["count"])
+        counts = np.bincount((near["cell"] - cell + 1) @ np.array([3, 1]), near["count"])
         return float(counts.max()) / self.cell_size**2
 
     def read(self, x: float, y: float, half: float, share: float = 1) -> Crop:

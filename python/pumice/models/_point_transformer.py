@@ -74,8 +74,10 @@ class PointTransformer(Network):
         self.out_channels = sum(stage.channels for stage in (decoder[:1] if decoder else encoder))
 
     def _check(self, encoder: list[Stage], decoder: list[Stage] | None) -> None:
-        for order in self._orders or [None]:
-            check_order(order)  # type: ignore[arg-type]
+        if not self._orders:
+            raise ValueError("`order` is empty; expected one or more orders")
+        for order in self._orders:
+            check_order(order)
         counts = {len(self._strides), len(self._strides if decoder is None else decoder)}
         if counts != {len(encoder) - 1}:
             raise ValueError(

@@ -1,5 +1,6 @@
 """A linear head on a backbone."""
 
+import torch
 from torch import Tensor, nn
 
 import pumice.torch as pt
@@ -35,7 +36,8 @@ class Segmentor(Network):
         *finer, x = (
             backbone._pyramid(x) if isinstance(backbone, PointTransformer) else [backbone(x)]
         )
-        *weights, last = head.weight.split([level.features.shape[1] for level in [*finer, x]], 1)
+        widths = [level.features.shape[1] for level in [*finer, x]]
+        *weights, last = torch.split(head.weight, widths, 1)
         x = x.with_features(nn.functional.linear(x.features, last, head.bias))
         for level, weight in zip(reversed(finer), reversed(weights), strict=True):
             x = level.with_features(nn.functional.linear(level.features, weight)) + self._unpool(x)

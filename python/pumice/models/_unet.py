@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from torch import nn
 
@@ -51,6 +52,8 @@ class UNet(Network):
 
     # Whether a stage's strided convolution gives the stage's width, or leaves that to a block.
     _widens_on_the_way_down: bool
+    # They differ only at the end of a bounded grid, where spconv's rule drops an odd last cell.
+    _rule: Literal["reached", "cells"] = "cells"
 
     def __init__(
         self,
@@ -83,7 +86,7 @@ class UNet(Network):
         for stage in range(len(layers) // 2):
             skips.append(width)
             coarse = channels[stage] if self._widens_on_the_way_down else width
-            down = pt.StridedConv(width, coarse, 2, 2, rule="cells", bias=False)
+            down = pt.StridedConv(width, coarse, 2, 2, rule=self._rule, bias=False)
             self.down.append(conv_layer(down, norm))
             encoder, width = blocks(coarse, stage)
             self.enc.append(encoder)

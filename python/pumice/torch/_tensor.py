@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from pumice._engine import layers
 from pumice._engine.autograd import run_layer
@@ -102,10 +103,10 @@ class SparseTensor(SparseBase):
         made = [recipe.voxelize(x.detach() if isinstance(x, Tensor) else x, name) for x in clouds]
         indices, features, rows, voxels = [], [], [], 0
         for batch, part in enumerate(made):
-            indices.append(torch.from_dlpack(part.coordinates))
+            indices.append(from_dlpack(part.coordinates))
             indices[-1][:, 0] = batch
-            features.append(torch.from_dlpack(part.features))
-            own_rows = torch.from_dlpack(part.rows)
+            features.append(from_dlpack(part.features))
+            own_rows = from_dlpack(part.rows)
             rows.append(torch.where(own_rows < 0, own_rows, own_rows + voxels))
             voxels += len(part.features)
         extent = [max(sizes) for sizes in zip(*(part.extent or () for part in made), strict=True)]

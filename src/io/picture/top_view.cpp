@@ -114,7 +114,7 @@ void TopView::add(const PointCloud& piece, std::int64_t first_row, const Tensor&
 
 // Pulses pass between leaves, so each point also hides the lower ones close around it.
 void TopView::raise_canopy(double spacing, std::vector<int>& sources) const {
-  const double radius = std::max(0.8 * spacing, 1.0);
+  const double radius = std::max(0.9 * spacing, 1.0);
   const int reach = static_cast<int>(radius);
   for (int pixel = 0; pixel < size_.pixels(); ++pixel) {
     if (!has_point(pixel)) continue;

@@ -221,7 +221,7 @@ def test_a_cloud_outside_the_range_is_explained(device):
     recipe = Recipe(0.5, POSITION_AND_INTENSITY, range=[-4, -4, -2, 4, 4, 2])
     model = pumice.load(file_with(recipe), device, "float16")
     with pytest.warns(UserWarning, match="no point is within the model's range"):
-        assert np.isnan(model(scene(50) + [770_000, 6_277_000, 0, 0])).all()
+        assert np.isnan(model(scene(50) + np.array([770_000, 6_277_000, 0, 0]))).all()
 
 
 def test_an_output_on_other_voxels_runs_from_points(device):

@@ -1,7 +1,7 @@
 """Small detectors in OpenPCDet's format, a scan for them, and what OpenPCDet made of both.
 
-detector_results.npz holds, for each case, results of OpenPCDet 8caccce with spconv 2.3.8 on the CPU,
-in float32 and without `shuffle_points`:
+detector_results.npz holds, for each case, results of OpenPCDet 8caccce with spconv 2.3.8 on the
+CPU, in float32 and without `shuffle_points`:
 
 - `CASE/tensors`: JSON with each tensor's name, shape, spread and mean, which calibrate the layers.
 - `CASE/boxes`: the boxes, in the columns of `decode`.

@@ -1,9 +1,9 @@
 """Small Pointcept configs, with generated weights and clouds.
 
 upstream_segmentation/ has a file for each case, from Pointcept d74c646 or Sonata's package on the
-CPU: the names and shapes of the state dict, the batch norms' statistics on the cloud, and the result
-for every `STEP`th point. Attention ran in float32, the orders were not shuffled, and each voxel
-took its first point. MinkowskiEngine's layers were written out in PyTorch.
+CPU: the names and shapes of the state dict, the batch norms' statistics on the cloud, and the
+result for every `STEP`th point. Attention ran in float32, the orders were not shuffled, and each
+voxel took its first point. MinkowskiEngine's layers were written out in PyTorch.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Exporting models as projects write them: with dicts, several arguments and their own voxelizer."""
+"""Exporting models as projects write them: with dicts, several arguments and their voxelizer."""
 
 import numpy as np
 import pytest

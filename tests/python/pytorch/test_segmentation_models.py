@@ -137,7 +137,7 @@ def changed(case, path, value):
         ("data.names", ["one"], "data.names has 1 names, but the network has 5 classes"),
         ("data.val", None, "data.val is None; expected a dict"),
         ("data.val.type", "MyDataset", "data.val.type is 'MyDataset', which is not supported"),
-        ("data.val.timestamp", (0, -1), "data.val.timestamp is [0, -1], which is not"),
+        ("data.val.timestamp", (0, -1), "data.val.timestamp is (0, -1), which is not"),
         ("data.val.sweeps", 10, "the config sets data.val.sweeps"),
         ("data.val.transform.0", {"type": "SphereCrop"}, "transform[0].type is 'SphereCrop'"),
         ("data.val.transform.0", {"type": "RandomScale"}, "transform[0].scale is (0.95, 1.05)"),

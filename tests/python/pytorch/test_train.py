@@ -108,6 +108,7 @@ def gradients(seeds, wrap=lambda network: network):
 
 def test_two_ranks_give_the_gradients_of_the_joint_batch(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", ":".join(sys.path))
+    monkeypatch.setattr(trainer, "_HAS_AMX", False)
     torchrun(__file__)
     first, second = (torch.load(f"{rank}.pt") for rank in range(2))
     for name, joint in gradients([0, 1]).items():
@@ -154,6 +155,7 @@ def test_generated_scenes_are_finite_and_have_every_kind():
 
 
 if __name__ == "__main__":
+    trainer._HAS_AMX = False
     distributed.init_process_group("gloo")
     own_rank = distributed.get_rank()
     torch.save(gradients([own_rank], nn.parallel.DistributedDataParallel), f"{own_rank}.pt")

@@ -146,7 +146,7 @@ def test_the_attention_module(torch_device):
 
 
 class Pyramid(pt.Module):
-    """Each pool is followed by what can become its epilogue, and unpooling fills a concatenation."""
+    """Each pool is followed by what can be its epilogue, and unpooling fills a concatenation."""
 
     def __init__(self, reduce):
         super().__init__()

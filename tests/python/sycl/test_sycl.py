@@ -74,8 +74,8 @@ def test_only_kernels_for_float64_use_it(kernels):
     wide = [name for name, module in kernels.items() if has(module, TYPE_FLOAT, 64)]
     assert any("GroupTile<double" in name for name in wide)
     assert any("GroupTile<float" in name for name in kernels)
-    # A voxel's sums are kept in float64, whatever the points' dtype.
-    allowed = r"double|CastPack<[^>]*true>|AveragePoints"
+    # A voxel's sums are kept in float64, whatever the points' dtype, and so are a recipe's steps.
+    allowed = r"double|CastPack<[^>]*true>|AveragePoints|PreparePoints|FindExtremes"
     assert [name for name in wide if not re.search(allowed, name)] == []
 
 

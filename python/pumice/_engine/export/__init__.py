@@ -61,10 +61,12 @@ def export(
     input channels in order: "offset", "position" and "color" have three each; "intensity",
     "constant" and any other field of the cloud have one. The file divides integer intensities and
     colours by their type's range, and its voxel grid starts at 0, so train in the same way. `axes`
-    is the order of the coordinates' columns: "xyz" by default, but a SparseConvTensor must state it.
+    is the order of the coordinates' columns: "xyz" by default, but a SparseConvTensor must state
+    it.
 
     `classes` names the first output's channels, or the classes of boxes. A dict gives each name its
-    codes in LAS files, of which a run writes the first. `dtype` is that in which weights are stored.
+    codes in LAS files, of which a run writes the first. `dtype` is that in which weights are
+    stored.
     """
     if dtype not in _STORED_DTYPES:
         raise ValueError(
@@ -104,7 +106,7 @@ def export(
 
 
 def _voxelized(model: nn.Module, points: Points, recipe: Recipe) -> SparseBase:
-    from pumice.torch import SparseTensor  # noqa: PLC0415, since that package imports this one.
+    from pumice.torch import SparseTensor  # Not at the top, since it imports this package.
 
     weight = next(model.parameters(), torch.empty(0))
     return SparseTensor.from_points([points], recipe, weight.device)[0].to(weight.dtype)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import torch
 from torch import Tensor
 
 from pumice._engine.export.recorder import Recorder, Value
@@ -147,6 +148,6 @@ def _transposed_conv(
     window["output_padding"] = output_padding
     attributes = {**{name: _pair(name, steps) for name, steps in window.items()}, "groups": groups}
     # From [in, out / groups, height, width] to [height, width, in / groups, out].
-    stored = weight.unflatten(0, (groups, -1)).permute(3, 4, 1, 0, 2).flatten(3)
+    stored = torch.unflatten(weight, 0, (groups, -1)).permute(3, 4, 1, 0, 2).flatten(3)
     tensors = {"weight": stored, "bias": bias}
     return _add_conv(graph, "dense_transposed_conv", source, result, tensors, attributes)

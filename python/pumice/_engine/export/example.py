@@ -68,8 +68,8 @@ class Example:
     def __init__(self, model: nn.Module, given: Any) -> None:
         if not isinstance(given, SparseBase | Mapping | tuple | list):
             raise TypeError(
-                f"export: the example is a {type(given).__name__}; expected a sparse tensor, a dict "
-                "or a tuple of arguments"
+                f"export: the example is a {type(given).__name__}; expected a sparse tensor, "
+                "a dict or a tuple of arguments"
             )
         self.is_one_tensor = isinstance(given, SparseBase)
         self._arguments = tuple(given) if isinstance(given, tuple | list) else (given,)

@@ -31,11 +31,11 @@ QUERIES = {
 CASTS = {"to", "type_as"}
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
+def rule[Function: Rule](*names: str) -> Callable[[Function], Function]:
     """Registers a rule. If one of that name exists, the new one is tried first, and leaves a call
     to it by returning NotImplemented."""
 
-    def register(new: Rule) -> Rule:
+    def register(new: Function) -> Function:
         RULES.update({name: _before(new, RULES[name]) if name in RULES else new for name in names})
         return new
 

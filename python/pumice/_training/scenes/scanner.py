@@ -143,8 +143,8 @@ def _with_strays(points: Points, dice: Dice) -> Points:
     parts = [points]
     ground = points.positions[points.labels == Kind.GROUND]
     for _ in range(dice.integer(1, 20) if len(ground) else 0):
-        count = dice.pick({1: 12, dice.integer(2, 40): 1})
-        spread = np.array([1, 1, dice.uniform(0.05, 0.5)], np.float32) * dice.uniform(0.5, 3)
+        count = dice.pick({1: 7, dice.integer(2, 60): 1})
+        spread = np.array([1, 1, dice.uniform(0.05, 0.5)], np.float32) * dice.uniform(0.5, 4)
         strays = dice.normals(3 * count).reshape(count, 3) * spread * (count > 1)
         strays += ground[dice.integer(0, len(ground) - 1)]
         depth = dice.scale(1 if count == 1 else 5, 40)

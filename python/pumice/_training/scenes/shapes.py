@@ -156,7 +156,8 @@ class Rays:
 
     def _index(self, coordinates: Floats, axis: int) -> Rows:
         cells = np.clip((coordinates - self._low[axis]) / self._cell, 0, self._shape[axis] - 1)
-        return cells.astype(np.intp)
+        index: Rows = cells.astype(np.intp)
+        return index
 
     def _near(
         self, x: Floats, y: Floats, half_x: Floats, half_y: Floats, bottom: Floats, top: Floats

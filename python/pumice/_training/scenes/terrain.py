@@ -131,7 +131,7 @@ def add_roughness(terrain: Terrain, dice: Dice) -> None:
 
 def add_cliffs(terrain: Terrain, dice: Dice) -> None:
     """One scarp, or the benches of a quarry. Their height varies, and may fade to nothing."""
-    wavelength = dice.scale(70, 400)
+    wavelength = dice.scale(50, 400)
     if dice.chance(0.3):
         x, y = dice.around(terrain.radius / 2), dice.around(terrain.radius / 2)
         distance = np.hypot(terrain.x - x, terrain.y - y) - dice.scale(6, 60)
@@ -144,9 +144,9 @@ def add_cliffs(terrain: Terrain, dice: Dice) -> None:
     typical = dice.scale(1.5, 30)
     for _ in range(dice.pick({1: 4, 2: 2, 3: 2, 5: 1})):
         height = typical * dice.uniform(0.5, 1.4)
-        width = height / dice.scale(1, 12)
+        width = height / dice.scale(1, 30)
         terrain.heights += height * share * np.clip(distance / width, 0, 1)
-        distance -= width + dice.scale(3, 30)
+        distance -= width + dice.scale(3, 40)
 
 
 def add_terraces(terrain: Terrain, dice: Dice) -> None:
@@ -168,6 +168,24 @@ def add_retaining_wall(terrain: Terrain, dice: Dice) -> None:
     terrain.heights += dice.sign() * dice.scale(0.5, 6) * share * np.clip(across / 0.3, 0, 1)
 
 
+def add_platform(terrain: Terrain, dice: Dice, bounds: tuple[float, float, float, float]) -> None:
+    """A yard between walls. One that is raised meets the land along a side, and a roof does not."""
+    x, y, half_x, half_y = bounds
+    form = dice.pick({"level": 3, "sunken": 1.5, "ramp": 1.5})
+    if form == "ramp":
+        rows, columns = terrain.window(*bounds)
+        across_x, across_y = terrain.x[rows] - x, terrain.y[:, columns] - y
+        along, half = (across_x, half_x) if dice.chance(0.5) else (across_y, half_y)
+        run = 2 * half * dice.uniform(0.25, 1)
+        share = np.clip((half + dice.sign() * along) / run, 0, 1)
+        terrain.heights[rows, columns] += min(dice.scale(1, 7), 0.4 * run) * share
+        return
+    sides = (x - half_x, y), (x + half_x, y), (x, y - half_y), (x, y + half_y)
+    heights = [terrain.height(*side) for side in sides]
+    floor = min(heights) - dice.scale(1, 9) if form == "sunken" else max(heights)
+    terrain.level(*bounds, floor, dice.scale(2, 40))
+
+
 def add_earthwork(terrain: Terrain, dice: Dice) -> None:
     """A road, an embankment, a cutting, a ditch or a river, across the whole square."""
     lift, width, bank = dice.pick(
@@ -181,8 +199,11 @@ def add_earthwork(terrain: Terrain, dice: Dice) -> None:
     yaw, offset = dice.angle(), dice.around(terrain.radius / 2)
     frequency, phase = 1 / dice.scale(15, 150), dice.angle()
     swing = dice.uniform(0, 0.6) / frequency if dice.chance(0.6) else 0
-    stations = np.linspace(-1.5 * terrain.radius, 1.5 * terrain.radius, 48, dtype=np.float32)
-    line = turned(stations, offset + swing * np.sin(stations * frequency + phase), -yaw)
+    stations: Floats = np.linspace(
+        -1.5 * terrain.radius, 1.5 * terrain.radius, 48, dtype=np.float32
+    )
+    sideways: Floats = offset + swing * np.sin(stations * frequency + phase)
+    line = turned(stations, sideways, -yaw)
     natural = terrain.sample(terrain.heights, *line)
     profile = np.convolve(np.pad(natural, 3, "edge"), np.full(7, 1 / 7), "valid") + lift
 

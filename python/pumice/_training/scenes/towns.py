@@ -7,7 +7,7 @@ from pumice._training.dice import Dice
 from pumice._training.scenes.buildings import Builder
 from pumice._training.scenes.points import Kind
 from pumice._training.scenes.shapes import Box, Solid
-from pumice._training.scenes.terrain import Terrain, add_retaining_wall
+from pumice._training.scenes.terrain import Terrain, add_platform, add_retaining_wall
 
 
 def _divide(box: Box, dice: Dice, size: float, gap: float, radius: float) -> Iterator[Box]:
@@ -54,7 +54,13 @@ class Town:
         side = 2 * radius + 3 * size
         land = Box(dice.around(size), dice.around(size), side, side)
         street = dice.scale(5, 20)
-        for block in _divide(land, dice, size, street, 0.8 * radius):
+        blocks = list(_divide(land, dice, size, street, 0.8 * radius))
+        stepped = dice.pick({0.0: 1, dice.uniform(0.1, 0.7): 1})
+        for block in blocks if stepped else []:
+            for yard in self._lots(block.grown(street / 3), dice.scale(14, 70)):
+                if dice.chance(stepped):
+                    add_platform(self._terrain, dice, yard.bounds())
+        for block in blocks:
             if block.width > 10:
                 dice.pick(weights)(block)
                 self._street(block, street, 0.15 if character == "country" else 1)

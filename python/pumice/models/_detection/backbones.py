@@ -1,6 +1,7 @@
 """The sparse and the dense backbones. Coordinates are in the order z, y, x."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,14 +9,14 @@ from torch import Tensor, nn
 import pumice.torch as pt
 from pumice._engine.sites import PerAxis
 
-NORM = {"eps": 1e-3, "momentum": 0.01}
+NORM: dict[str, Any] = {"eps": 1e-3, "momentum": 0.01}
 
 
 def sparse_unit(conv: pt.SubmanifoldConv | pt.StridedConv) -> pt.Sequential:
     return pt.Sequential(conv, nn.BatchNorm1d(conv.out_channels, **NORM), nn.ReLU())
 
 
-def dense_unit(conv: nn.Conv2d | nn.ConvTranspose2d, **norm: float) -> list[nn.Module]:
+def dense_unit(conv: nn.Conv2d | nn.ConvTranspose2d, **norm: Any) -> list[nn.Module]:
     return [conv, nn.BatchNorm2d(conv.out_channels, **norm), nn.ReLU()]
 
 

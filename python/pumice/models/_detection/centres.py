@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 import pumice.torch as pt
@@ -84,7 +85,9 @@ class CentreHead(Head):
         assert self.recipe.range is not None
         coding, entries = self.coding, []
         parts = list(BRANCH_CHANNELS)[: 5 if coding.has_velocity else 4]
-        step = [coding.stride * size for size in self.recipe.voxel_size[:2]]
+        step = [
+            coding.stride * size for size in np.broadcast_to(self.recipe.voxel_size, 3)[:2].tolist()
+        ]
         for labels, own in zip(coding.heads, columns, strict=True):
             box = [column for name in parts for column in own[name]]
             entry: dict[str, Any] = {"classes": labels, "scores": own["hm"][0], "box": box}

@@ -69,7 +69,8 @@ def _read_fields(data: Section) -> list[str | Feature]:
     used, given = (encoding.read(f"{kind}_feature_list", [str]) for kind in ("used", "src"))
     if not {"x", "y", "z"} <= set(used) <= set(given):
         raise ValueError(
-            f"{encoding.name('used_feature_list')} is {used}; expected x, y, z and others of {given}"
+            f"{encoding.name('used_feature_list')} is {used}; expected x, y, z and others "
+            f"of {given}"
         )
     squashed = []
     if dataset == "WaymoDataset":

@@ -1,6 +1,7 @@
 """Imports Pointcept's segmentation networks, and Sonata's checkpoints."""
 
 import copy
+import dataclasses
 import warnings
 from os import PathLike
 from pathlib import Path
@@ -53,9 +54,11 @@ class SegmentationPipeline(Pipeline):
 
 
 def _example_points(recipe: Recipe) -> np.ndarray:
-    """A small, thin slab, so that voxels have neighbours on every grid."""
+    """A small, thin slab, so that voxels have neighbours on every grid, and one far point, so
+    that every grid has room."""
     random = np.random.default_rng(0)
-    positions = random.uniform(0, (40, 40, 3), (1500, 3)) * recipe.voxel_size
+    cells = np.vstack([random.uniform(0, (40, 40, 3), (1500, 3)), [100] * 3])
+    positions = cells * recipe.voxel_size
     return np.hstack([positions, random.uniform(0, 1, (len(positions), len(recipe.fields)))])
 
 
@@ -85,9 +88,14 @@ def _from_sonata(checkpoint: Checkpoint) -> tuple[Network, Pipeline, int]:
 
 def _read(path: Path) -> tuple[Network, Pipeline, int]:
     config = read_config(path)
-    network, channels = build_segmentor(config.section("model"))
+    model = config.section("model")
+    is_tight = model.section("backbone", keeps=True).take("type", None) == "SpUNet-v1m2"
+    network, channels = build_segmentor(model)
     data = config.section("data")
     recipe = read_recipe(data.section("val"))
+    if is_tight:
+        # This network alone ends its grid at the largest cell.
+        recipe = dataclasses.replace(recipe, margin=1)
     return network, SegmentationPipeline(network, recipe, _class_names(network, data)), channels
 
 

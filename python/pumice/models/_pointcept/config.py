@@ -41,8 +41,12 @@ class Section:
     def take_some(self, keys: Iterable[str]) -> dict[str, Any]:
         return {key: self.take(key) for key in keys if key in self._values}
 
-    def section(self, key: str) -> "Section":
-        return Section(self.take(key), self.name(key))
+    def section(self, key: str, keeps: bool = False) -> "Section":
+        """With `keeps`, the key is left to be taken again."""
+        values = self.take(key)
+        if keeps:
+            self._values[key] = values
+        return Section(values, self.name(key))
 
     def choose[T](self, key: str, choices: Mapping[str, T]) -> T:
         value = self.take(key)

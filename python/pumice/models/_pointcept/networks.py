@@ -107,7 +107,7 @@ _PTV3_SIZES = {
     for name, entry in inspect.signature(PTv3).parameters.items()
     if name.startswith(("enc_", "dec_"))
 }
-_BACKBONES = {
+_BACKBONES: dict[str, Callable[[Section], tuple[Backbone, int]]] = {
     "PT-v3m1": partial(build_transformer, PTv3),
     "PT-v3m2": partial(build_transformer, Sonata, **_PTV3_SIZES),
     "LitePT-v1": partial(build_transformer, LitePT),
