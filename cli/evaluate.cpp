@@ -48,6 +48,7 @@ void add_summary(const Evaluation& counts, Report& report) {
   report.row("points", std::to_string(counts.points));
   report.row("scored", std::to_string(counts.scored_points()));
   std::vector<std::string> unscored;
+  unscored.reserve(counts.unknown_points.size() + 1);
   for (const auto& [code, points] : counts.unknown_points) {
     unscored.push_back(std::to_string(points) + " of class " + std::to_string(code));
   }

@@ -149,10 +149,8 @@ void PreparedPoints::read_array(const Tensor& points, std::string_view units) {
       name_columns(wanted, needs_values ? sample_rows(points) : slice(points, 0, 0, 0));
   if (has_exclusions(sample)) return read_cloud(name_columns(wanted, points), units);
   FoundFields found = find_fields(wanted, sample);
-  std::vector<ChannelSource> channels;
-  for (std::size_t i = 0; i < found.positions.size(); ++i) {
-    channels.push_back(reading(wanted.point_channels[i], found.positions[i]));
-  }
+  std::vector<ChannelSource> channels(found.positions.size());
+  std::ranges::transform(wanted.point_channels, found.positions, channels.begin(), reading);
   warnings = std::move(found.warnings);
 
   const auto [horizontal, vertical] = unit_lengths({}, units);

@@ -75,7 +75,8 @@ std::vector<Color> class_colors(const ClassCodes& codes) {
 
 Labeller::Labeller(const Model& model, const ClassOptions& options, CloudFormat format)
     : options_(options), names_(model.class_names()) {
-  if (!(options.min_confidence >= 0 && options.min_confidence <= 1)) {
+  if (std::isnan(options.min_confidence) || options.min_confidence < 0 ||
+      options.min_confidence > 1) {
     fail(ErrorKind::value, "the least confidence is ", options.min_confidence,
          "; expected a probability from 0 to 1");
   }

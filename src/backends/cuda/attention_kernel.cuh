@@ -254,11 +254,11 @@ class TensorAttention {
     bool overflows = false;
 #pragma unroll
     for (int i = 0; i < 2 * M; ++i) {
-      overflows |= fma(largest[i / 2][i % 2], factor_, -shifts_[i / 2][i % 2]) > headroom;
+      overflows |= fmaf(largest[i / 2][i % 2], factor_, -shifts_[i / 2][i % 2]) > headroom;
     }
     if (__any_sync(~0U, overflows)) raise_shifts(largest);
     for_each_score([&](int m, int n, int e) {
-      scores[m][n][e] = quick_exp2(fma(scores[m][n][e], factor_, -shifts_[m][e / 2]));
+      scores[m][n][e] = quick_exp2(fmaf(scores[m][n][e], factor_, -shifts_[m][e / 2]));
     });
     add_weighted(second_sums_, scores, others + vectors * vector_bytes);
   }
@@ -290,7 +290,7 @@ class TensorAttention {
       };
       const float shift = has_own_keys ? of_column(stage.log_sums) : shifts_[m][e / 2];
       const float dot = has_own_keys ? of_column(stage.dots) : dots_[m][e / 2];
-      scores[m][n][e] = quick_exp2(fma(scores[m][n][e], factor_, -shift));
+      scores[m][n][e] = quick_exp2(fmaf(scores[m][n][e], factor_, -shift));
       slopes[m][n][e] = scores[m][n][e] * (slopes[m][n][e] - dot);
     });
     add_weighted(first_sums_, slopes, others);

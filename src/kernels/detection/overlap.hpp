@@ -102,7 +102,7 @@ class ConvexPolygon {
 /// `margin` of the other box counts as inside it.
 PUMICE_HD inline float rotated_iou(const Footprint& a, const Footprint& b, float margin) {
   const float areas = a.area() + b.area();
-  if (!(a.area() > 0 && b.area() > 0 && math::isfinite(areas))) return 0;
+  if (!math::isfinite(areas) || a.area() <= 0 || b.area() <= 0) return 0;
   // Rounding must not lose a corner that lies on the other box's edge.
   margin += 2e-6F * (a.radius + b.radius);
   // All that follows is in the frame of `a`, where its edges lie along the axes.
