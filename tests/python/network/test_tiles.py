@@ -7,6 +7,7 @@ import pytest
 from model_files import Network, small_unet, widened
 
 import pumice
+from command import SMALL_MODEL
 
 LIMIT = "24MB"
 
@@ -161,10 +162,10 @@ def test_progress_is_told_and_can_end_the_run(tmp_path):
 @pytest.mark.parametrize("extension", ["ply", "pcd", "csv", "npy"])
 def test_a_thousand_fields_pass_through_a_small_limit(tmp_path, extension):
     random = np.random.default_rng(0)
-    columns = {axis: random.random(400) for axis in "xyz"}
+    columns = {axis: random.random(400) for axis in ("x", "y", "z", "intensity")}
     columns |= {f"f{index}": random.integers(0, 99, 400, "i4") for index in range(1000)}
     columns["f500"] = np.where(np.arange(400) == 300, 0.5, 1)
-    source, model = tmp_path / f"in.{extension}", pumice.load("aerial")
+    source, model = tmp_path / f"in.{extension}", pumice.load(SMALL_MODEL)
     pumice.write_cloud(source, columns)
     model.run_file(source, tmp_path / "tiled.ply", max_memory="24MB")
     found = pumice.read_cloud(tmp_path / "tiled.ply")
