@@ -103,7 +103,8 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 # These measure memory, build programs without the sanitizers, read the type stubs, or fork beside
 # running threads.
 UNSANITIZED := $(patsubst %,--ignore=tests/python/test_%.py,cli_memory install manual stubs wheel) \
-  -k 'not data_loader_workers'
+  -k 'not (data_loader_workers or pieces_give_the_same_scores or copc_that_pdal_wrote or \
+  (all_options_together and tiled))'
 
 test-sanitized fuzz: export LSAN_OPTIONS := suppressions="$(CURDIR)/tests/known_leaks.txt"
 
