@@ -164,6 +164,20 @@ class Suite:
             f"\nMinkUNet is {serial / parallel:.2f} times as fast on {threads} threads as on one."
         )
 
+    def precisions(self) -> None:
+        heading("MinkUNet on L1", "float32, ms", "bfloat16, ms", "Ratio", "Relative error")
+        features = np.random.default_rng(0).random((len(self._voxels), 4), np.float32)
+        calls = {
+            dtype: functools.partial(
+                pumice.load(reference.minkunet(), "cpu", dtype).run_voxels, self._voxels, features
+            )
+            for dtype in ("float32", "bfloat16")
+        }
+        exact, rounded = (np.asarray(next(iter(call().values())).values) for call in calls.values())
+        error = float(np.linalg.norm(rounded - exact) / np.linalg.norm(exact))
+        wide, narrow = wall_times(calls, "cpu", 15)
+        row(wide / 1000, narrow / 1000, wide / narrow, error)
+
     def sizes(self) -> None:
         columns = "Voxels", "ms", "Peak, MB", "us a voxel", "Bytes a voxel, less the fixed part"
         heading("`pumice bench` on L1, and on ten copies side by side", *columns)

@@ -44,7 +44,7 @@ PUMICE_HD constexpr int swizzled_vector(int row, int vector, int vectors_per_row
 /// A packed filter is [taps, panels, padded in, panel], with zeros in the padding. With stages it
 /// is [taps, panels, stages, panel, stage channels], each stage as tensor cores read it: its rows
 /// placed by `channel_at`, and its vectors by `swizzled_vector`. Staged float32 is rounded to tf32.
-/// With pairs it is [taps, panels, padded in / 2, panel, 2], as AMX reads it.
+/// With pairs it is [taps, panels, padded in / 2, panel, 2], as x86's bfloat16 products read it.
 struct FilterLayout {
   int panel;  ///< Output channels that lie together.
   int in_multiple;

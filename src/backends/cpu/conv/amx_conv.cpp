@@ -68,7 +68,7 @@ class TileConv {
     }
     multiply(waiting);
     add_product();
-    finish();
+    finish_narrow_block(job_, first_row_, rows_, sums_);
   }
 
  private:
@@ -135,19 +135,6 @@ class TileConv {
         hn::Store(hn::Add(hn::Load(tag, sum + half), hn::Load(tag, values + half)), tag,
                   sum + half);
       }
-    }
-  }
-
-  void finish() const {
-    const int channels = job_.problem.out_channels;
-    const RowArray<const BFloat16> residual{static_cast<const BFloat16*>(job_.epilogue.residual),
-                                            job_.epilogue.residual_stride};
-    const RowArray<BFloat16> out{static_cast<BFloat16*>(job_.out), job_.out_stride};
-    float* addend = residual.values != nullptr ? sums_[rows_] : nullptr;
-    for (int row = 0; row < rows_; ++row) {
-      if (addend != nullptr) widen_row(residual[first_row_ + row], channels, addend);
-      finish_row<float>(job_, sums_[row], addend, sums_[row]);
-      narrow_row(sums_[row], channels, out[first_row_ + row]);
     }
   }
 

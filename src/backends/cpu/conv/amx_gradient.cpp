@@ -14,7 +14,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backends/cpu/conv/contraction-inl.hpp"
+#include "backends/cpu/conv/conv_block-inl.hpp"
 
 #if HWY_TARGET == HWY_AVX3
 #include "backends/cpu/conv/amx_tiles-inl.hpp"

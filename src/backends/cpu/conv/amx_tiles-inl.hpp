@@ -8,6 +8,7 @@
 
 #include <hwy/highway.h>
 
+#include "backends/cpu/conv/bfloat16_rows-inl.hpp"
 #include "backends/cpu/conv/contraction-inl.hpp"
 #include "core/elements.hpp"
 #include "core/integer_math.hpp"
@@ -90,26 +91,6 @@ inline constexpr int tile_square = tile_span * tile_span;
 /// A step's factors from a row that has `count` left, and zeros after those.
 HWY_INLINE __m512i load_step(const BFloat16* values, int count) {
   return _mm512_maskz_loadu_epi16(_bzhi_u32(UINT32_MAX, std::clamp(count, 0, tile_span)), values);
-}
-
-HWY_INLINE void prefetch_row(const BFloat16* row, int length) {
-  for (int k = 0; k < length; k += tile_span) __builtin_prefetch(row + k);
-}
-
-// In both, `wide` has room for whole vectors.
-HWY_INLINE void widen_row(const BFloat16* row, int length, float* wide) {
-  for (int k = 0; k < length; k += tile_rows) {
-    const __m256i some =
-        _mm256_maskz_loadu_epi16(_bzhi_u32(UINT32_MAX, std::min(length - k, tile_rows)), row + k);
-    _mm512_storeu_si512(wide + k, _mm512_slli_epi32(_mm512_cvtepu16_epi32(some), 16));
-  }
-}
-HWY_INLINE void narrow_row(const float* wide, int length, BFloat16* row) {
-  for (int k = 0; k < length; k += tile_rows) {
-    __m256i some;
-    asm("vcvtneps2bf16 %1, %0" : "=v"(some) : "v"(_mm512_loadu_ps(wide + k)));
-    _mm256_mask_storeu_epi16(row + k, _bzhi_u32(UINT32_MAX, std::min(length - k, tile_rows)), some);
-  }
 }
 
 /// A job's rows of features, as its table's entries name them.

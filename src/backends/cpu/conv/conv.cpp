@@ -21,6 +21,9 @@
 #include <hwy/highway.h>
 
 #include "backends/cpu/conv/conv_block-inl.hpp"
+#if HWY_TARGET == HWY_AVX3
+#include "backends/cpu/conv/bfloat16_rows-inl.hpp"
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace pumice::detail::cpu_target::HWY_NAMESPACE {
@@ -36,16 +39,77 @@ HWY_INLINE void prefetch_start(const T* row, int length) {
   }
 }
 
+/// How features and weights of type `T` are multiplied and summed.
+template <class T>
+struct Arithmetic {
+  using Sum = T;
+  using Tag = hn::ScalableTag<T>;
+  using Vector = hn::Vec<Tag>;
+  /// The input channels that one multiplication takes.
+  static constexpr int step = 1;
+
+  static HWY_INLINE Vector load(const T* weights) { return hn::Load(Tag(), weights); }
+  static HWY_INLINE Vector broadcast(const T* inputs, int /*count*/) {
+    return hn::Set(Tag(), *inputs);
+  }
+  static HWY_INLINE Vector multiply_add(Vector inputs, Vector weights, Vector sums) {
+    return hn::MulAdd(inputs, weights, sums);
+  }
+  /// Turns a row of sums into inputs, in place.
+  static const T* as_inputs(T* sums, int /*length*/) { return sums; }
+
+  static void finish_block(const ConvJob& job, std::int64_t first_row, int rows, RowArray<T> sums) {
+    const RowArray<const T> residual{static_cast<const T*>(job.epilogue.residual),
+                                     job.epilogue.residual_stride};
+    const RowArray<T> out{static_cast<T*>(job.out), job.out_stride};
+    for (int row = 0; row < rows; ++row) {
+      finish_row<T>(job, sums[row],
+                    residual.values != nullptr ? residual[first_row + row] : nullptr,
+                    out[first_row + row]);
+    }
+  }
+};
+
+#if HWY_TARGET == HWY_AVX3
+/// With AVX-512 BF16, where each float's lane holds a pair of factors.
+template <>
+struct Arithmetic<BFloat16> {
+  using Sum = float;
+  using Vector = hn::Vec512<float>;
+  static constexpr int step = 2;
+
+  static HWY_INLINE Vector load(const BFloat16* weights) { return {_mm512_load_ps(weights)}; }
+  static HWY_INLINE Vector broadcast(const BFloat16* inputs, int count) {
+    std::int32_t pair = 0;
+    std::memcpy(&pair, inputs, count * sizeof(BFloat16));
+    return {_mm512_castsi512_ps(_mm512_set1_epi32(pair))};
+  }
+  static HWY_INLINE Vector multiply_add(Vector inputs, Vector weights, Vector sums) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(inputs.raw), "v"(weights.raw));
+    return sums;
+  }
+  static const BFloat16* as_inputs(float* sums, int length) {
+    auto* narrow = reinterpret_cast<BFloat16*>(sums);
+    narrow_row(sums, length, narrow);
+    return narrow;
+  }
+  static constexpr auto finish_block = finish_narrow_block;
+};
+#endif
+
 template <class T>
 class BlockConv {
  public:
-  using Tag = hn::ScalableTag<T>;
+  using Math = Arithmetic<T>;
+  using Sum = typename Math::Sum;
+  using Tag = hn::ScalableTag<Sum>;
   using Vector = hn::Vec<Tag>;
   static constexpr int lanes = hn::MaxLanes(Tag());
   static constexpr int panel = panel_vectors * lanes;
 
-  /// `mixed` has room for a group of input rows, if the job has chains.
-  BlockConv(const ConvJob& job, std::int64_t first_row, int rows, T* sums, T* mixed)
+  /// `sums` has a spare row. `mixed` has room for a group of input rows, if the job has chains.
+  BlockConv(const ConvJob& job, std::int64_t first_row, int rows, RowArray<Sum> sums,
+            RowArray<Sum> mixed)
       : job_(job),
         depth_(job.problem.in_channels),
         panels_(job.variant.filter.panels(job.problem.out_channels)),
@@ -55,8 +119,8 @@ class BlockConv {
         mixed_(mixed) {}
 
   void run() {
-    std::memset(sums_, 0, sizeof(T) * rows_ * panels_ * panel);
-    const std::int64_t panel_size = std::int64_t{depth_} * panel;
+    std::memset(sums_.values, 0, sizeof(Sum) * rows_ * sums_.stride);
+    const std::int64_t panel_size = std::int64_t{round_up(depth_, Math::step)} * panel;
     const int slabs = ceil_div(panels_ * panel_size * std::int64_t{sizeof(T)}, weight_slab_bytes);
     const int slab_panels = ceil_div(panels_, slabs);
     for (int tap = 0; tap < job_.problem.taps; ++tap) {
@@ -66,14 +130,7 @@ class BlockConv {
         multiply_pairs(weights + first * panel_size, first, std::min(slab_panels, panels_ - first));
       }
     }
-    const RowArray<const T> residual{static_cast<const T*>(job_.epilogue.residual),
-                                     job_.epilogue.residual_stride};
-    const RowArray<T> out{static_cast<T*>(job_.out), job_.out_stride};
-    for (std::int64_t row = 0; row < rows_; ++row) {
-      finish_row(job_, sums_ + row * panels_ * panel,
-                 residual.values != nullptr ? residual[first_row_ + row] : nullptr,
-                 out[first_row_ + row]);
-    }
+    Math::finish_block(job_, first_row_, rows_, sums_);
   }
 
  private:
@@ -94,9 +151,6 @@ class BlockConv {
       for (int next = pair + rows; next < std::min(pairs_.count, pair + rows + most_rows); ++next) {
         prefetch_start(first_input(next), depth_);
       }
-      for (int r = 0; job_.chains.links != nullptr && r < rows; ++r) {
-        mix_chain(job_.chains, pairs_.sources[pair + r], features(), depth_, mixed_ + r * depth_);
-      }
       multiply_group<most_rows>(rows, pair, weights, first_panel, panels);
       pair += rows;
     }
@@ -111,36 +165,50 @@ class BlockConv {
     multiply_rows<Rows>(pair, weights, first_panel, panels);
   }
 
+  HWY_NOINLINE const T* mix(std::int32_t entry, Sum* mixed) const {
+    mix_chain(job_.chains, entry, features(), depth_, mixed);
+    return Math::as_inputs(mixed, depth_);
+  }
+
   template <int Rows>
   HWY_NOINLINE void multiply_rows(int pair, const T* weights, int first_panel, int panels) const {
     const Tag tag;
     const std::int64_t depth = depth_;
     const T* inputs[Rows];
-    T* targets[Rows];
+    Sum* targets[Rows];
     for (int r = 0; r < Rows; ++r) {
-      inputs[r] =
-          job_.chains.links != nullptr ? mixed_ + r * depth : features()[pairs_.sources[pair + r]];
-      targets[r] = sums_ + (std::int64_t{pairs_.targets[pair + r]} * panels_ + first_panel) * panel;
+      const std::int32_t entry = pairs_.sources[pair + r];
+      inputs[r] = job_.chains.links != nullptr ? mix(entry, mixed_[r]) : features()[entry];
+      targets[r] = sums_[pairs_.targets[pair + r]] + first_panel * panel;
     }
     for (std::int64_t column = 0; column < panels * panel; column += panel) {
       Vector left[Rows];
       Vector right[Rows];
 #pragma GCC unroll 16
       for (int r = 0; r < Rows; ++r) left[r] = right[r] = hn::Zero(tag);
-#pragma GCC unroll 4
-      for (std::int64_t k = 0; k < depth; ++k, weights += panel) {
-        const Vector left_weights = hn::Load(tag, weights);
-        const Vector right_weights = hn::Load(tag, weights + lanes);
+      const auto add_step = [&](std::int64_t k, int count) HWY_ATTR __attribute__((always_inline)) {
+        const Vector left_weights = Math::load(weights + k * panel);
+        const Vector right_weights = Math::load(weights + k * panel + Math::step * lanes);
 #pragma GCC unroll 16
         for (int r = 0; r < Rows; ++r) {
-          const Vector input = hn::Set(tag, inputs[r][k]);
-          left[r] = hn::MulAdd(input, left_weights, left[r]);
-          right[r] = hn::MulAdd(input, right_weights, right[r]);
+          const Vector input = Math::broadcast(inputs[r] + k, count);
+          left[r] = Math::multiply_add(input, left_weights, left[r]);
+          right[r] = Math::multiply_add(input, right_weights, right[r]);
         }
+      };
+      if constexpr (Math::step == 1) {
+#pragma GCC unroll 4
+        for (std::int64_t k = 0; k < depth; ++k) add_step(k, 1);
+      } else {
+        // If the loop is unrolled, or an odd last channel follows it, GCC spills sums inside it.
+        if (depth % 2 != 0) add_step(depth - 1, 1);
+#pragma GCC unroll 1
+        for (std::int64_t k = 0; k + 1 < depth; k += 2) add_step(k, 2);
       }
+      weights += round_up(depth, Math::step) * panel;
 #pragma GCC unroll 16
       for (int r = 0; r < Rows; ++r) {
-        T* sum = targets[r] + column;
+        Sum* sum = targets[r] + column;
         hn::Store(hn::Add(hn::Load(tag, sum), left[r]), tag, sum);
         hn::Store(hn::Add(hn::Load(tag, sum + lanes), right[r]), tag, sum + lanes);
       }
@@ -152,31 +220,34 @@ class BlockConv {
   int panels_;
   std::int64_t first_row_;
   int rows_;
-  T* sums_;
-  T* mixed_;
+  RowArray<Sum> sums_;
+  RowArray<Sum> mixed_;
   TapPairs pairs_;
 };
 
 template <class T>
 void convolve_as(const ConvJob& job) {
+  using Sum = typename BlockConv<T>::Sum;
   const std::int64_t rows = job.problem.rows;
   const int width = round_up(job.problem.out_channels, BlockConv<T>::panel);
-  const std::int64_t block = rows_of_block(rows, width * sizeof(T), 48);
+  const int depth = round_up(job.problem.in_channels, BlockConv<T>::panel);
+  const std::int64_t block = rows_of_block(rows, width * sizeof(Sum), 48);
   const std::int64_t blocks = ceil_div(rows, block);
 
   const std::int64_t slots = std::min<std::int64_t>(num_threads(), blocks);
-  const std::int64_t mixed =
-      job.problem.has_chains ? most_rows * round_up(job.problem.in_channels, BlockConv<T>::panel)
-                             : 0;
-  const Tensor scratch = empty({slots, block * width + mixed}, dtype_of<T>());
+  const std::int64_t mixed = job.problem.has_chains ? most_rows * depth : 0;
+  const Tensor scratch = empty({slots, (block + 1) * width + mixed}, dtype_of<Sum>());
   for_each_task(blocks, static_cast<int>(slots), [&](std::int64_t task, int slot) HWY_ATTR {
     const auto count = static_cast<int>(std::min(block, rows - task * block));
-    T* sums = scratch.data<T>() + slot * scratch.strides()[0];
-    BlockConv<T>(job, task * block, count, sums, sums + block * width).run();
+    const RowArray<Sum> sums{scratch.data<Sum>() + slot * scratch.strides()[0], width};
+    BlockConv<T>(job, task * block, count, sums, {sums[block + 1], depth}).run();
   });
 }
 
 void convolve(const ConvJob& job) {
+#if HWY_TARGET == HWY_AVX3
+  if (job.problem.dtype == DType::bfloat16) return convolve_as<BFloat16>(job);
+#endif
   visit_one_of<float, double>(job.problem.dtype, [&]<class T>() { convolve_as<T>(job); });
 }
 
@@ -193,9 +264,28 @@ namespace pumice::detail::cpu_target {
 HWY_EXPORT(convolve);
 HWY_EXPORT(panel_columns);
 
-std::vector<ConvVariant> list_conv_variants(int /*device*/, const ConvProblem& problem) {
+namespace {
+
+constexpr std::int64_t amx_variant = -1;
+
+std::vector<ConvVariant> bfloat16_variants() {
   std::vector<ConvVariant> variants;
-  if (problem.dtype == DType::bfloat16 && has_amx()) return {{"AMX", 0, amx_filter_layout}};
+  if (has_amx()) variants.push_back({"AMX", amx_variant, amx_filter_layout});
+#if defined(__x86_64__)
+  if (loop_target().bit == HWY_AVX3 && __builtin_cpu_supports("avx512bf16")) {
+    FilterLayout layout = amx_filter_layout;
+    layout.paired_multiple = 2;
+    variants.push_back({"AVX-512 BF16", loop_target().index, layout});
+  }
+#endif
+  return variants;
+}
+
+}  // namespace
+
+std::vector<ConvVariant> list_conv_variants(int /*device*/, const ConvProblem& problem) {
+  if (problem.dtype == DType::bfloat16) return bfloat16_variants();
+  std::vector<ConvVariant> variants;
   if (problem.dtype != DType::float32 && problem.dtype != DType::float64) return variants;
   for (const HighwayTarget& target : highway_targets()) {
     const int panel = HWY_DISPATCH_TABLE(panel_columns)[target.index](problem.dtype);
@@ -205,7 +295,7 @@ std::vector<ConvVariant> list_conv_variants(int /*device*/, const ConvProblem& p
 }
 
 void run(const Stream& /*stream*/, const ConvJob& job) {
-  if (job.problem.dtype == DType::bfloat16) return run_on_amx(job);
+  if (job.variant.id == amx_variant) return run_on_amx(job);
   HWY_DISPATCH_TABLE(convolve)[job.variant.id](job);
 }
 

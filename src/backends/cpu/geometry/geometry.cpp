@@ -155,7 +155,7 @@ void average(const AveragePoints<Position>* given, std::int64_t begin, std::int6
   }
 }
 
-/// Packs a filter for AMX, as a step of training does for every layer. Whole runs need no tests.
+/// Packs a filter in pairs, as a step of training does for every layer. Whole runs need no tests.
 void pack_pairs(const PackFilter<float, BFloat16>* given, std::int64_t begin, std::int64_t end) {
   constexpr int run = amx_filter_layout.panel;
   const PlainFilter plain = given->plain;
@@ -220,7 +220,7 @@ struct FasterLoops {
   bool operator()(const UnlinkEntries& job) const { return run_loop<unlink_entries>(job); }
   bool operator()(const LinkEdges& job) const { return run_loop<link_edges>(job); }
   bool operator()(const PackFilter<float, BFloat16>& job) const {
-    return job.layout == amx_filter_layout && run_loop<pack_pairs>(job);
+    return job.layout.paired_multiple > 0 && run_loop<pack_pairs>(job);
   }
   bool operator()(const LookUpTaps& job) const {
     look_up_taps(job);
