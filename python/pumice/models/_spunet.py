@@ -9,8 +9,8 @@ from pumice.models._unet import UNet
 
 
 class SpUNet(UNet):
-    """Pointcept's `SpUNet-v1m1`, with its arguments and their defaults. `SpUNet-v1m2` has a `bn_eps` of
-    1e-5 and a `bn_momentum` of 0.1, and its recipe a margin of 1."""
+    """Pointcept's `SpUNet-v1m1`, with its arguments and their defaults. `SpUNet-v1m2` has a
+    `bn_eps` of 1e-5 and a `bn_momentum` of 0.1, and its recipe a margin of 1."""
 
     _widens_on_the_way_down = True
     _rule = "reached"
