@@ -15,7 +15,7 @@ _RATE, _TUNING_RATE = 4e-3, 1e-3
 _WARM_UP, _STEADY = 0.03, 0.3
 # In this last share of the steps, the network learns with the statistics that a run will use.
 _FROZEN_NORMS = 0.25
-# On any other CPU, bfloat16 is no faster than float32.
+# On any other CPU, a step gains little or nothing from bfloat16.
 _HAS_AMX = torch.cpu._is_amx_tile_supported()
 
 

@@ -7,13 +7,14 @@ from pumice._training.scenes.plants import grow
 from pumice._training.scenes.points import Points, unlabel_lone_roofs
 from pumice._training.scenes.scanner import Scanner
 from pumice._training.scenes.shapes import Box
-from pumice._training.scenes.terrain import Terrain, add_cliffs, add_hills, shape_land
+from pumice._training.scenes.terrain import Terrain, add_cliffs, add_hills, add_summit, shape_land
 from pumice._training.scenes.towns import Town
 
 _WIDEST = 360
 # For each: how common it is, the land's ruggedness, and the range of the trees' cover.
 _CHARACTERS = {
     "smooth": (0.45, 1.0, (0, 0)),
+    "summit": (0.4, 1.0, (0, 0)),
     "bare": (0.7, 1.0, (0, 0)),
     "quarry": (1.4, 0.6, (0.003, 0.3)),
     "forest": (0.9, 0.9, (0.5, 3)),
@@ -31,7 +32,10 @@ def generate(dice: Dice, size: float) -> Points:
     density = dice.scale(*dice.pick({(0.12, 0.5): 2.5, (0.5, 4): 4, (4, 30): 3.5, (30, 100): 0.5}))
     if character == "quarry" and density > 2 and dice.chance(0.7):
         density = dice.scale(0.12, 2)
-    if character == "industry" and density > 3:
+    if character == "summit":
+        density = dice.scale(2, 100)
+        size = min(size, density * dice.scale(12, 50) ** 2)
+    elif character == "industry" and density > 3:
         # A hall must be seen with the land around it.
         size *= 3
     elif character == "smooth":
@@ -42,12 +46,14 @@ def generate(dice: Dice, size: float) -> Points:
     terrain = Terrain(max(area.bounds()[2:]))
     if character == "smooth":
         add_hills(terrain, dice, math.tan(math.radians(dice.uniform(0, 55))) * dice.chance(0.9))
+    elif character == "summit":
+        add_summit(terrain, dice)
     else:
         shape_land(terrain, dice, ruggedness)
     for _ in range(dice.integer(1, 3) if character == "quarry" else 0):
         add_cliffs(terrain, dice)
     town = Town(terrain, dice)
-    if character not in ("smooth", "bare", "quarry", "forest"):
+    if character not in ("smooth", "summit", "bare", "quarry", "forest"):
         town.build(character)
     vegetation = grow(terrain, dice, dice.scale(*covers) if covers[1] else 0)
     points = Scanner(dice, density).scan(area, terrain, town.solids, vegetation)

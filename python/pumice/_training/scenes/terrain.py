@@ -118,6 +118,17 @@ def add_hills(terrain: Terrain, dice: Dice, steepness: float) -> None:
             steepness, wavelength = steepness * decay, wavelength / 2.5
 
 
+def add_summit(terrain: Terrain, dice: Dice) -> None:
+    """One rounded hill that fills the square. Like a dome, it falls away on every side."""
+    x, y = (w - dice.around(terrain.radius / 3) for w in (terrain.x, terrain.y))
+    along, across = turned(x, y, dice.angle())
+    width = terrain.radius * dice.scale(0.4, 2)
+    distance = np.hypot(along / dice.scale(1, 1.8), across) / width
+    terrain.heights += (
+        dice.uniform(0.1, 1.4) * width * np.exp(-(distance ** dice.uniform(1.6, 2.6)))
+    )
+
+
 def add_roughness(terrain: Terrain, dice: Dice) -> None:
     """Hummocks, rocks and furrows, in patches."""
     patches = np.clip(terrain.noise(dice, dice.scale(20, 200)) + dice.around(1) + 0.5, 0, 1)

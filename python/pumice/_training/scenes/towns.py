@@ -55,7 +55,7 @@ class Town:
         land = Box(dice.around(size), dice.around(size), side, side)
         street = dice.scale(5, 20)
         blocks = list(_divide(land, dice, size, street, 0.8 * radius))
-        stepped = dice.pick({0.0: 1, dice.uniform(0.1, 0.7): 1})
+        stepped = dice.pick({0.0: 1, dice.uniform(0.1, 0.7): 2})
         for block in blocks if stepped else []:
             for yard in self._lots(block.grown(street / 3), dice.scale(14, 70)):
                 if dice.chance(stepped):
