@@ -47,12 +47,8 @@ class PointRun {
     protect_input(input_, file_.path(), losses);
     append(report.warnings, losses);
     labeller_.add_to(report);
-    const auto& kinds = model_.output_kinds();
-    const auto* first = &*std::ranges::find(kinds, OutputKind::points);
-    const auto is_written = [&](std::size_t i) {
-      return writes_scores_ ? kinds[i] == OutputKind::points : &kinds[i] == first;
-    };
-    warn_of_unwritten(model_, is_written, report);
+    warn_of_unwritten(model_, OutputKind::points, writes_scores_ ? Written::all : Written::first,
+                      report);
     for (int index = 0; sketch_ && index < std::ssize(report.class_counts); ++index) {
       report.class_colors.push_back(labeller_.color_of(index));
     }

@@ -80,9 +80,7 @@ FileReport run_for_outputs(const ScoringJob& job, std::optional<PointCloud> clou
     } else {
       const auto write = extension_of(job.output) == ".json" ? write_boxes_json : write_boxes_csv;
       write(file, prediction.boxes.value());
-      const auto& kinds = model.output_kinds();
-      const auto* first = &*std::ranges::find(kinds, OutputKind::boxes);
-      warn_of_unwritten(model, [&](std::size_t i) { return &kinds[i] == first; }, report);
+      warn_of_unwritten(model, OutputKind::boxes, Written::first, report);
     }
     if (!prediction.boxes) return;
     report.box_counts = count_boxes(*prediction.boxes);
@@ -94,11 +92,13 @@ FileReport run_for_outputs(const ScoringJob& job, std::optional<PointCloud> clou
   return report;
 }
 
-void warn_of_unwritten(const Model& model, const std::function<bool(std::size_t)>& is_written,
-                       FileReport& report) {
+void warn_of_unwritten(const Model& model, OutputKind kind, Written written, FileReport& report) {
+  const auto& kinds = model.output_kinds();
+  const auto first = static_cast<std::size_t>(std::ranges::find(kinds, kind) - kinds.begin());
   std::string names;
   for (std::size_t i = 0; i < model.output_names().size(); ++i) {
-    if (!is_written(i)) names += (names.empty() ? "" : ", ") + in_quotes(model.output_names()[i]);
+    if (written == Written::all ? kinds[i] == kind : i == first) continue;
+    names += (names.empty() ? "" : ", ") + in_quotes(model.output_names()[i]);
   }
   if (names.empty()) return;
   report.warnings.push_back("did not write the output(s) " + names + "; a .npz file gets them all");

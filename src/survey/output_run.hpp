@@ -19,8 +19,10 @@ void check_output_run(const Model& model, const std::filesystem::path& output,
 /// Writes boxes or arrays. `cloud` is the input, if that has been read already.
 FileReport run_for_outputs(const ScoringJob& job, std::optional<PointCloud> cloud);
 
-/// Adds a warning that names the model's outputs for which `is_written` is false, if there are any.
-void warn_of_unwritten(const Model& model, const std::function<bool(std::size_t)>& is_written,
-                       FileReport& report);
+/// Which of a model's outputs of one kind a file holds.
+enum class Written : std::uint8_t { first, all };
+
+/// Adds a warning that names the model's other outputs, if there are any.
+void warn_of_unwritten(const Model& model, OutputKind kind, Written written, FileReport& report);
 
 }  // namespace pumice::detail
