@@ -82,6 +82,14 @@ def torch_device(device):
     return torch.device(device)
 
 
+@pytest.fixture
+def set_threads():
+    """Sets the number of threads until the test ends."""
+    earlier = pumice.num_threads()
+    yield pumice.set_num_threads
+    pumice.set_num_threads(earlier)
+
+
 @pytest.fixture(scope="session")
 def test_data():
     """The folder of real scans."""

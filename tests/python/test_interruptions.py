@@ -39,11 +39,8 @@ def stopped_inside_the_library():
 
 
 @pytest.fixture(params=[1, 2])
-def threads(request):
-    earlier = pumice.num_threads()
-    pumice.set_num_threads(request.param)
-    yield
-    pumice.set_num_threads(earlier)
+def threads(request, set_threads):
+    set_threads(request.param)
 
 
 def wide_scan(count):

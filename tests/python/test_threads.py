@@ -14,17 +14,14 @@ from command import SMALL_MODEL, scan, succeed
 UNSET = {name: value for name, value in os.environ.items() if not name.startswith("OMP_")}
 
 
-def test_results_are_the_same_on_1_to_64_threads():
+def test_results_are_the_same_on_1_to_64_threads(set_threads):
     model, points = pumice.load(SMALL_MODEL, "cpu"), scan(60_000)
     x = pumice.asarray(np.random.default_rng(0).normal(size=(9, 70_001)).astype("f4"))
-    threads, results = pumice.num_threads(), set()
-    try:
-        for count in [1, 3, 64]:
-            pumice.set_num_threads(count)
-            parts = [x.cumsum(1), x.sum(), x.argmax(1), x[0] @ x[1], x * x[:, :1]]
-            results.add(b"".join(np.asarray(part).tobytes() for part in [*parts, model(points)]))
-    finally:
-        pumice.set_num_threads(threads)
+    results = set()
+    for count in [1, 3, 64]:
+        set_threads(count)
+        parts = [x.cumsum(1), x.sum(), x.argmax(1), x[0] @ x[1], x * x[:, :1]]
+        results.add(b"".join(np.asarray(part).tobytes() for part in [*parts, model(points)]))
     assert len(results) == 1
 
 

@@ -8,16 +8,9 @@ import pumice
 laspy = pytest.importorskip("laspy")
 
 
-@pytest.fixture(autouse=True)
-def restore_threads():
-    earlier = pumice.num_threads()
-    yield
-    pumice.set_num_threads(earlier)
-
-
 @pytest.mark.parametrize("point_format", [1, 6])
 @pytest.mark.parametrize("count", [50_000, 150_001])
-def test_any_number_of_threads_writes_the_same_file(tmp_path, point_format, count):
+def test_any_number_of_threads_writes_the_same_file(tmp_path, set_threads, point_format, count):
     random = np.random.default_rng(0)
     las = laspy.create(point_format=point_format)
     las.x, las.y, las.z = random.normal(0, 0.3, (3, count)).cumsum(axis=1)
@@ -25,7 +18,7 @@ def test_any_number_of_threads_writes_the_same_file(tmp_path, point_format, coun
     las.write(tmp_path / "in.laz")
     files = set()
     for threads in 1, 2, 5:
-        pumice.set_num_threads(threads)
+        set_threads(threads)
         pumice.write_cloud(tmp_path / "out.laz", pumice.read_cloud(tmp_path / "in.laz"))
         files.add((tmp_path / "out.laz").read_bytes())
     assert len(files) == 1

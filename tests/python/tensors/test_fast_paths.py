@@ -16,12 +16,9 @@ def device():
 
 
 @pytest.fixture
-def two_threads():
+def two_threads(set_threads):
     """More would raise the size from which results are streamed."""
-    threads = pumice.num_threads()
-    pumice.set_num_threads(2)
-    yield
-    pumice.set_num_threads(threads)
+    set_threads(2)
 
 
 def assert_same_bits(tensor, expected):

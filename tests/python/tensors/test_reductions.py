@@ -107,16 +107,13 @@ def test_rounding_errors_do_not_pile_up(device, shape):
     np.testing.assert_allclose(x.cumsum(0)[-1].numpy(), total, rtol=2e-5)
 
 
-def test_bits_depend_on_neither_the_run_nor_the_threads(device):
+def test_bits_depend_on_neither_the_run_nor_the_threads(device, set_threads):
     x = on(device, np.random.default_rng(0).normal(size=(30_011, 37)).astype("f4"))
-    threads, results = pumice.num_threads(), set()
-    try:
-        for count in [1, 2, 3, 7]:
-            pumice.set_num_threads(count)
-            parts = [x.sum(), x.sum(0), x.sum(1), x.cumsum(), x.cumsum(0), pumice.exp(x)]
-            results.add(b"".join(part.numpy().tobytes() for part in parts))
-    finally:
-        pumice.set_num_threads(threads)
+    results = set()
+    for count in [1, 2, 3, 7]:
+        set_threads(count)
+        parts = [x.sum(), x.sum(0), x.sum(1), x.cumsum(), x.cumsum(0), pumice.exp(x)]
+        results.add(b"".join(part.numpy().tobytes() for part in parts))
     assert len(results) == 1
 
 
