@@ -5,7 +5,7 @@
 
 #include <pumice/survey.hpp>
 
-#include "survey/spills.hpp"
+#include "survey/usable_points.hpp"
 
 namespace pumice::detail {
 

@@ -50,7 +50,11 @@ class WholeScorer final : public Scorer {
     report_.noise_points = prediction_.noise_points;
     report_.outside_points = prediction_.outside_points;
     report_.capped_points = prediction_.capped_points;
-    count_answers(prediction_);
+    if (may_overflow()) {
+      answered_points_ = count_finite_rows(
+          prediction_.picked_confidence ? reshape(prediction_.confidence(), {sample_.size(), 1})
+                                        : prediction_.scores);
+    }
     conclude();
   }
 
@@ -84,14 +88,6 @@ RunOptions Scorer::run_options() const {
   return {.units = job_.options.units,
           .classes_only = job_.wanted != Wanted::scores,
           .with_confidence = job_.wanted == Wanted::confidence || may_overflow()};
-}
-
-void Scorer::count_answers(const Prediction& prediction) {
-  if (!may_overflow()) return;
-  answered_points_ +=
-      count_finite_rows(prediction.picked_confidence
-                            ? reshape(prediction.confidence(), {prediction.scores.shape(0), 1})
-                            : prediction.scores);
 }
 
 void Scorer::conclude() {

@@ -76,9 +76,6 @@ class Scorer {
   }
   /// Those that give what the job wants, and show whether float16 overflowed.
   RunOptions run_options() const;
-  /// Counts the points whose scores did not overflow. Takes a whole prediction, or one for each run
-  /// of rows.
-  void count_answers(const Prediction& prediction);
   /// Adds the units to the report, and the warnings about the input and the run.
   void conclude();
 
@@ -86,8 +83,7 @@ class Scorer {
   PointCloud sample_;
   FileReport report_;
   Clock::time_point stage_start_ = Clock::now();
-
- private:
+  /// Those whose scores did not overflow. Needed only if they may.
   std::int64_t answered_points_ = 0;
 };
 

@@ -2,15 +2,16 @@
 
 #include <cmath>
 #include <optional>
+#include <ranges>
 #include <utility>
 
-#include "core/integer_math.hpp"
+#include "io/parallel.hpp"
 
 namespace pumice::detail {
 namespace {
 
 constexpr std::size_t max_sampled = 1 << 15;
-/// The limit is low because each tile is an open file.
+/// The limit is low because each tile may be an open file.
 constexpr int max_tiles = 96;
 constexpr int tiles_to_cut_again = 12;
 
@@ -39,13 +40,27 @@ SampledRegion::SampledRegion(const PointSpill& points, const Box& region,
   };
   // Remembering recent voxels keeps most of a crowded voxel's points out of the sample.
   std::vector<std::optional<Voxel>> recent(max_sampled);
-  points.for_each([&](const SpilledPoint& point, const float* /*channels*/) {
-    if (point.row >= 0 && region.contains(point.voxel)) core.include(point.voxel);
-    if (!is_sampled(point.voxel, weight)) return;
-    if (std::exchange(recent[hash_of(point.voxel) % max_sampled], point.voxel) == point.voxel)
-      return;
-    sample.push_back(point.voxel);
+  const auto take = [&](const Voxel& voxel) {
+    if (!is_sampled(voxel, weight)) return;
+    if (std::exchange(recent[hash_of(voxel) % max_sampled], voxel) == voxel) return;
+    sample.push_back(voxel);
     if (sample.size() == 2 * max_sampled) thin_out();
+  };
+  points.scan(field.with_margin(region), [&](std::span<const PointBatch> round) {
+    std::vector<Box> cores(round.size());
+    std::vector<std::vector<Voxel>> candidates(round.size());
+    run_fallible_tasks(std::ssize(round), points.threads(), [&](std::int64_t task) {
+      Box own;
+      std::vector<Voxel> found;
+      for (const SpilledPoint& point : round[task].points) {
+        if (point.row >= 0 && region.contains(point.voxel)) own.include(point.voxel);
+        if (is_sampled(point.voxel, weight)) found.push_back(point.voxel);
+      }
+      cores[task] = own;
+      candidates[task] = std::move(found);
+    });
+    for (const Box& own : cores) core.include(own);
+    for (const Voxel& voxel : std::views::join(candidates)) take(voxel);
   });
   thin_out();
   core = field.aligned(core);

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "survey/spills.hpp"
+#include "survey/point_spill.hpp"
 
 namespace pumice::detail {
 
@@ -20,7 +20,7 @@ inline std::uint64_t hash_of(const Voxel& voxel) {
 
 /// A region's extent and a sample of its voxels, from one pass over its points.
 struct SampledRegion {
-  /// The points in `region` are to be scored; the others are its margin.
+  /// The points in `region` are to be scored. Those in its margin are sampled too.
   SampledRegion(const PointSpill& points, const Box& region, const ReceptiveField& field);
 
   /// The number of voxels, to within a few per cent.

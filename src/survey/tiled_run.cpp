@@ -42,15 +42,14 @@ DType feature_dtype(const Runner& runner) {
   return runner.precision() == Precision::float16 ? DType::float16 : DType::float32;
 }
 
-/// Calls `sink` for each usable point of a file, and returns the file's metadata.
+/// Calls `sink` with the usable points of each piece of a file, and returns the file's metadata.
 CloudMetadata read_usable_points(const Runner& runner, const fs::path& path,
                                  const FileOptions& options, const StreamLimits& limits,
-                                 const PointSink& sink) {
+                                 const std::function<void(const UsablePoints&)>& sink) {
   std::int64_t rows = 0;
   CloudStream stream(path, options.read, limits);
   stream.for_each([&](const PointCloud& piece, double /*done*/) {
-    for_each_usable_point(file_of(runner.model()), feature_dtype(runner), piece, options.units,
-                          rows, sink);
+    sink({file_of(runner.model()), feature_dtype(runner), piece, options.units, rows});
     rows += piece.size();
   });
   return stream.metadata();
@@ -68,12 +67,14 @@ class TiledScorer final : public Scorer {
         input_(job.input, job.options.read, limits_.stream) {}
 
   void read(const PieceSink& sink) override {
-    points_ = std::make_unique<PointSpill>(model_, limits_.stream.spill_folder);
+    points_ = std::make_unique<PointSpill>(model_, limits_.stream.spill_folder,
+                                           limits_.stream.piece_bytes);
     const auto files = static_cast<double>(margin_.files.size() + 1);
     input_.for_each([&](const PointCloud& piece, double done) {
-      const LeftOut left_out = for_each_usable_point(
-          model_, feature_dtype(job_.runner), piece, job_.options.units, report_.points,
-          [&](const SpilledPoint& point, const float* channels) { points_->add(point, channels); });
+      const UsablePoints usable(model_, feature_dtype(job_.runner), piece, job_.options.units,
+                                report_.points);
+      points_->add(usable);
+      const LeftOut& left_out = usable.left_out();
       report_.points += piece.size();
       report_.skipped_points += left_out.not_finite;
       report_.withheld_points += left_out.withheld;
@@ -84,10 +85,7 @@ class TiledScorer final : public Scorer {
     for (std::size_t i = 0; i < margin_.files.size(); ++i) {
       const Box needed = box_of(margin_.boxes[i]);
       read_usable_points(job_.runner, margin_.files[i], job_.options, limits_.stream,
-                         [&](SpilledPoint point, const float* channels) {
-                           point.row = -1;
-                           if (needed.contains(point.voxel)) points_->add(point, channels);
-                         });
+                         [&](const UsablePoints& usable) { points_->add(usable, needed); });
       progress("read", static_cast<double>(i + 2) / files);
     }
     add_strays(margin_.points, *points_);
@@ -97,15 +95,13 @@ class TiledScorer final : public Scorer {
   }
 
   void score() override {
-    scores_.emplace(input_.points(), model_.graph.score_channels, limits_.stream.piece_bytes,
-                    limits_.stream.spill_folder);
+    const RunOptions options = run_options();
+    const std::int64_t picked = options.with_confidence ? 2 : 1;
+    scores_.emplace(input_.points(), options.classes_only ? picked : model_.graph.score_channels,
+                    limits_.stream.piece_bytes, limits_.stream.spill_folder);
     compute(std::move(points_));
     end_stage("compute");
     budget_.restart(budget_.in_use() + (limits_.tensors - budget_.in_use()) / 2);
-    if (may_overflow()) {
-      for_each_chunk(0, input_.points(),
-                     [&](std::int64_t, const Prediction& rows) { count_answers(rows); });
-    }
     conclude();
   }
 
@@ -168,11 +164,14 @@ class TiledScorer final : public Scorer {
       progress("compute", static_cast<double>(scored) / static_cast<double>(usable_points()));
     };
     progress("compute", 0);
-    const TileCounts counts = run_tiles(
-        {job_.runner, field_, budget_, limits_.tensors, limits_.stream.spill_folder, on_progress},
-        std::move(points), *scores_);
+    RunOptions options = run_options();
+    options.batches = 1;
+    const TileCounts counts =
+        run_tiles({job_.runner, options, field_, budget_, limits_.tensors, on_progress},
+                  std::move(points), *scores_);
     report_.tiles = counts.tiles;
     report_.voxels = counts.voxels;
+    answered_points_ = counts.finite_points;
     if (has_no_neighbors && counts.computed_voxels > wasteful_ratio * counts.voxels) {
       report_.warnings.push_back("the tiles' margins made " +
                                  std::to_string(counts.computed_voxels / counts.voxels) +
@@ -184,11 +183,26 @@ class TiledScorer final : public Scorer {
   template <class Sink>
   void for_each_chunk(std::int64_t first, std::int64_t count, const Sink& sink) {
     for (std::int64_t row = 0; row < count; row += scores_->chunk_rows()) {
-      Prediction prediction;
-      prediction.scores = scores_->read(first + row, std::min(scores_->chunk_rows(), count - row));
-      prediction.class_channels = model_.graph.class_channels;
-      sink(row, prediction);
+      sink(row, unpack(scores_->read(first + row, std::min(scores_->chunk_rows(), count - row))));
     }
+  }
+
+  /// The prediction that rows of the spill stand for.
+  Prediction unpack(const Tensor& scores) const {
+    Prediction prediction;
+    prediction.scores = scores;
+    prediction.class_channels = model_.graph.class_channels;
+    if (job_.wanted == Wanted::scores) return prediction;
+    const std::int64_t columns = scores.shape(1);
+    const Tensor classes = empty({scores.shape(0)}, DType::int32);
+    const auto* kept = scores.data<float>();
+    for (std::int32_t& picked : std::span(classes.data<std::int32_t>(), classes.size())) {
+      picked = std::isnan(*kept) ? -1 : static_cast<std::int32_t>(*kept);
+      kept += columns;
+    }
+    prediction.picked_classes = classes;
+    if (columns > 1) prediction.picked_confidence = select(scores, 1, 1);
+    return prediction;
   }
 
   const Margin margin_;
@@ -219,9 +233,10 @@ Footprint find_footprint(const Runner& runner, const fs::path& input, const fs::
   const ModelFile& model = file_of(runner.model());
   Footprint footprint{identity_of(input)};
   ClusterFinder clusters(model, ReceptiveField(model.graph));
-  const SystemKeys system = system_keys(read_usable_points(
-      runner, input, options, limits.stream,
-      [&](const SpilledPoint& point, const float* channels) { clusters.add(point, channels); }));
+  const SystemKeys system = system_keys(
+      read_usable_points(runner, input, options, limits.stream, [&](const UsablePoints& usable) {
+        usable.for_each(0, usable.rows(), std::bind_front(&ClusterFinder::add, &clusters));
+      }));
   footprint.horizontal_system = system.horizontal;
   footprint.vertical_system = system.vertical;
   clusters.finish(footprint);

@@ -1,10 +1,12 @@
 #include "survey/tiles.hpp"
 
+#include <atomic>
 #include <cmath>
 #include <utility>
 
 #include <pumice/views.hpp>
 
+#include "io/parallel.hpp"
 #include "survey/tile_plan.hpp"
 
 namespace pumice::detail {
@@ -14,40 +16,63 @@ namespace {
 constexpr double max_tile_voxels = 1 << 25;
 /// The size of the trial that measures the memory for each voxel. A smaller one predicts badly.
 constexpr std::int64_t trial_voxels = 1 << 14;
-/// The points whose voxels are looked up at once.
-constexpr std::int64_t most_lookups = 1 << 17;
 
 /// Voxelizes the points in a box, in pieces sized by the number of voxels that it is expected to
 /// have. So the memory grows with the voxels alone, however many points each holds.
 VoxelizedCloud voxelize_box(const ModelFile& model, const PointSpill& points, const Box& box,
                             std::int64_t expected_voxels, Device device) {
-  constexpr std::int64_t least_piece_bytes = 1 << 17;
   const std::int64_t channels = std::ssize(model.features.point_channels);
-  const std::int64_t least_rows = least_piece_bytes / (24 + 4 * channels);
-  const std::int64_t rows = std::min(points.size(), std::max(2 * expected_voxels, least_rows));
+  const std::int64_t rows =
+      std::min(points.scanned_points(box), std::max(2 * expected_voxels, points.batch_points()));
   const Tensor positions = empty({rows, 3}, DType::float64);
   const Tensor features = empty({rows, channels});
   auto* piece_positions = positions.data<double>();
   auto* piece_features = features.data<float>();
   Voxelizer voxelizer(model.recipe.voxels);
   std::int64_t filled = 0;
-  points.for_each([&](const SpilledPoint& point, const float* values) {
-    if (!box.contains(point.voxel)) return;
-    if (filled == rows) {
-      voxelizer.add(positions.to(device), features.to(device));
+  const auto on_device = [&](const Tensor& values) {
+    return slice(values, 0, 0, filled).to(device);
+  };
+  points.scan(box, [&](std::span<const PointBatch> round) {
+    while (!round.empty()) {
+      // The batches that the piece has room for, and the row at which each starts.
+      std::vector<std::int64_t> starts;
+      for (const PointBatch& batch : round) {
+        if (filled + std::ssize(batch.points) > rows) break;
+        starts.push_back(std::exchange(filled, filled + std::ssize(batch.points)));
+      }
+      for_each_task(std::ssize(starts), points.threads(), [&](std::int64_t task, int /*slot*/) {
+        double* position = piece_positions + starts[task] * 3;
+        for (const SpilledPoint& point : round[task].points) {
+          position = std::ranges::copy(point.position, position).out;
+        }
+        std::ranges::copy(round[task].channels, piece_features + starts[task] * channels);
+      });
+      round = round.subspan(starts.size());
+      if (round.empty()) return;
+      voxelizer.add(on_device(positions), on_device(features));
       filled = 0;
     }
-    std::ranges::copy(point.position, piece_positions + filled * 3);
-    std::copy_n(values, channels, piece_features + filled++ * channels);
   });
-  return voxelizer.finish(slice(positions, 0, 0, filled).to(device),
-                          slice(features, 0, 0, filled).to(device));
+  return voxelizer.finish(on_device(positions), on_device(features));
 }
 
-/// The points in a region and its margin.
+/// float32 [voxels, channels] on the host, as `TileJob::options` describes them.
+Tensor scores_to_keep(const Prediction& prediction) {
+  if (!prediction.picked_classes) return prediction.scores.to(Device());
+  const Tensor& classes = *prediction.picked_classes;
+  const Tensor scores = empty({classes.size(), prediction.picked_confidence ? 2 : 1},
+                              DType::float32, classes.device());
+  select(scores, 1, 0).assign(classes);
+  if (prediction.picked_confidence) select(scores, 1, 1).assign(*prediction.picked_confidence);
+  return scores.to(Device());
+}
+
 struct PendingTile {
-  std::unique_ptr<PointSpill> points;
+  /// Holds the points in the box and its margin, and maybe others.
+  std::shared_ptr<PointSpill> points;
   Box box;
+  std::int64_t sampled_voxels = 0;
 };
 
 /// Cuts tiles until they fit, and runs them. The estimate of their memory is only a guide: the
@@ -70,7 +95,7 @@ class Tiler {
       run_trial(*next.points, region);
       const std::int64_t densest = cannot_cut ? region.voxels() : densest_block(region, job_.field);
       if (cannot_cut || densest > capacity()) fail_limit_too_small(missing_bytes(densest));
-      cut(*next.points, region);
+      cut(next.points, region);
     }
     return counts_;
   }
@@ -96,9 +121,8 @@ class Tiler {
       const Device device = job_.runner.device();
       const VoxelizedCloud voxels =
           voxelize_box(model_, points, box, expected_voxels, voxelizing_device(device));
-      const Tensor scores =
-          job_.runner.run(voxels.coordinates_on(device), voxels.features.to(device), {.batches = 1})
-              .scores.to(Device());
+      const Tensor scores = scores_to_keep(
+          job_.runner.run(voxels.coordinates_on(device), voxels.features.to(device), job_.options));
       if (!core.is_empty()) keep_scores(points, core, voxels.coordinates, scores);
       return voxels.coordinates.rows();
     } catch (const Error& error) {
@@ -145,53 +169,79 @@ class Tiler {
                    const Tensor& scores) {
     const auto* values = scores.data<float>();
     const std::int64_t channels = scores.shape(1);
-    // The first lookup takes the most memory, so a tile that runs out has kept no score yet.
-    const Tensor cells = empty({std::min(voxels.rows(), most_lookups), 4}, DType::int32);
-    std::vector<std::int64_t> waiting;
-    std::vector<bool> is_used(voxels.rows());
-    const auto look_up = [&] {
-      const Tensor queries = slice(cells, 0, 0, std::ssize(waiting)).to(voxels.device());
-      const Tensor rows = voxels.find(queries).to(Device());
-      const auto* row = rows.data<std::int32_t>();
-      for (const std::int64_t point : waiting) {
-        scores_.add(point, values + *row * channels);
-        is_used[*row++] = true;
-      }
-      scored_points_ += std::ssize(waiting);
-      waiting.clear();
-    };
-    auto* cell = cells.data<std::int32_t>();
-    points.for_each([&](const SpilledPoint& point, const float* /*channels*/) {
-      if (point.row < 0 || !core.contains(point.voxel)) return;
-      cell[4 * waiting.size()] = 0;
-      std::ranges::copy(point.voxel, cell + 4 * waiting.size() + 1);
-      waiting.push_back(point.row);
-      if (std::ssize(waiting) == cells.shape(0)) look_up();
+    // Each lookup takes the same memory, so a tile that runs out has kept no score yet.
+    const std::int64_t room = points.batch_points();
+    const Tensor cells = zeros({points.threads() * room, 4}, DType::int32);
+    const Tensor is_used = zeros({voxels.rows()}, DType::uint8);
+    auto* const used = is_used.data<std::uint8_t>();
+    points.scan(core, [&](std::span<const PointBatch> round) {
+      for_each_task(std::ssize(round), points.threads(), [&](std::int64_t task, int /*slot*/) {
+        std::int32_t* cell = cells.data<std::int32_t>() + task * room * 4;
+        for (const SpilledPoint& point : round[task].points) {
+          cell = std::ranges::copy(point.voxel, cell + 1).out;
+        }
+      });
+      const Tensor rows = voxels.find(cells.to(voxels.device())).to(Device());
+      run_fallible_tasks(std::ssize(round), points.threads(), [&](std::int64_t task) {
+        const std::int32_t* row = rows.data<std::int32_t>() + task * room;
+        std::vector<ScoreSpill::Row> kept;
+        kept.reserve(round[task].points.size());
+        std::int64_t finite = 0;
+        for (const SpilledPoint& point : round[task].points) {
+          const std::int32_t voxel = *row++;
+          if (point.row < 0) continue;
+          const float* own = values + voxel * channels;
+          kept.push_back({point.row, own});
+          finite +=
+              std::all_of(own, own + channels, [](float v) { return std::isfinite(v); }) ? 1 : 0;
+          std::atomic_ref(used[voxel]).store(1, std::memory_order_relaxed);
+        }
+        scores_.add(kept);
+        scored_points_ += std::ssize(kept);
+        std::atomic_ref(counts_.finite_points) += finite;
+      });
     });
-    look_up();
     ++counts_.tiles;
-    counts_.voxels += std::count(is_used.begin(), is_used.end(), true);
+    counts_.voxels += std::count(used, used + voxels.rows(), 1);
     counts_.computed_voxels += voxels.rows();
   }
 
-  void cut(const PointSpill& points, const SampledRegion& region) {
+  void cut(const std::shared_ptr<PointSpill>& points, const SampledRegion& region) {
     // Leave some slack, since the sample is noisy and voxels differ in the memory that they need.
     const TilePlan plan(region, job_.field, capacity() - capacity() / 16);
     const std::size_t first = pending_.size();
+    std::int64_t scanned = 0;
     for (const Box& tile : plan.tiles()) {
-      pending_.push_back({std::make_unique<PointSpill>(model_, job_.spill_folder), tile});
+      const Box wide = job_.field.with_margin(tile);
+      const auto is_inside = [&](const Voxel& voxel) { return wide.contains(voxel); };
+      pending_.push_back({points, tile, std::ranges::count_if(region.sample, is_inside)});
+      scanned += points->scanned_points(wide);
     }
-    const Box needed = job_.field.with_margin(region.core);
-    points.for_each([&](const SpilledPoint& point, const float* channels) {
-      if (!needed.contains(point.voxel)) return;
-      plan.for_each_tile(point.voxel,
-                         [&](int tile) { pending_[first + tile].points->add(point, channels); });
-    });
     const std::span added = std::span(pending_).subspan(first);
-    for (const PendingTile& tile : added) tile.points->finish();
+    // The tiles share the spill unless its points are in so little order that copies are quicker.
+    const Box needed = job_.field.with_margin(region.core);
+    if (scanned > (3 + points->threads() / 2) * points->scanned_points(needed)) {
+      deal_out(*points, needed, plan, added);
+    }
     // The fullest tile runs first, so that a limit that is too small is reported early.
-    std::ranges::stable_sort(added, {},
-                             [](const PendingTile& tile) { return tile.points->size(); });
+    std::ranges::stable_sort(added, {}, &PendingTile::sampled_voxels);
+  }
+
+  /// Gives each of a plan's tiles a spill of its own.
+  void deal_out(const PointSpill& points, const Box& needed, const TilePlan& plan,
+                std::span<PendingTile> tiles) const {
+    const std::size_t channels = model_.features.point_channels.size();
+    for (PendingTile& tile : tiles) tile.points = std::make_shared<PointSpill>(points.empty_copy());
+    points.scan(needed, [&](std::span<const PointBatch> round) {
+      for (const PointBatch& batch : round) {
+        for (std::size_t i = 0; i < batch.points.size(); ++i) {
+          plan.for_each_tile(batch.points[i].voxel, [&](int tile) {
+            tiles[tile].points->add(batch.points[i], batch.channels.data() + i * channels);
+          });
+        }
+      }
+    });
+    for (const PendingTile& tile : tiles) tile.points->finish();
   }
 
   const TileJob& job_;
@@ -200,7 +250,7 @@ class Tiler {
   std::vector<PendingTile> pending_;
   double bytes_per_voxel_ = 1;
   bool has_run_trial_ = false;
-  std::int64_t scored_points_ = 0;
+  std::atomic<std::int64_t> scored_points_ = 0;
   TileCounts counts_;
 };
 

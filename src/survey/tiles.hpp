@@ -5,17 +5,20 @@
 #include <pumice/model.hpp>
 
 #include "survey/memory_budget.hpp"
-#include "survey/spills.hpp"
+#include "survey/point_spill.hpp"
+#include "survey/score_spill.hpp"
 
 namespace pumice::detail {
 
 struct TileJob {
   const Runner& runner;
+  /// With `classes_only`, a point's scores are its class, and then its confidence if that is
+  /// wanted.
+  RunOptions options;
   const ReceptiveField& field;
   MemoryBudget& budget;
   /// The most bytes for all tensors together.
   std::int64_t limit = 0;
-  std::filesystem::path spill_folder;
   /// Takes the number of points that have their scores.
   std::function<void(std::int64_t points)> on_progress;
 };
@@ -26,6 +29,8 @@ struct TileCounts {
   std::int64_t voxels = 0;
   /// The voxels that the model ran on, margins included.
   std::int64_t computed_voxels = 0;
+  /// The points whose scores are all finite.
+  std::int64_t finite_points = 0;
 };
 
 /// Scores every point but the neighbours', in tiles as large as the limit allows.
