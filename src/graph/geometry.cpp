@@ -43,10 +43,22 @@ const Shape& Geometry::learn_rows(int grid, const Shape& rows) {
   return *shape;
 }
 
+std::vector<WantedMap> Geometry::ready_submanifold_maps() const {
+  std::vector<WantedMap> ready;
+  for (std::size_t i = 0; i < maps_.size(); ++i) {
+    const GraphMap& map = graph_.maps[i];
+    const Voxels& inputs = voxels(map.input_grid);
+    if (maps_[i] || !inputs || map.is_onto || map.spec.kind != MapKind::submanifold) continue;
+    ready.push_back({&map.spec, &*inputs});
+  }
+  return ready;
+}
+
 void Geometry::build_ready_maps() {
   std::vector<const sparse::KernelMap*> convolved;
   // A map to new rows waits for their count, so those go first, while little else is queued.
   for (const bool makes_rows : {true, false}) {
+    if (!makes_rows) expect_submanifold_maps(ready_submanifold_maps());
     for (std::size_t i = 0; i < maps_.size(); ++i) {
       const GraphMap& map = graph_.maps[i];
       const Voxels& inputs = voxels(map.input_grid);

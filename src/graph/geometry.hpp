@@ -40,6 +40,7 @@ class Geometry {
     std::optional<Shape> shape;
   };
 
+  std::vector<WantedMap> ready_submanifold_maps() const;
   void build_ready_maps();
   void adopt_outputs(int grid, const sparse::Coordinates& made);
 

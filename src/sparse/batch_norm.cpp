@@ -115,8 +115,9 @@ Tensor repeat_batch_norm(const Tensor& features, const void* state, bool relu) {
   return out;
 }
 
-void batch_norm_gradients(const Tensor& gradient, const Tensor& features, const Optional& rectified,
-                          const void* state, bool training, const BatchNormGradients& gradients) {
+void batch_norm_gradients(const Tensor& gradient, const Tensor& features, bool relu,
+                          const Optional& rectified, const void* state, bool training,
+                          const BatchNormGradients& gradients) {
   const Stream& stream = op_stream(op, gradient, features, rectified, gradients.features,
                                    gradients.residual, gradients.weight, gradients.bias);
   check_has_elements(features, 1);
@@ -128,13 +129,15 @@ void batch_norm_gradients(const Tensor& gradient, const Tensor& features, const 
   const Tensor slopes = make_scratch(x);
   visit_float(x.dtype(), [&]<class T>() {
     using Sum = SumOf<T>;
-    const NormGradientRows<T> read{row_array<const T>(given), row_array<const T>(x),
+    const NormGradientRows<T> read{row_array<const T>(given),
+                                   row_array<const T>(x),
+                                   {static_cast<const Sum*>(state), row_stride(channels)},
+                                   relu,
                                    row_array<const T>(y)};
-    const RowArray<const Sum> norm{static_cast<const Sum*>(state), row_stride(channels)};
     if (gradients.weight || gradients.bias || (training && gradients.features)) {
       sum_over_rows(
           stream, x, slopes,
-          SumNormGradients<T>{read, rows, norm,
+          SumNormGradients<T>{read, rows,
                               parameter<Sum>("the weight's gradient", gradients.weight, channels),
                               parameter<Sum>("the bias's gradient", gradients.bias, channels),
                               row_array<Sum>(slopes)});
@@ -143,10 +146,10 @@ void batch_norm_gradients(const Tensor& gradient, const Tensor& features, const 
     const auto target = [](const Optional& out) {
       return out ? row_array<T>(*out) : RowArray<T>{};
     };
-    for_each_row(stream, rows, channels, 3,
-                 ApplyNormGradient<T>{
-                     read, norm, training ? row_array<const Sum>(slopes) : RowArray<const Sum>{},
-                     target(gradients.features), target(gradients.residual)});
+    for_each_row(
+        stream, rows, channels, 3,
+        ApplyNormGradient<T>{read, training ? row_array<const Sum>(slopes) : RowArray<const Sum>{},
+                             target(gradients.features), target(gradients.residual)});
   });
 }
 

@@ -31,6 +31,7 @@ void expect_convolutions(const Stream& stream, std::span<const sparse::KernelMap
   constexpr std::string_view op = "conv";
   ConvProblem any{Contraction::conv, DType::float32, false, false, 1, 1, 1, 1};
   if (maps.size() < 2 || !choose_variant(op, stream, any, {}).wants_sorted_tiles) return;
+  MapTables::swap_together(stream, maps);
   std::vector<TapTable*> tables;
   for (const sparse::KernelMap* map : maps) tables.push_back(&MapTables::forward(op, stream, *map));
   TapTable::sort_together(stream, tables);

@@ -23,6 +23,9 @@ struct CachedMap {
   std::shared_ptr<MapTables> tables;
 };
 
+/// `slots` has 32-bit words, as many as a RowTable for the cells has.
+CellLookup lookup_in(const Tensor& cells, const Tensor& slots);
+
 /// What the copies of one sparse::Coordinates share.
 class CoordinateSet {
  public:
@@ -40,16 +43,21 @@ class CoordinateSet {
   const Tensor& indices(const Stream& stream) { return indices_.get(stream); }
   CellArray cells(const Stream& stream) { return cell_array(indices(stream)); }
   CellLookup lookup(const Stream& stream);
-  /// Takes over a lookup table that was needed before the set could be made.
+  bool has_slots() { return slots_.is_set(); }
+  /// Takes over a lookup table that was filled elsewhere, unless it has one.
   void adopt_slots(const Stream& stream, const Tensor& slots) { slots_.set(stream, slots); }
   /// `wanted`, checked to hold every batch; by default the least count that does.
   std::int64_t batch_count(std::string_view op, std::optional<std::int64_t> wanted) const;
 
+  bool has_map(MapKind kind, const GridWindow& window) {
+    const std::scoped_lock lock(maps_mutex_);
+    return find_map(kind, window) != maps_.end();
+  }
+
   template <class Build>
   CachedMap cached_map(MapKind kind, const GridWindow& window, const Build& build) {
     const std::scoped_lock lock(maps_mutex_);
-    const auto known = std::ranges::find_if(
-        maps_, [&](const Entry& entry) { return entry.kind == kind && entry.window == window; });
+    const auto known = find_map(kind, window);
     if (known != maps_.end()) {
       if (known->map.new_outputs || kind == MapKind::submanifold) return known->map;
       if (auto outputs = known->outputs.lock()) {
@@ -82,6 +90,11 @@ class CoordinateSet {
     CachedMap map;
     std::weak_ptr<CoordinateSet> outputs;
   };
+
+  std::vector<Entry>::iterator find_map(MapKind kind, const GridWindow& window) {
+    return std::ranges::find_if(
+        maps_, [&](const Entry& entry) { return entry.kind == kind && entry.window == window; });
+  }
 
   /// A list keeps alive the lists that were made from it, but only down to this depth. Otherwise
   /// the first state of a loop such as `state = conv(state)` would hold every later one.

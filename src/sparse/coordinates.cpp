@@ -45,12 +45,6 @@ void check_extent(const Bounds& bounds, const std::vector<int>& extent) {
   }
 }
 
-CellLookup lookup_in(const Tensor& cells, const Tensor& slots) {
-  CellLookup lookup{cell_array(cells), RowTable::sized_for(cells.shape()[0])};
-  lookup.table.slots = slots.data<std::uint32_t>();
-  return lookup;
-}
-
 Tensor build_slots(const Stream& stream, const Tensor& cells, std::uint32_t* repeats) {
   const std::int64_t rows = cells.shape()[0];
   Tensor slots = filled_bytes({RowTable::sized_for(rows).capacity()}, DType::uint32, stream, 0xff);
@@ -59,6 +53,12 @@ Tensor build_slots(const Stream& stream, const Tensor& cells, std::uint32_t* rep
 }
 
 }  // namespace
+
+CellLookup lookup_in(const Tensor& cells, const Tensor& slots) {
+  CellLookup lookup{cell_array(cells), RowTable::sized_for(cells.shape()[0])};
+  lookup.table.slots = static_cast<std::uint32_t*>(slots.data());
+  return lookup;
+}
 
 CoordinateSet::CoordinateSet(const Stream& stream, const Tensor& indices, const Bounds& box,
                              std::vector<int> sizes, bool repeats)

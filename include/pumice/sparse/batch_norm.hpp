@@ -42,8 +42,8 @@ struct BatchNormGradients {
   std::optional<Tensor> bias{};
 };
 
-/// `rectified` is the pass's output, if it had a ReLU.
-PUMICE_API void batch_norm_gradients(const Tensor& gradient, const Tensor& features,
+/// `rectified` is the pass's output, which is needed only if it had both a ReLU and a residual.
+PUMICE_API void batch_norm_gradients(const Tensor& gradient, const Tensor& features, bool relu,
                                      const std::optional<Tensor>& rectified, const void* state,
                                      bool training, const BatchNormGradients& gradients);
 

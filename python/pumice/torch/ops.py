@@ -16,7 +16,7 @@ from pumice._engine.layers import autocast_dtype, points_layer
 from pumice._masks import refuse_masked
 from pumice.torch._boxes import rotated_iou, rotated_nms
 from pumice.torch._tensor import SparseTensor
-from pumice.torch._transformer_ops import rotary, serialize
+from pumice.torch._transformer_ops import is_serialized, rotary, serialize
 
 __all__ = [
     "fixed_radius_search",
@@ -113,12 +113,13 @@ def patch_attention(
     """Softmax attention within each `patch_size` successive rows of an order.
 
     The channels are [3, heads, size], with a size of up to 64, and the result's are [heads, size].
-    `order` is int32 [voxels]: the row at each position, with the batches in turn. Checking it waits
-    for the device. No patch spans two batches, and a batch's last patch is filled up with the keys
-    just before it. `scale` is `size ** -0.5` by default.
+    `order` is int32 [voxels]: the row at each position, with the batches in turn. Unless `serialize`
+    made it, checking it waits for the device. No patch spans two batches, and a batch's last patch
+    is filled up with the keys just before it. `scale` is `size ** -0.5` by default.
     """
     sites = qkv._sites
-    attention.check_order(order, sites)
+    if not is_serialized(order, qkv):
+        attention.check_order(order, sites)
     out = attention.patch_attention(qkv.features, sites, order, heads, patch_size, scale)
     return qkv.with_features(out)
 

@@ -17,7 +17,14 @@ struct Block {
 };
 
 template <class Kernel>
-__global__ void __launch_bounds__(Kernel::items) attend(const __grid_constant__ AttentionJob job) {
+constexpr int resident_blocks = 1;
+template <class Kernel>
+  requires requires { Kernel::resident_blocks; }
+constexpr int resident_blocks<Kernel> = Kernel::resident_blocks;
+
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::items, resident_blocks<Kernel>)
+    attend(const __grid_constant__ AttentionJob job) {
   __shared__ typename Kernel::Local local;
   follow_previous_kernel();
   Kernel::run(job, Block{blockIdx.x, static_cast<int>(threadIdx.x)}, local);
@@ -30,10 +37,14 @@ void launch_attention(const Stream& stream, const AttentionJob& job) {
 
 template <class T, AttentionPass Pass>
 void launch_on_tensor_cores(const Stream& stream, const AttentionJob& job) {
-  if (job.head_size <= 16) return launch_attention<TensorAttention<T, 16, Pass, 2, 1>>(stream, job);
-  if (job.head_size <= 24) return launch_attention<TensorAttention<T, 24, Pass, 2, 1>>(stream, job);
-  if (job.head_size <= 32) return launch_attention<TensorAttention<T, 32, Pass, 2, 1>>(stream, job);
-  launch_attention<TensorAttention<T, max_head_size, Pass, 1, 1>>(stream, job);
+  constexpr bool is_forward = Pass == AttentionPass::forward;
+  const auto launch = [&]<int Width, int M, int Resident>() {
+    launch_attention<TensorAttention<T, Width, Pass, M, 1, 4, Resident>>(stream, job);
+  };
+  if (job.head_size <= 16) return launch.template operator()<16, 2, is_forward ? 4 : 3>();
+  if (job.head_size <= 24) return launch.template operator()<24, 2, is_forward ? 4 : 2>();
+  if (job.head_size <= 32) return launch.template operator()<32, 2, is_forward ? 3 : 2>();
+  launch.template operator()<max_head_size, 1, is_forward ? 3 : 2>();
 }
 
 }  // namespace

@@ -15,27 +15,31 @@
 namespace pumice::detail::cuda_target {
 
 /// For heads of up to `Width` channels, a multiple of 8. A warp has `M` fragments of 16 own rows,
-/// and takes `Groups` times 32 other rows in a step.
-template <class T, int Width, AttentionPass Pass, int M, int Groups>
+/// and takes `Groups` times 32 other rows in a step. `Resident` blocks share a multiprocessor.
+template <class T, int Width, AttentionPass Pass, int M, int Groups, int Warps, int Resident>
 class TensorAttention {
   static constexpr bool is_forward = Pass == AttentionPass::forward;
   static constexpr bool has_own_keys = Pass == AttentionPass::key_gradient;
   static constexpr int vectors = Width / 8;
   static constexpr int step_rows = Groups * warp_size;
   static constexpr int stage_rows = Width <= 32 ? 128 : 64;
+  static constexpr int fetched_rows = stage_rows / Warps;
+  static_assert(fetched_rows >= 16 && fetched_rows <= warp_size);
   /// Both arrays of a row, and one more vector, so that 8 rows touch every bank once.
   static constexpr int row_bytes = (2 * vectors + 1) * vector_bytes;
   static constexpr float infinity = std::numeric_limits<float>::infinity();
-  /// A row keeps its shift until a weight would pass 2 to this power.
-  static constexpr float headroom = 8;
+  /// A new shift makes a row's largest weight 2 to minus this power. It stays until one reaches 2.
+  static constexpr float headroom = 4;
 
   /// A lane's two rows of each fragment, and its two channels of each vector.
   using Own = std::uint32_t[M][vectors][2];
   using Sums = float[M][vectors][4];
   using Scores = float[M][Groups * 4][4];
+  using Weights = std::uint32_t[M][Groups * 2][4];
 
  public:
-  static constexpr int items = 128;
+  static constexpr int items = Warps * warp_size;
+  static constexpr int resident_blocks = Resident;
   static constexpr int tile_rows = items / warp_size * M * 16;
 
   struct Stage {
@@ -58,7 +62,8 @@ class TensorAttention {
         patch_(tile.patch),
         arrays_(job.arrays<T, Pass>(tile.head)),
         first_(tile.first + threadIdx.x / warp_size * M * 16),
-        factor_(job.scale * log2_e) {}
+        factor_(job.scale * log2_e),
+        named_row_(named_row(patch_.other_start)) {}
 
   __device__ __forceinline__ void run(Local& stages) {
     if (job_.head_size < Width) {
@@ -80,12 +85,15 @@ class TensorAttention {
       for (int row = 0; row < stage_rows && start + row < patch_.other_end; row += step_rows) {
         const std::uint32_t others =
             shared_address(stages[turn].rows) + (row + threadIdx.x % warp_size) * row_bytes;
-        Scores scores;
-        multiply_across(scores, own_first_, others);
-        if (start + row + step_rows > unmasked_end) mask(scores, start + row);
+        const auto score = [&](Scores& scores) {
+          multiply_across(scores, own_first_, others);
+          if (start + row + step_rows > unmasked_end) mask(scores, start + row);
+        };
         if constexpr (is_forward) {
-          attend(scores, others);
+          attend(score, others);
         } else {
+          Scores scores;
+          score(scores);
           differentiate(scores, others, stages[turn], row);
         }
       }
@@ -139,17 +147,25 @@ class TensorAttention {
     }
   }
 
-  __device__ __forceinline__ void fetch(Stage& stage, int start) const {
+  /// The row that this lane names for its warp's part of a stage. Rows past the end repeat the last
+  /// one, and are masked.
+  __device__ std::int32_t named_row(int start) const {
+    const int place = threadIdx.x / warp_size * fetched_rows + threadIdx.x % fetched_rows;
+    return job_.order[lesser(start + place, patch_.other_end - 1)];
+  }
+
+  /// Also names the next stage's rows, so that its copies wait for no load.
+  __device__ __forceinline__ void fetch(Stage& stage, int start) {
     const auto misalignment =
         reinterpret_cast<std::uintptr_t>(arrays_.other_first.values) |
         reinterpret_cast<std::uintptr_t>(arrays_.other_second.values) |
         (arrays_.other_first.stride | arrays_.other_second.stride | job_.head_size) * sizeof(T);
     if (misalignment % vector_bytes == 0) {
-      fetch_in<vector_bytes>(stage, start);
+      fetch_in<vector_bytes>(stage);
     } else if (misalignment % 4 == 0) {
-      fetch_in<4>(stage, start);
+      fetch_in<4>(stage);
     } else {
-      fetch_in<2>(stage, start);
+      fetch_in<2>(stage);
     }
     if (has_own_keys && threadIdx.x < stage_rows) {
       const int other = lesser<int>(start + threadIdx.x, patch_.other_end - 1);
@@ -157,28 +173,46 @@ class TensorAttention {
       copy_async_word(shared_address(stage.dots) + threadIdx.x * 4, arrays_.dots + other);
     }
     close_copy_group();
+    named_row_ = named_row(start + stage_rows);
   }
 
-  /// Rows past the end repeat the last one, and are masked.
+  /// A few lanes share a row, and take its pieces in turn at fixed offsets from one address.
   template <int Bytes>
-  __device__ __forceinline__ void fetch_in(Stage& stage, int start) const {
-    constexpr unsigned pieces = Width * sizeof(T) / Bytes;
-    constexpr int rounds = stage_rows * pieces / items;
-    constexpr int unrolled = Bytes == 2 ? 1 : lesser(rounds, 12);
+  __device__ __forceinline__ void fetch_in(Stage& stage) const {
+    constexpr int sharers = Bytes < vector_bytes || vectors > 2 ? 4 : 2;
+    constexpr int rounds = ceil_div(Width * static_cast<int>(sizeof(T)), sharers * Bytes);
+    constexpr int unrolled = Bytes == 2 ? 1 : rounds;
+    const int lane = threadIdx.x % warp_size;
+    const int offset = lane % sharers * Bytes;
+    const int left = job_.head_size * static_cast<int>(sizeof(T)) - offset;
+    const auto source = [&](const RowArray<const T>& array, std::int32_t row) {
+      return row_address(reinterpret_cast<const char*>(array.values) + offset, row,
+                         static_cast<int>(array.stride * sizeof(T)));
+    };
+#pragma unroll 1
+    for (int place = lane / sharers; place < fetched_rows; place += warp_size / sharers) {
+      const auto row = static_cast<std::int32_t>(job_.inside(__shfl_sync(~0U, named_row_, place)));
+      const char* sources[] = {source(arrays_.other_first, row), source(arrays_.other_second, row)};
+      const std::uint32_t target = shared_address(stage.rows) + offset +
+                                   (threadIdx.x / warp_size * fetched_rows + place) * row_bytes;
 #pragma unroll unrolled
-    for (int round = 0; round < rounds; ++round) {
-      const unsigned i = round * items + threadIdx.x;
-      const int c = i % pieces * (Bytes / sizeof(T));
-      const std::int64_t row = job_.row_at(lesser<int>(start + i / pieces, patch_.other_end - 1));
-      if (c >= job_.head_size) continue;
-      T* target = reinterpret_cast<T*>(stage.rows) + i / pieces * (row_bytes / sizeof(T)) + c;
-      const T* sources[] = {arrays_.other_first[row] + c, arrays_.other_second[row] + c};
+      for (int round = 0; round < rounds; ++round) {
+        const int step = round * sharers * Bytes;
+        if (step >= left) continue;
 #pragma unroll
-      for (int array = 0; array < 2; ++array, target += Width) {
-        if (Bytes == vector_bytes) copy_async(shared_address(target), sources[array], true);
-        if (Bytes == 4) copy_async_word(shared_address(target), sources[array]);
-        if (Bytes == 2) *target = *sources[array];
+        for (int array = 0; array < 2; ++array) {
+          copy_piece<Bytes>(target + array * vectors * vector_bytes + step, sources[array] + step);
+        }
       }
+    }
+  }
+
+  template <int Bytes>
+  __device__ __forceinline__ static void copy_piece(std::uint32_t target, const char* source) {
+    if (Bytes == vector_bytes) copy_async(target, source, true);
+    if (Bytes == 4) copy_async_word(target, source);
+    if (Bytes == 2) {
+      *static_cast<T*>(__cvta_shared_to_generic(target)) = *reinterpret_cast<const T*>(source);
     }
   }
 
@@ -208,7 +242,7 @@ class TensorAttention {
 
   /// Adds a step's other rows, each times its weight. The forward pass also sums the weights, as
   /// they were rounded, by a product with ones.
-  __device__ __forceinline__ void add_weighted(Sums& sums, const Scores& weights,
+  __device__ __forceinline__ void add_weighted(Sums& sums, const Weights& weights,
                                                std::uint32_t others) {
 #pragma unroll
     for (int group = 0; group < Groups; ++group, others += warp_size * row_bytes) {
@@ -219,10 +253,7 @@ class TensorAttention {
       for (int i = 0; i < 2 * M; ++i) {
         const int m = i % M;
         const int n = i / M * 2;
-        const auto& low = weights[m][group * 4 + n];
-        const auto& high = weights[m][group * 4 + n + 1];
-        const std::uint32_t a[4] = {pack(low[0], low[1]), pack(low[2], low[3]),
-                                    pack(high[0], high[1]), pack(high[2], high[3])};
+        const auto& a = weights[m][group * 2 + n / 2];
 #pragma unroll
         for (int v = 0; v < vectors; ++v)
           multiply_fragments<T>(sums[m][v], a, b[v][n], b[v][n + 1]);
@@ -245,30 +276,49 @@ class TensorAttention {
     });
   }
 
-  __device__ __forceinline__ void attend(Scores& scores, std::uint32_t others) {
+  __device__ __forceinline__ static void round_to(Weights& weights, const Scores& scores) {
+    for_each_score([&](int m, int n, int e) {
+      if (e % 2 == 1) return;
+      weights[m][n / 2][n % 2 * 2 + e / 2] = pack(scores[m][n][e], scores[m][n][e + 1]);
+    });
+  }
+
+  /// Returns whether any weight of the warp is 2 or more, which its exponent's top bit tells.
+  __device__ __forceinline__ bool weigh(Weights& weights, Scores& scores) const {
+    for_each_score([&](int m, int n, int e) {
+      scores[m][n][e] = quick_exp2(fmaf(scores[m][n][e], factor_, -shifts_[m][e / 2]));
+    });
+    round_to(weights, scores);
+    std::uint32_t bits = 0;
+    for_each_score([&](int m, int n, int e) { bits |= weights[m][n / 2][e]; });
+    return __any_sync(~0U, (bits & 0x4000'4000U) != 0);
+  }
+
+  /// The shifts seldom change, so a step is tried with the old ones, and repeated if they fail.
+  template <class Score>
+  __device__ __forceinline__ void attend(const Score& score, std::uint32_t others) {
+    Scores scores;
+    Weights weights;
+    score(scores);
+    if (weigh(weights, scores)) {
+      score(scores);
+      raise_shifts(scores);
+      weigh(weights, scores);
+    }
+    add_weighted(second_sums_, weights, others + vectors * vector_bytes);
+  }
+
+  __device__ __forceinline__ void raise_shifts(const Scores& scores) {
     float largest[M][2];
     for_each_score([&](int m, int n, int e) {
       float& so_far = largest[m][e / 2];
       so_far = n == 0 && e % 2 == 0 ? scores[m][n][e] : fmaxf(so_far, scores[m][n][e]);
     });
-    bool overflows = false;
-#pragma unroll
-    for (int i = 0; i < 2 * M; ++i) {
-      overflows |= fmaf(largest[i / 2][i % 2], factor_, -shifts_[i / 2][i % 2]) > headroom;
-    }
-    if (__any_sync(~0U, overflows)) raise_shifts(largest);
-    for_each_score([&](int m, int n, int e) {
-      scores[m][n][e] = quick_exp2(fmaf(scores[m][n][e], factor_, -shifts_[m][e / 2]));
-    });
-    add_weighted(second_sums_, scores, others + vectors * vector_bytes);
-  }
-
-  __device__ __forceinline__ void raise_shifts(const float (&largest)[M][2]) {
 #pragma unroll
     for (int i = 0; i < 2 * M; ++i) {
       const int m = i / 2;
       const int half = i % 2;
-      float shift = fmaxf(largest[m][half] * factor_, shifts_[m][half]);
+      float shift = fmaxf(fmaf(largest[m][half], factor_, headroom), shifts_[m][half]);
       shift = fmaxf(shift, __shfl_xor_sync(~0U, shift, 1));
       shift = fmaxf(shift, __shfl_xor_sync(~0U, shift, 2));
       const float factor = quick_exp2(shifts_[m][half] - shift);
@@ -293,8 +343,12 @@ class TensorAttention {
       scores[m][n][e] = quick_exp2(fmaf(scores[m][n][e], factor_, -shift));
       slopes[m][n][e] = scores[m][n][e] * (slopes[m][n][e] - dot);
     });
-    add_weighted(first_sums_, slopes, others);
-    if (has_own_keys) add_weighted(second_sums_, scores, others + vectors * vector_bytes);
+    Weights weights;
+    round_to(weights, slopes);
+    add_weighted(first_sums_, weights, others);
+    if (!has_own_keys) return;
+    round_to(weights, scores);
+    add_weighted(second_sums_, weights, others + vectors * vector_bytes);
   }
 
   __device__ __forceinline__ void store() const {
@@ -332,6 +386,7 @@ class TensorAttention {
   int first_;
   /// From a score to a power of two.
   float factor_;
+  std::int32_t named_row_;
   Own own_first_{}, own_second_{};
   Sums first_sums_{}, second_sums_{};
   float totals_[M][4]{};

@@ -88,7 +88,7 @@ class PatchAttention final : public Op {
     if (out.dtype() == DType::float64 || call.input().dtype() == DType::float64) {
       fail(ErrorKind::type, call.name(), ": got float64 features; expected 32 bits or fewer");
     }
-    const Tensor qkv = with_dense_rows(call.input().astype(out.dtype()));
+    const Tensor qkv = in_whole_vectors(call.input().astype(out.dtype()), 1);
     const std::int64_t rows = qkv.shape(0);
     check_tensor(call.name(), "order", call.input(1), {rows}, DType::int32);
     const Tensor order = call.input(1).contiguous();

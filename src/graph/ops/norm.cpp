@@ -138,7 +138,9 @@ class LiveBatchNorm final : public Op {
     if (call.wants(0)) wanted.features = call.total(0) ? like_x() : call.room_for_total(0);
     if (adds && rectifies) wanted.residual = like_x();
     if (x.size() > 0) {
-      batch_norm_gradients(gradient, x, rectifies ? std::optional(call.output()) : std::nullopt,
+      const bool needs_output = rectifies && call.epilogue().operand >= 0;
+      batch_norm_gradients(gradient, x, rectifies,
+                           needs_output ? std::optional(call.output()) : std::nullopt,
                            call.state().data(), is_training_, wanted);
     } else {
       for (const std::optional<Tensor>& sum : {wanted.weight, wanted.bias}) {

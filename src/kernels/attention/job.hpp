@@ -68,7 +68,7 @@ struct AttentionJob {
   /// [batches + 1]: each batch's first position. Null if there is one batch.
   const std::int32_t* batch_starts;
 
-  // Strides are between rows, in elements.
+  // Strides are between rows, in elements. In bytes, that of `qkv` fits in int32.
   const void* qkv;  ///< [rows, 3, heads, head size].
   std::int64_t qkv_stride;
   void* out;  ///< [rows, heads, head size].
@@ -84,9 +84,10 @@ struct AttentionJob {
 
   PUMICE_HD int channels() const { return heads * head_size; }
   /// Stays inside the arrays even if `order` is no permutation.
-  PUMICE_HD std::int64_t row_at(int position) const {
-    return lesser(static_cast<std::uint32_t>(order[position]), rows - 1U);
+  PUMICE_HD std::int64_t inside(std::int32_t row) const {
+    return lesser(static_cast<std::uint32_t>(row), rows - 1U);
   }
+  PUMICE_HD std::int64_t row_at(int position) const { return inside(order[position]); }
 
   /// Enough for any division into batches. Some patches are empty.
   PUMICE_HD int patch_count() const { return (rows - 1) / patch_size + batches; }

@@ -2,6 +2,7 @@
 
 // The kernels that derive SortedTiles from a table.
 
+#include "core/device_code.hpp"
 #include "core/jobs/conv.hpp"
 #include "kernels/geometry/maps.hpp"
 
@@ -29,10 +30,17 @@ struct MakeTapMasks {
     std::uint32_t key = 0;
     for (int first = 0; first < taps; first += taps_per_mask) {
       std::uint32_t mask = 0;
-      for (int bit = 0; bit < taps_per_mask; ++bit) {
-        const std::uint32_t present = first + bit < taps && table.at(first + bit, row) >= 0 ? 1 : 0;
-        mask |= present << bit;
-        key |= present << key_bit[bit];
+      // Eight loads at once, which a GPU would otherwise wait on one by one.
+      PUMICE_UNROLL
+      for (int start = 0; start < taps_per_mask; start += 8) {
+        if (first + start >= taps) break;
+        std::int32_t entries[8];
+        for (int i = 0; i < 8; ++i) entries[i] = table.at(lesser(first + start + i, taps - 1), row);
+        for (int i = 0; i < 8; ++i) {
+          const std::uint32_t present = first + start + i < taps && entries[i] >= 0 ? 1 : 0;
+          mask |= present << (start + i);
+          key |= present << key_bit[start + i];
+        }
       }
       masks[first / taps_per_mask * table.rows + row] = mask;
     }

@@ -24,8 +24,7 @@ struct SumParts {
     const std::int64_t part = item / spans;
     const int start = static_cast<int>(item - part * spans) * width;
     const Channels<width> span{start, lesser(int{width}, channels - start)};
-    Pack<Sum, width> centre;
-    span.each([&](int c) { centre.at[c] = functor.centre(start + c); });
+    const auto constants = functor.constants(span);
     Sum* totals = parts + 2 * (part * channels + start);
     span.each([&](int c) { totals[2 * c] = totals[2 * c + 1] = 0; });
     const std::int64_t end = lesser(rows, (part + 1) * part_rows);
@@ -34,7 +33,7 @@ struct SumParts {
       auto second = span.filled(Sum{0});
       for (std::int64_t row = run; row < lesser(run + run_rows, end); ++row) {
         const auto loaded = functor.load(row, span);
-        span.each([&](int c) { functor.add(loaded, c, centre.at[c], first.at[c], second.at[c]); });
+        span.each([&](int c) { functor.add(loaded, constants, c, first.at[c], second.at[c]); });
       }
       span.each([&](int c) {
         totals[2 * c] += first.at[c];

@@ -35,6 +35,25 @@ struct Parameter {
 /// The rows of a norm's own array. The norm is `(x - mean) * scale + bias`.
 enum NormRow { norm_mean, norm_scale, norm_bias, norm_inverse_deviation, norm_rows };
 
+/// A norm's values for a span of channels.
+template <class Values>
+struct SpanNorm {
+  Values mean;
+  Values scale;
+  Values bias;
+
+  template <class Sum>
+  PUMICE_HD Sum apply(Sum x, int c) const {
+    return (x - mean.at[c]) * scale.at[c] + bias.at[c];
+  }
+};
+
+template <class Sum, class Span>
+PUMICE_HD auto load_norm(RowArray<const Sum> norm, Span span) {
+  return SpanNorm<decltype(span.load(norm[0]))>{
+      span.load(norm[norm_mean]), span.load(norm[norm_scale]), span.load(norm[norm_bias])};
+}
+
 /// Row: the only one. Fills a norm's array from the running statistics.
 template <class T>
 struct PrepareNorm {
@@ -48,10 +67,12 @@ struct PrepareNorm {
   RowArray<Sum> norm;
 
   PUMICE_HD void fill(int channel, Sum mean, Sum variance) const {
+    const Sum gain = weight.get(channel, 1);
+    const Sum shift = bias.get(channel, 0);
     const Sum inverse_deviation = 1 / std::sqrt(variance + epsilon);
     norm[norm_mean][channel] = mean;
-    norm[norm_scale][channel] = weight.get(channel, 1) * inverse_deviation;
-    norm[norm_bias][channel] = bias.get(channel, 0);
+    norm[norm_scale][channel] = gain * inverse_deviation;
+    norm[norm_bias][channel] = shift;
     norm[norm_inverse_deviation][channel] = inverse_deviation;
   }
 
@@ -76,11 +97,18 @@ struct MeasureNorm {
 
   /// Squares are summed about a typical value, or a large mean would swamp the variance. The
   /// median of three is typical even if one row is an outlier.
-  PUMICE_HD Sum centre(int channel) const {
-    const Sum first = features[0][channel];
-    const Sum middle = features[rows / 2][channel];
-    const Sum last = features[rows - 1][channel];
+  PUMICE_HD static Sum median(Sum first, Sum middle, Sum last) {
     return greater(lesser(first, middle), lesser(greater(first, middle), last));
+  }
+
+  template <class Span>
+  PUMICE_HD auto constants(Span span) const {
+    const auto first = load(0, span);
+    const auto middle = load(rows / 2, span);
+    const auto last = load(rows - 1, span);
+    auto centres = span.filled(Sum{0});
+    span.each([&](int c) { centres.at[c] = median(first.at[c], middle.at[c], last.at[c]); });
+    return centres;
   }
 
   template <class Span>
@@ -88,9 +116,9 @@ struct MeasureNorm {
     return span.load(features[row]);
   }
 
-  template <class Loaded>
-  PUMICE_HD void add(const Loaded& x, int c, Sum typical, Sum& sum, Sum& squares) const {
-    const Sum deviation = static_cast<Sum>(x.at[c]) - typical;
+  template <class Loaded, class Centres>
+  PUMICE_HD void add(const Loaded& x, const Centres& centres, int c, Sum& sum, Sum& squares) const {
+    const Sum deviation = static_cast<Sum>(x.at[c]) - centres.at[c];
     sum += deviation;
     squares += deviation * deviation;
   }
@@ -100,16 +128,21 @@ struct MeasureNorm {
     const Sum offset = sum / count;
     const Sum spread = squares / count - offset * offset;
     const Sum variance = spread < 0 ? 0 : spread;
-    const Sum mean = centre(channel) + offset;
+    const Sum mean =
+        median(features[0][channel], features[rows / 2][channel], features[rows - 1][channel]) +
+        offset;
+    // Every load before any store, which a GPU would otherwise wait on one by one.
+    const Sum old_mean = prepare.running_mean.get(channel, 0);
+    const Sum old_variance = prepare.running_variance.get(channel, 0);
+    const bool counts = channel == 0 && batches_seen != nullptr;
+    const std::int64_t seen = counts ? *batches_seen : 0;
     prepare.fill(channel, mean, variance);
-    blend(prepare.running_mean, channel, mean);
-    blend(prepare.running_variance, channel, variance * count / (count - 1));
-    if (channel == 0 && batches_seen != nullptr) ++*batches_seen;
+    prepare.running_mean.set(channel, blend(old_mean, mean));
+    prepare.running_variance.set(channel, blend(old_variance, variance * count / (count - 1)));
+    if (counts) *batches_seen = seen + 1;
   }
 
-  PUMICE_HD void blend(const Parameter<Sum>& running, int channel, Sum value) const {
-    running.set(channel, (1 - momentum) * running.get(channel, 0) + momentum * value);
-  }
+  PUMICE_HD Sum blend(Sum old, Sum value) const { return (1 - momentum) * old + momentum * value; }
 };
 
 /// Row: one of the features.
@@ -129,13 +162,10 @@ struct ApplyNorm {
     const bool rectifies = relu;
     const auto x = span.load(features[row]);
     const auto addend = span.load(adds ? residual[row] : features[row]);
-    const auto mean = span.load(norm[norm_mean]);
-    const auto scale = span.load(norm[norm_scale]);
-    const auto bias = span.load(norm[norm_bias]);
+    const auto own = load_norm(norm, span);
     span.write(out[row], [&](int c) {
       const Sum extra = addend.at[c];
-      const Sum y = (static_cast<Sum>(x.at[c]) - mean.at[c]) * scale.at[c] + bias.at[c] +
-                    (adds ? extra : Sum{0});
+      const Sum y = own.apply(static_cast<Sum>(x.at[c]), c) + (adds ? extra : Sum{0});
       return rectifies && y < 0 ? Sum{0} : y;
     });
   }
@@ -147,7 +177,10 @@ struct NormGradientRows {
   using Sum = SumOf<T>;
   RowArray<const T> gradient;
   RowArray<const T> features;
-  RowArray<const T> rectified;  ///< Null without a ReLU.
+  RowArray<const Sum> norm;
+  bool relu;
+  /// The output, if a residual went into its ReLU. Otherwise the features tell where that was off.
+  RowArray<const T> rectified;
 
   template <class Values>
   struct Loaded {
@@ -155,21 +188,30 @@ struct NormGradientRows {
     Values x;
     Values y;
     bool has_relu;
+    bool has_y;
 
     /// The gradient before the ReLU.
-    PUMICE_HD Sum passed(int c) const {
+    template <class Norm>
+    PUMICE_HD Sum passed(const Norm& own, int c) const {
       const Sum given = gradient.at[c];
-      const bool is_off = static_cast<Sum>(y.at[c]) <= 0;
+      const Sum stored = y.at[c];
+      const Sum computed = own.apply(stored, c);
+      const bool is_off = (has_y ? stored : computed) <= 0;
       return has_relu && is_off ? Sum{0} : given;
     }
   };
 
   template <class Span>
+  PUMICE_HD auto constants(Span span) const {
+    return load_norm(norm, span);
+  }
+
+  template <class Span>
   PUMICE_HD auto load(std::int64_t row, Span span) const {
-    const bool has_relu = rectified.values != nullptr;
+    const bool has_y = rectified.values != nullptr;
     return Loaded<decltype(span.load(features[row]))>{
         span.load(gradient[row]), span.load(features[row]),
-        span.load(has_relu ? rectified[row] : features[row]), has_relu};
+        span.load(has_y ? rectified[row] : features[row]), relu, has_y};
   }
 };
 
@@ -180,23 +222,20 @@ struct SumNormGradients : NormGradientRows<T> {
   using Element = T;
   using Sum = SumOf<T>;
   std::int64_t rows;
-  RowArray<const Sum> norm;
   Parameter<Sum> of_weight;
   Parameter<Sum> of_bias;
   RowArray<Sum> slopes;
 
-  PUMICE_HD Sum centre(int channel) const { return norm[norm_mean][channel]; }
-
-  template <class Loaded>
-  PUMICE_HD void add(const Loaded& row, int c, Sum mean, Sum& sum, Sum& products) const {
-    const Sum passed = row.passed(c);
+  template <class Loaded, class Norm>
+  PUMICE_HD void add(const Loaded& row, const Norm& own, int c, Sum& sum, Sum& products) const {
+    const Sum passed = row.passed(own, c);
     sum += passed;
-    products += passed * (static_cast<Sum>(row.x.at[c]) - mean);
+    products += passed * (static_cast<Sum>(row.x.at[c]) - own.mean.at[c]);
   }
 
   PUMICE_HD void finish(int channel, Sum sum, Sum products) const {
-    const Sum inverse_deviation = norm[norm_inverse_deviation][channel];
-    const Sum share = -norm[norm_scale][channel] / static_cast<Sum>(rows);
+    const Sum inverse_deviation = this->norm[norm_inverse_deviation][channel];
+    const Sum share = -this->norm[norm_scale][channel] / static_cast<Sum>(rows);
     of_weight.set(channel, products * inverse_deviation);
     of_bias.set(channel, sum);
     slopes[0][channel] = products * inverse_deviation * inverse_deviation * share;
@@ -209,7 +248,6 @@ template <class T>
 struct ApplyNormGradient : NormGradientRows<T> {
   using Element = T;
   using Sum = SumOf<T>;
-  RowArray<const Sum> norm;
   RowArray<const Sum> slopes;  ///< Null if the statistics do not depend on the rows.
   RowArray<T> of_features;
   RowArray<T> of_residual;
@@ -217,20 +255,20 @@ struct ApplyNormGradient : NormGradientRows<T> {
   template <class Span>
   PUMICE_HD void operator()(std::int64_t row, Span span) const {
     const auto loaded = this->load(row, span);
-    const auto scale = span.load(norm[norm_scale]);
+    const auto own = this->constants(span);
     if (of_residual.values != nullptr) {
-      span.write(of_residual[row], [&](int c) { return loaded.passed(c); });
+      span.write(of_residual[row], [&](int c) { return loaded.passed(own, c); });
     }
     if (of_features.values == nullptr) return;
     if (slopes.values == nullptr) {
-      return span.write(of_features[row], [&](int c) { return loaded.passed(c) * scale.at[c]; });
+      return span.write(of_features[row],
+                        [&](int c) { return loaded.passed(own, c) * own.scale.at[c]; });
     }
-    const auto mean = span.load(norm[norm_mean]);
     const auto slope = span.load(slopes[0]);
     const auto offset = span.load(slopes[1]);
     span.write(of_features[row], [&](int c) {
-      return loaded.passed(c) * scale.at[c] +
-             ((static_cast<Sum>(loaded.x.at[c]) - mean.at[c]) * slope.at[c] + offset.at[c]);
+      return loaded.passed(own, c) * own.scale.at[c] +
+             ((static_cast<Sum>(loaded.x.at[c]) - own.mean.at[c]) * slope.at[c] + offset.at[c]);
     });
   }
 };

@@ -36,7 +36,7 @@ void for_each_row(const Stream& stream, std::int64_t rows, std::int64_t channels
 }
 
 /// Makes two sums over all rows for each channel, in an order that the shape fixes. For a span's
-/// channel c, each row does `add(load(row, span), c, centre(channel), first, second)`. Then
+/// channel c, each row does `add(load(row, span), constants(span), c, first, second)`. Then
 /// `finish(channel, first, second)` gets the totals.
 struct RowSumJob {
   static constexpr int most_parts = 128;

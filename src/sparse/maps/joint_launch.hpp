@@ -1,12 +1,34 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include <pumice/tensor.hpp>
 
+#include "core/layout.hpp"
 #include "kernels/geometry/job.hpp"
 
 namespace pumice::detail {
+
+/// With more entries in their tables, launches no longer set the time of building maps.
+inline constexpr std::int64_t most_joint_entries = 1 << 23;
+
+/// int32 arrays of -1, which share one block and the launch that fills it.
+inline std::vector<Tensor> blank_arrays(const Stream& stream, std::span<const Shape> shapes) {
+  constexpr std::int64_t alignment = 64;
+  std::vector<std::int64_t> starts{0};
+  for (const Shape& shape : shapes) {
+    starts.push_back(starts.back() + round_up(checked_count(shape), alignment));
+  }
+  const Tensor block = filled_bytes({starts.back()}, DType::int32, stream, 0xff);
+  std::vector<Tensor> arrays;
+  arrays.reserve(shapes.size());
+  for (const Shape& shape : shapes) {
+    arrays.push_back(
+        TensorAccess::view(block, shape, row_major_strides(shape), starts[arrays.size()]));
+  }
+  return arrays;
+}
 
 /// Collects independent launches of one kind of functor, and makes them one. A small launch costs a
 /// GPU several microseconds, however little it does.

@@ -4,6 +4,7 @@
 #include "kernels/geometry/job.hpp"
 #include "sparse/coordinate_set.hpp"
 #include "sparse/maps/map_tables.hpp"
+#include "sparse/maps/neighbor_maps.hpp"
 #include "sparse/maps/new_rows.hpp"
 #include "sparse/maps/window.hpp"
 
@@ -14,22 +15,6 @@ using sparse::Coordinates;
 using sparse::OutputRule;
 using Pairing = MapTables::Pairing;
 using Rule = Proposer::Rule;
-
-Tensor look_up_neighbours(const Stream& stream, CoordinateSet& set, const GridWindow& window,
-                          bool mirror) {
-  int centre = 0;
-  for (const auto& axis : window.axis) centre = centre * axis.size + (axis.size - 1) / 2;
-  Tensor table = empty({window.taps(), set.rows}, DType::int32, set.device);
-  const std::int64_t mirrored = (window.taps() - centre - 1) * set.rows;
-  if (mirror && mirrored > 0) {
-    backend_of(stream).fill_bytes(stream, &map_table(table).at(centre + 1, 0), 0xff,
-                                  mirrored * sizeof(std::int32_t));
-  }
-  const CellLookup lookup = set.lookup(stream);
-  const LookUpTaps look_up{lookup, lookup.cells, window, map_table(table), centre, mirror};
-  for_each_item(stream, look_up.items(), look_up);
-  return table;
-}
 
 Tensor look_up_taps(std::string_view op, const Stream& stream, CoordinateSet& fine,
                     CoordinateSet& coarse, const GridWindow& window) {
@@ -52,18 +37,6 @@ CachedMap map_to_new_rows(std::string_view op, CoordinateSet& inputs, const Grid
                            : found.table;
   return {outputs, std::make_shared<MapTables>(stream, window, table, inputs.rows,
                                                Pairing::one_to_one, inputs.may_repeat)};
-}
-
-CachedMap map_to_same_rows(std::string_view op, CoordinateSet& set, GridWindow window) {
-  for (GridWindow::Axis& axis : window.axis) axis.padding = (axis.size - 1) / 2 * axis.dilation;
-  fine_bounds(op, window, set.bounds);
-  const Stream& stream = current_stream(set.device);
-  const Pairing pairing = set.may_repeat           ? Pairing::shared_inputs
-                          : window.taps() % 2 == 1 ? Pairing::mirrored
-                                                   : Pairing::one_to_one;
-  const Tensor table = look_up_neighbours(stream, set, window, pairing == Pairing::mirrored);
-  return {std::nullopt,
-          std::make_shared<MapTables>(stream, window, table, set.rows, pairing, set.may_repeat)};
 }
 
 CachedMap make_map(std::string_view op, CoordinateSet& set, MapKind kind,
@@ -115,6 +88,17 @@ sparse::KernelMap build_map(const MapSpec& spec, const Coordinates& inputs,
   CachedMap map =
       set.cached_map(spec.kind, window, [&] { return make_map(op, set, spec.kind, window); });
   return MapTables::make(inputs, map.new_outputs.value_or(inputs), std::move(map.tables));
+}
+
+void expect_submanifold_maps(std::span<const WantedMap> maps) {
+  constexpr std::string_view op = "submanifold_map";
+  if (maps.size() < 2 || maps[0].inputs->device().is_host()) return;
+  std::vector<NeighborRequest> requests;
+  for (const auto& [spec, inputs] : maps) {
+    requests.push_back(
+        {&CoordinateSet::of(*inputs), checked_window(op, spec->window, inputs->dims())});
+  }
+  build_together(op, requests);
 }
 
 }  // namespace pumice::detail

@@ -2,6 +2,8 @@
 
 // The one description of a kernel map, and the function behind every way to get one.
 
+#include <span>
+
 #include <pumice/sparse/kernel_map.hpp>
 
 namespace pumice::detail {
@@ -19,5 +21,13 @@ struct MapSpec {
 /// else to the voxels of `onto`, which is not.
 sparse::KernelMap build_map(const MapSpec& spec, const sparse::Coordinates& inputs,
                             const sparse::Coordinates* onto = nullptr);
+
+struct WantedMap {
+  const MapSpec* spec;
+  const sparse::Coordinates* inputs;
+};
+
+/// Says that `build_map` will be asked for each. A GPU builds small maps quicker together.
+void expect_submanifold_maps(std::span<const WantedMap> maps);
 
 }  // namespace pumice::detail

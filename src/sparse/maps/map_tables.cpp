@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "kernels/geometry/job.hpp"
 #include "sparse/edge_list.hpp"
+#include "sparse/maps/joint_launch.hpp"
 
 namespace pumice::detail {
 namespace {
@@ -55,6 +56,36 @@ TapTable& MapTables::forward(std::string_view op, const Stream& stream,
         swap_ends(stream, tables.built_, tables.inputs_repeat_ ? &map.outputs() : nullptr);
   }
   return *tables.swapped_;
+}
+
+void MapTables::swap_together(const Stream& stream,
+                              std::span<const sparse::KernelMap* const> maps) {
+  std::vector<MapTables*> chosen;
+  std::vector<Shape> shapes;
+  std::int64_t entries = 0;
+  for (const sparse::KernelMap* map : maps) {
+    MapTables& tables = *map->tables_;
+    const std::int64_t own = tables.taps() * tables.built_.inputs;
+    if (!map->swapped_ || tables.inputs_repeat_ || entries + own > most_joint_entries) continue;
+    if (const std::scoped_lock lock(tables.mutex_); tables.swapped_ != nullptr) continue;
+    chosen.push_back(&tables);
+    shapes.push_back({tables.taps(), tables.built_.inputs});
+    entries += own;
+  }
+  if (chosen.size() < 2) return;
+  const std::vector<Tensor> swapped = blank_arrays(stream, shapes);
+  JointLaunch<SwapEnds> swap;
+  for (std::size_t i = 0; i < chosen.size(); ++i) {
+    TapTable& table = chosen[i]->built_;
+    swap.add(table.rows, {map_table(table.entries(stream)), table.taps, map_table(swapped[i])});
+  }
+  swap.run(stream);
+  for (std::size_t i = 0; i < chosen.size(); ++i) {
+    const TapTable& table = chosen[i]->built_;
+    const std::scoped_lock lock(chosen[i]->mutex_);
+    if (chosen[i]->swapped_ != nullptr) continue;
+    chosen[i]->swapped_ = std::make_unique<TapTable>(stream, swapped[i], table.rows, table.window);
+  }
 }
 
 MapTables::Adjoint MapTables::adjoint(std::string_view op, const Stream& stream,

@@ -33,6 +33,9 @@ class MapTables {
   /// Throws unless the map is on the stream's device.
   static TapTable& forward(std::string_view op, const Stream& stream, const sparse::KernelMap& map);
 
+  /// Makes the tables of several small inverses ahead of their use, in the launches of one.
+  static void swap_together(const Stream& stream, std::span<const sparse::KernelMap* const> maps);
+
   struct Adjoint {
     TapTable& table;
     bool reverses_taps;

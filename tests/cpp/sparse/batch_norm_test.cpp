@@ -46,8 +46,8 @@ TEST_P(BatchNorm, MatchesSerialLoops) {
   const Tensor out = empty(shape, f32, device());
   const Tensor gradient = empty(shape, f32, device());
   detail::batch_norm(features, {}, norm, out, state.data());
-  detail::batch_norm_gradients(tensor_of(slope, shape, f32, device()), features, out, state.data(),
-                               true, {.features = gradient});
+  detail::batch_norm_gradients(tensor_of(slope, shape, f32, device()), features, true, {},
+                               state.data(), true, {.features = gradient});
   EXPECT_LT(relative_error(out, y), 1e-5);
   EXPECT_LT(relative_error(gradient, of_x), 1e-5);
   EXPECT_EQ(detail::repeat_batch_norm(features, state.data(), true).to_vector<float>(),

@@ -97,6 +97,21 @@ def test_a_model_that_sees_each_voxel_alone(tmp_path):
     check_tiles(widened(Network(), "input"), tmp_path)
 
 
+@pytest.mark.parametrize("threads", [1, 5])
+@pytest.mark.parametrize("order", ["strips", "shuffled"])
+def test_any_order_of_points_on_any_threads(tmp_path, set_threads, order, threads):
+    """Tiles read their parts of an ordered file, and get copies of a shuffled one's points."""
+    set_threads(threads)
+    points = rough_ground(400_000, 110)
+    if order == "strips":
+        points = points[np.lexsort([points[:, 0], points[:, 1] // 10])]
+    np.save(tmp_path / "in.npy", points)
+    model = pumice.load(widened(Network(), "input").to_bytes(), "cpu")
+    report = run_file(model, tmp_path / "in.npy", tmp_path / "out.npy", max_memory="75MB")
+    assert report.tiles > 4
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), model(points))
+
+
 def test_memory_grows_with_a_tiles_voxels_and_not_its_points(tmp_path):
     points = np.random.default_rng(0).uniform(0, 1, (1_000_000, 4)).astype(np.float32)
     points.tofile(tmp_path / "in.bin")

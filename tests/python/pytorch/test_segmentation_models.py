@@ -46,11 +46,12 @@ def test_a_file_gives_the_upstream_result_from_points(imported, device, case):
     np.testing.assert_allclose(actual[:: cases.STEP], expected, rtol=0, atol=1e-3)
 
 
-@pytest.mark.parametrize("case", ["ptv3", "litept"])
-def test_float16_is_close(imported, device, case):
+# Storing each layer's result in 16 bits alone costs these random networks 0.008 and 0.020.
+@pytest.mark.parametrize(("case", "tolerance"), [("ptv3", 0.02), ("litept", 0.03)])
+def test_float16_is_close(imported, device, case, tolerance):
     *_, expected, path = imported(case)
     actual = np.asarray(pumice.load(path, device=device, dtype="float16")(cloud_of(case)))
-    assert np.linalg.norm(actual[:: cases.STEP] - expected) < 0.02 * np.linalg.norm(expected)
+    assert np.linalg.norm(actual[:: cases.STEP] - expected) < tolerance * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize("case", ["ptv3", "litept", "sonata_linear", "spunet"])
@@ -153,8 +154,9 @@ def changed(case, path, value):
 def test_what_is_not_supported_is_named(imported, tmp_path, capsys, path, value, message):
     config = cases.write_config(tmp_path / "config.py", changed("ptv3", path, value))
     assert main([str(config), str(imported("ptv3")[1]), "-o", str(tmp_path / "model")]) == 1
-    (line,) = capsys.readouterr().err.splitlines()
-    assert message in line
+    error = capsys.readouterr().err
+    assert message in error
+    assert error.count("\n") == 1, error
     assert not (tmp_path / "model").exists()
 
 

@@ -48,6 +48,12 @@ class TileWriter {
  public:
   __device__ TileWriter(const ConvJob& job, int lane) : job_(job), lane_(lane) {}
 
+  /// Of a sorted position. -1 for none.
+  __device__ std::int32_t output_row(std::int64_t position) const {
+    if (job_.tiles.order != nullptr) return __ldg(job_.tiles.order + position);
+    return position < job_.problem.rows ? static_cast<std::int32_t>(position) : -1;
+  }
+
   /// For the fragment that starts at this sorted position.
   __device__ __forceinline__ OutputRows rows_at(std::int64_t position) const {
     position += lane_ / 4;
@@ -64,13 +70,13 @@ class TileWriter {
       } else {
         store_whole<false>(sums, rows, column);
       }
-      if (job_.problem.out_channels % run_columns == 0) return;
+      if (job_.problem.out_channels % run_columns != 0) store_rest(sums, rows, column);
+      return;
     }
 #pragma unroll
     for (int band = 0; band < N / 4; ++band) {
       const int first = column + band * band_columns;
-      if (first >= job_.problem.out_channels || (job_.has_lean_epilogue && is_whole(first)))
-        continue;
+      if (first >= job_.problem.out_channels) continue;
 #pragma unroll
       for (int r = 0; r < 2 * M; ++r) {
         store_run(job_, run_of(sums, r, band), rows[r / 2].at[r % 2], first);
@@ -92,11 +98,6 @@ class TileWriter {
     return run;
   }
 
-  __device__ std::int32_t output_row(std::int64_t position) const {
-    if (job_.tiles.order != nullptr) return __ldg(job_.tiles.order + position);
-    return position < job_.problem.rows ? static_cast<std::int32_t>(position) : -1;
-  }
-
   __device__ static Sum before_activation(Sum sum, Sum scale, Sum bias, T residual) {
     return fma(sum, scale, bias) + static_cast<Sum>(residual);
   }
@@ -108,6 +109,11 @@ class TileWriter {
     Run<Sum> run;
     for (Sum& value : run.at) value = otherwise;
     return run;
+  }
+
+  __device__ static Sum bias_of(const Epilogue& epilogue, int column) {
+    if (epilogue.has_narrow_bias) return static_cast<const T*>(epilogue.bias)[column];
+    return epilogue.bias != nullptr ? static_cast<const Sum*>(epilogue.bias)[column] : 0;
   }
 
   __device__ static Run<Sum> bias_at(const Epilogue& epilogue, int column) {
@@ -164,7 +170,55 @@ class TileWriter {
     }
   }
 
-  /// For what `store_whole` leaves out: a rare activation, or columns that are not whole vectors.
+  /// Stores each row's last run, which is not whole, if this lane holds it.
+  template <int M, int N>
+  __device__ __forceinline__ void store_rest(const Sum (&sums)[M][N][4],
+                                             const OutputRows (&rows)[M], int column) const {
+    const int count = job_.problem.out_channels % run_columns;
+    const int first = job_.problem.out_channels - count;
+    if (first < column || first >= column + N / 4 * band_columns) return;
+    if ((first - column) % band_columns != 0) return;
+    Run<Sum> runs[2 * M];
+#pragma unroll
+    for (int i = 0; i < N / 4 * 2 * M; ++i) {
+      const int band = i / (2 * M);
+      if (band == 0 || column + band * band_columns == first) {
+        runs[i % (2 * M)] = run_of(sums, i % (2 * M), band);
+      }
+    }
+    const Epilogue& epilogue = job_.epilogue;
+    const auto* residual = static_cast<const T*>(epilogue.residual);
+    // Every load comes before any store. Those past the run's end repeat its last.
+    Run<Sum> scale;
+    Run<Sum> bias;
+    Run<T> addends[2 * M] = {};
+#pragma unroll
+    for (int c = 0; c + 1 < run_columns; ++c) {
+      const int at = first + lesser(c, count - 1);
+      scale.at[c] = epilogue.scale != nullptr ? static_cast<const Sum*>(epilogue.scale)[at] : 1;
+      bias.at[c] = bias_of(epilogue, at);
+#pragma unroll
+      for (int r = 0; r < 2 * M; ++r) {
+        const std::int32_t row = rows[r / 2].at[r % 2];
+        if (residual != nullptr && row >= 0)
+          addends[r].at[c] = residual[row * epilogue.residual_stride + at];
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 2 * M * (run_columns - 1); ++i) {
+      const int r = i % (2 * M);
+      const int c = i / (2 * M);
+      if (c >= count) return;
+      Sum value = before_activation(runs[r].at[c], scale.at[c], bias.at[c], addends[r].at[c]);
+      if (epilogue.has_relu()) value = relu(value);
+      if (sizeof(T) == 2 && epilogue.has_rare_activation()) value = quick_gelu(value);
+      const std::int32_t row = rows[r / 2].at[r % 2];
+      if (row >= 0)
+        static_cast<T*>(job_.out)[row * job_.out_stride + first + c] = static_cast<T>(value);
+    }
+  }
+
+  /// For a rare activation, or rows that do not start whole vectors.
   __device__ __noinline__ static void store_run(const ConvJob& job, Run<Sum> run, std::int32_t row,
                                                 int column) {
     const int count = job.problem.out_channels - column;
@@ -183,15 +237,11 @@ class TileWriter {
       }
     } else {
       const auto* scale = static_cast<const Sum*>(epilogue.scale);
-      const auto bias = [&](int at) -> Sum {
-        if (epilogue.has_narrow_bias) return static_cast<const T*>(epilogue.bias)[at];
-        return epilogue.bias ? static_cast<const Sum*>(epilogue.bias)[at] : 0;
-      };
 #pragma unroll
       for (int c = 0; c < run_columns; ++c) {
         if (c >= count) continue;
-        run.at[c] = before_activation(run.at[c], scale ? scale[column + c] : 1, bias(column + c),
-                                      residual ? residual[c] : T{});
+        run.at[c] = before_activation(run.at[c], scale ? scale[column + c] : 1,
+                                      bias_of(epilogue, column + c), residual ? residual[c] : T{});
       }
     }
     const auto apply = [&](auto function) {
