@@ -46,6 +46,7 @@ SampledRegion::SampledRegion(const PointSpill& points, const Box& region,
     sample.push_back(voxel);
     if (sample.size() == 2 * max_sampled) thin_out();
   };
+  std::atomic<bool> saw_neighbor = false;
   points.scan(field.with_margin(region), [&](std::span<const PointBatch> round) {
     std::vector<Box> cores(round.size());
     std::vector<std::vector<Voxel>> candidates(round.size());
@@ -54,6 +55,7 @@ SampledRegion::SampledRegion(const PointSpill& points, const Box& region,
       std::vector<Voxel> found;
       for (const SpilledPoint& point : round[task].points) {
         if (point.row >= 0 && region.contains(point.voxel)) own.include(point.voxel);
+        if (point.row < 0 && !saw_neighbor) saw_neighbor = true;
         if (is_sampled(point.voxel, weight)) found.push_back(point.voxel);
       }
       cores[task] = own;
@@ -64,6 +66,7 @@ SampledRegion::SampledRegion(const PointSpill& points, const Box& region,
   });
   thin_out();
   core = field.aligned(core);
+  has_neighbors = saw_neighbor;
 }
 
 Box SampledRegion::patch(std::int64_t count) const {
@@ -90,9 +93,7 @@ std::int64_t densest_block(const SampledRegion& region, const ReceptiveField& fi
     if (!region.core.contains(sample[i])) continue;
     Box block;
     block.include(sample[i]);
-    const Box wide = field.with_margin(block);
-    most = std::max<std::int64_t>(
-        most, std::ranges::count_if(sample, [&](const Voxel& v) { return wide.contains(v); }));
+    most = std::max(most, region.sampled_in(field.with_margin(block)));
   }
   return most >= least_count ? most * region.weight : 0;
 }

@@ -25,11 +25,16 @@ struct SampledRegion {
 
   /// The number of voxels, to within a few per cent.
   std::int64_t voxels() const { return std::ssize(sample) * weight; }
+  std::int64_t sampled_in(const Box& box) const {
+    return std::ranges::count_if(sample, [&](const Voxel& voxel) { return box.contains(voxel); });
+  }
   /// A box around one of the sampled voxels that holds about `count` voxels.
   Box patch(std::int64_t count) const;
 
   /// The least box of whole blocks that holds the points to be scored.
   Box core;
+  /// Whether a neighbour's points, which get no score, lie in the region or its margin.
+  bool has_neighbors = false;
   /// Distinct voxels, chosen by their hash, so that the number of points in each does not matter.
   std::vector<Voxel> sample;
   /// How many voxels each sampled one stands for.

@@ -28,7 +28,7 @@ struct MemoryLimits {
     if (tensors < least_bytes) fail_limit_too_small(2 * least_bytes - tensors);
     // A piece grows in memory by up to this factor: a point of two bytes may have many scores.
     const std::int64_t growth = 48 + model.output_channels() / 2;
-    stream = {std::min<std::int64_t>(tensors / growth, 8 << 20), tensors / 3,
+    stream = {std::min<std::int64_t>(tensors / growth, 32 << 20), tensors / 3,
               spill_folder_for(output)};
   }
 

@@ -16,6 +16,8 @@ namespace {
 constexpr double max_tile_voxels = 1 << 25;
 /// The size of the trial that measures the memory for each voxel. A smaller one predicts badly.
 constexpr std::int64_t trial_voxels = 1 << 14;
+/// A tile with fewer of its region's sampled voxels gets a sample of its own.
+constexpr std::int64_t least_sampled = 1 << 10;
 
 /// Voxelizes the points in a box, in pieces sized by the number of voxels that it is expected to
 /// have. So the memory grows with the voxels alone, however many points each holds.
@@ -72,7 +74,10 @@ struct PendingTile {
   /// Holds the points in the box and its margin, and maybe others.
   std::shared_ptr<PointSpill> points;
   Box box;
-  std::int64_t sampled_voxels = 0;
+  /// By the sample of the region that it was cut from.
+  std::int64_t expected_voxels = 0;
+  /// Whether that is a good guess, and the box has points to score.
+  bool is_known = false;
 };
 
 /// Cuts tiles until they fit, and runs them. The estimate of their memory is only a guide: the
@@ -87,11 +92,15 @@ class Tiler {
     while (!pending_.empty()) {
       const PendingTile next = std::move(pending_.back());
       pending_.pop_back();
+      const bool should_fit = next.is_known && next.expected_voxels <= capacity();
+      if (should_fit && score(*next.points, next.box, next.expected_voxels)) continue;
       const SampledRegion region(*next.points, next.box, job_.field);
       if (region.core.is_empty()) continue;
       if (region.voxels() > 2 * trial_voxels) run_trial(*next.points, region);
       const bool cannot_cut = is_one_block(region.core, job_.field);
-      if ((cannot_cut || region.voxels() <= capacity()) && score(*next.points, region)) continue;
+      if ((cannot_cut || region.voxels() <= capacity()) &&
+          score(*next.points, region.core, region.voxels()))
+        continue;
       run_trial(*next.points, region);
       const std::int64_t densest = cannot_cut ? region.voxels() : densest_block(region, job_.field);
       if (cannot_cut || densest > capacity()) fail_limit_too_small(missing_bytes(densest));
@@ -152,12 +161,11 @@ class Tiler {
     fail_limit_too_small(std::nullopt);
   }
 
-  bool score(const PointSpill& points, const SampledRegion& region) {
-    const auto size =
-        try_to_run(points, job_.field.with_margin(region.core), region.core, region.voxels());
+  bool score(const PointSpill& points, const Box& core, std::int64_t voxels) {
+    const auto size = try_to_run(points, job_.field.with_margin(core), core, voxels);
     if (!size) {
       bytes_per_voxel_ =
-          std::max(bytes_per_voxel_, 1.25 * free_bytes() / static_cast<double>(region.voxels()));
+          std::max(bytes_per_voxel_, 1.25 * free_bytes() / static_cast<double>(voxels));
       return false;
     }
     if (*size >= std::min(trial_voxels, capacity() / 2)) update_estimate(*size);
@@ -213,8 +221,9 @@ class Tiler {
     std::int64_t scanned = 0;
     for (const Box& tile : plan.tiles()) {
       const Box wide = job_.field.with_margin(tile);
-      const auto is_inside = [&](const Voxel& voxel) { return wide.contains(voxel); };
-      pending_.push_back({points, tile, std::ranges::count_if(region.sample, is_inside)});
+      const std::int64_t sampled = region.sampled_in(wide);
+      const bool is_known = !region.has_neighbors && region.sampled_in(tile) >= least_sampled;
+      pending_.push_back({points, tile, sampled * region.weight, is_known});
       scanned += points->scanned_points(wide);
     }
     const std::span added = std::span(pending_).subspan(first);
@@ -224,7 +233,7 @@ class Tiler {
       deal_out(*points, needed, plan, added);
     }
     // The fullest tile runs first, so that a limit that is too small is reported early.
-    std::ranges::stable_sort(added, {}, &PendingTile::sampled_voxels);
+    std::ranges::stable_sort(added, {}, &PendingTile::expected_voxels);
   }
 
   /// Gives each of a plan's tiles a spill of its own.

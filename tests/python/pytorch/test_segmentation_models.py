@@ -1,7 +1,9 @@
 """Pointcept's networks and Sonata: their import, their results and their training."""
 
+import contextlib
 import copy
 import functools
+import io
 import json
 import operator
 import pickle
@@ -27,7 +29,9 @@ def imported(tmp_path_factory):
     def make(case):
         *files, expected = cases.write_case(folder, case)
         path = folder / f"{case}.safetensors"
-        assert main([*(str(file) for file in files if file), "-o", str(path)]) == 0
+        with contextlib.redirect_stderr(io.StringIO()) as warnings:
+            assert main([*(str(file) for file in files if file), "-o", str(path)]) == 0
+        assert warnings.getvalue() == ""
         return *files, expected, path
 
     return make
@@ -154,9 +158,8 @@ def changed(case, path, value):
 def test_what_is_not_supported_is_named(imported, tmp_path, capsys, path, value, message):
     config = cases.write_config(tmp_path / "config.py", changed("ptv3", path, value))
     assert main([str(config), str(imported("ptv3")[1]), "-o", str(tmp_path / "model")]) == 1
-    error = capsys.readouterr().err
-    assert message in error
-    assert error.count("\n") == 1, error
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
     assert not (tmp_path / "model").exists()
 
 

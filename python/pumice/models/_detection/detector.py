@@ -13,6 +13,7 @@ from torch import Tensor, nn
 import pumice.torch as pt
 from pumice.models._detection.heads import ByBranch, Head, MergedHead
 from pumice.models._network import Network
+from pumice.models._pipeline import example_fields
 from pumice.recipe import Crop, Feature, Recipe
 
 
@@ -133,10 +134,10 @@ class _Deployed(nn.Module):
 
 
 def _example_points(recipe: Recipe) -> NDArray[np.float32]:
-    """Small clusters all over the range, with small values in every field."""
+    """Small clusters all over the range."""
     assert recipe.range is not None
     random, clusters, size = np.random.default_rng(0), 40, 100
     centres = random.uniform(recipe.range[:3], recipe.range[3:], (clusters, 1, 3))
     positions = centres + random.normal(0, 3, (clusters, size, 3)) * recipe.voxel_size
-    fields = random.uniform(0, 0.5, (clusters * size, len(recipe.fields)))
+    fields = example_fields(recipe, random, clusters * size)
     return np.hstack([positions.reshape(-1, 3), fields], dtype=np.float32)

@@ -11,7 +11,7 @@ import torch
 
 from pumice.models._checkpoint import Checkpoint
 from pumice.models._network import Network
-from pumice.models._pipeline import Pipeline
+from pumice.models._pipeline import Pipeline, example_fields
 from pumice.models._pointcept.config import Section, Unavailable, read_config
 from pumice.models._pointcept.networks import build_segmentor, build_transformer
 from pumice.models._pointcept.transforms import read_recipe
@@ -59,7 +59,7 @@ def _example_points(recipe: Recipe) -> np.ndarray:
     random = np.random.default_rng(0)
     cells = np.vstack([random.uniform(0, (40, 40, 3), (1500, 3)), [100] * 3])
     positions = cells * recipe.voxel_size
-    return np.hstack([positions, random.uniform(0, 1, (len(positions), len(recipe.fields)))])
+    return np.hstack([positions, example_fields(recipe, random, len(positions))])
 
 
 def read_pipeline(config: Path | None, checkpoint: Checkpoint) -> Pipeline:

@@ -107,12 +107,14 @@ class BlockConv {
   static constexpr int lanes = hn::MaxLanes(Tag());
   static constexpr int panel = panel_vectors * lanes;
 
-  /// `sums` has a spare row. `mixed` has room for a group of input rows, if the job has chains.
-  BlockConv(const ConvJob& job, std::int64_t first_row, int rows, RowArray<Sum> sums,
-            RowArray<Sum> mixed)
+  /// `job` is a `column_slice` of one with `all_panels`. `sums` has a spare row. `mixed` has room
+  /// for a group of input rows, if the job has chains.
+  BlockConv(const ConvJob& job, int all_panels, std::int64_t first_row, int rows,
+            RowArray<Sum> sums, RowArray<Sum> mixed)
       : job_(job),
         depth_(job.problem.in_channels),
         panels_(job.variant.filter.panels(job.problem.out_channels)),
+        all_panels_(all_panels),
         first_row_(first_row),
         rows_(rows),
         sums_(sums),
@@ -125,7 +127,7 @@ class BlockConv {
     const int slab_panels = ceil_div(panels_, slabs);
     for (int tap = 0; tap < job_.problem.taps; ++tap) {
       pairs_.list(job_, tap, first_row_, rows_);
-      const T* weights = static_cast<const T*>(job_.filter) + tap * panels_ * panel_size;
+      const T* weights = static_cast<const T*>(job_.filter) + tap * all_panels_ * panel_size;
       for (int first = 0; first < panels_; first += slab_panels) {
         multiply_pairs(weights + first * panel_size, first, std::min(slab_panels, panels_ - first));
       }
@@ -218,6 +220,7 @@ class BlockConv {
   const ConvJob& job_;
   int depth_;
   int panels_;
+  int all_panels_;
   std::int64_t first_row_;
   int rows_;
   RowArray<Sum> sums_;
@@ -225,23 +228,57 @@ class BlockConv {
   TapPairs pairs_;
 };
 
+/// The job for the output channels of some panels. Its filter keeps the whole one's tap stride.
+template <class T>
+ConvJob column_slice(ConvJob job, int first_panel, int panels) {
+  using Conv = BlockConv<T>;
+  const int first = first_panel * Conv::panel;
+  const auto skip = [&](const void*& values, std::size_t bytes) {
+    if (values != nullptr) values = static_cast<const char*>(values) + first * bytes;
+  };
+  skip(job.epilogue.scale, sizeof(typename Conv::Sum));
+  skip(job.epilogue.bias, sizeof(typename Conv::Sum));
+  skip(job.epilogue.residual, sizeof(T));
+  job.out = static_cast<T*>(job.out) + first;
+  job.filter = static_cast<T*>(job.filter) +
+               std::int64_t{first} * round_up(job.problem.in_channels, Conv::Math::step);
+  job.problem.out_channels = std::min(job.problem.out_channels - first, panels * Conv::panel);
+  return job;
+}
+
 template <class T>
 void convolve_as(const ConvJob& job) {
   using Sum = typename BlockConv<T>::Sum;
+  // A block reads all its weights from the shared cache, which takes so many rows to repay. Where
+  // the threads would get fewer, they divide the columns too.
+  constexpr std::int64_t repaying_rows = 256;
+  constexpr int least_panels = 2;
   const std::int64_t rows = job.problem.rows;
-  const int width = round_up(job.problem.out_channels, BlockConv<T>::panel);
+  const int all_panels = job.variant.filter.panels(job.problem.out_channels);
+  int slices = 1;
+  while (num_threads() > 1 && all_panels / slices >= 2 * least_panels &&
+         rows * slices < tasks_per_thread * num_threads() * repaying_rows) {
+    slices *= 2;
+  }
+  const int panels = ceil_div(all_panels, slices);
+  slices = ceil_div(all_panels, panels);
+  const int width = panels * BlockConv<T>::panel;
   const int depth = round_up(job.problem.in_channels, BlockConv<T>::panel);
-  const std::int64_t block = rows_of_block(rows, width * sizeof(Sum), 48);
+  const std::int64_t block = std::min(rows, rows_of_block(rows * slices, width * sizeof(Sum), 48));
   const std::int64_t blocks = ceil_div(rows, block);
 
-  const std::int64_t slots = std::min<std::int64_t>(num_threads(), blocks);
+  const std::int64_t slots = std::min<std::int64_t>(num_threads(), blocks * slices);
   const std::int64_t mixed = job.problem.has_chains ? most_rows * depth : 0;
   const Tensor scratch = empty({slots, (block + 1) * width + mixed}, dtype_of<Sum>());
-  for_each_task(blocks, static_cast<int>(slots), [&](std::int64_t task, int slot) HWY_ATTR {
-    const auto count = static_cast<int>(std::min(block, rows - task * block));
-    const RowArray<Sum> sums{scratch.data<Sum>() + slot * scratch.strides()[0], width};
-    BlockConv<T>(job, task * block, count, sums, {sums[block + 1], depth}).run();
-  });
+  for_each_task(
+      blocks * slices, static_cast<int>(slots), [&](std::int64_t task, int slot) HWY_ATTR {
+        const ConvJob slice =
+            column_slice<T>(job, static_cast<int>(task / blocks) * panels, panels);
+        const std::int64_t first = task % blocks * block;
+        const auto count = static_cast<int>(std::min(block, rows - first));
+        const RowArray<Sum> sums{scratch.data<Sum>() + slot * scratch.strides()[0], width};
+        BlockConv<T>(slice, all_panels, first, count, sums, {sums[block + 1], depth}).run();
+      });
 }
 
 void convolve(const ConvJob& job) {

@@ -22,12 +22,13 @@ HWY_BEFORE_NAMESPACE();
 namespace pumice::detail::cpu_target::HWY_NAMESPACE {
 
 inline constexpr int most_block_rows = 1024;
+inline constexpr std::int64_t tasks_per_thread = 8;
 
 /// Long blocks reuse each tap's weights; short ones fit the cache, and share out among threads.
 inline std::int64_t rows_of_block(std::int64_t rows, std::int64_t row_bytes, std::int64_t least) {
   constexpr std::int64_t sums_bytes = 192 << 10;
   const std::int64_t by_cache = std::max<std::int64_t>(sums_bytes / row_bytes, 384);
-  const std::int64_t by_threads = std::max(ceil_div(rows, 8 * num_threads()), least);
+  const std::int64_t by_threads = std::max(ceil_div(rows, tasks_per_thread * num_threads()), least);
   return std::min({by_cache, by_threads, rows, std::int64_t{most_block_rows}});
 }
 
