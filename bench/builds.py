@@ -41,7 +41,7 @@ def cuda(scans: Path) -> Iterator[Case]:
     import torch
     import workloads
     from layers import Layer
-    from trainable import training_step
+    from trainable import TrainingStep
 
     import pumice.spconv.pytorch as spconv
     import pumice.torch as pt
@@ -49,8 +49,9 @@ def cuda(scans: Path) -> Iterator[Case]:
     voxels = workloads.kitti(scans, 1)
     for dtype in ("float16", "float32"):
         yield network_case(scans, "cuda:0", dtype)
-    yield "Training step, pumice.torch", training_step(None, voxels), 2, "cuda"
-    yield "Training step, the drop-in", training_step(spconv, voxels), 2, "cuda"
+    yield "Training step, pumice.torch", TrainingStep(None, voxels), 2, "cuda"
+    yield "Training step on L4", TrainingStep(None, workloads.kitti(scans, 4)), 2, "cuda"
+    yield "Training step, the drop-in", TrainingStep(spconv, voxels), 2, "cuda"
     for width in (64, 256):
         layer = Layer(spconv, workloads.kitti(scans, 4), (width, width), torch.float16, "cuda")
         yield f"L4, {width} channels, with backward", layer.forward_and_backward, 10, "cuda"

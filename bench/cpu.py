@@ -11,6 +11,7 @@ import json
 import subprocess
 import tempfile
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import op_sweep
@@ -47,9 +48,12 @@ class Suite:
         self._scans = scans
         self._scan = scans / "kitti_000000.bin"
         self._voxels = workloads.kitti(scans, 1)
-        self._spconv = importlib.import_module("spconv.pytorch")
         matrix = torch.rand(2048, 2048)
         self._sgemm, self._sgemm_flop = (lambda: matrix @ matrix), 2 * 2048**3
+
+    @property
+    def _spconv(self) -> ModuleType:
+        return importlib.import_module("spconv.pytorch")
 
     def _layer(self, channels: int, peer: bool = False) -> Layer:
         module = self._spconv if peer else drop_in

@@ -1,16 +1,15 @@
-"""Times Pumice beside spconv-triton and PyTorch on a CUDA GPU, and prints Markdown tables.
+"""Times Pumice beside its peers and PyTorch on a CUDA GPU, and prints Markdown tables.
 
     python bench/gpu.py SCANS [SECTION ...]
 
-SCANS is the folder that workloads.py describes. The peer is any module with spconv's API.
-spconv-triton is on PyPI; its first run is long, since it compiles and tunes for every shape. It
-keeps the first settings that it finds for a count of channels, in TRITON_CACHE_DIR. For its best
-fp16 times, run that section alone with a new folder there.
+SCANS is the folder that workloads.py describes. A peer is any module with spconv's API; the usual
+two are spconv-cu126 and spconv-triton on PyPI. The latter compiles for many minutes at first.
 """
 
 import gc
 import importlib
 import statistics
+import sys
 from pathlib import Path
 
 import tensor_ops
@@ -18,24 +17,37 @@ import torch
 import workloads
 from layers import Layer, count_pairs
 from sections import run_sections
-from timing import heading, kernel_times, require_close, row, wall_times
-from trainable import training_step
+from timing import heading, kernel_times, relative_error, require_close, row, wall_times
+from trainable import TrainingStep
 
 import network
-import pumice.spconv.constants
 import pumice.spconv.pytorch
 import pumice.torch as pt
 
 WIDTHS = (32, 64, 128, 256)
 # An H100's measured ceilings, in FLOP and bytes per microsecond.
 PEAK_FLOP, PEAK_BYTES = 760e6, 3045e3
-TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 2e-2, torch.float32: 3e-3}
+TOLERANCES = {torch.float16: 2e-3, torch.float32: 3e-3}
+
+
+def forget_tuning() -> None:
+    """spconv-triton keeps its first settings for a count of channels, whatever the cloud. This
+    makes it tune afresh for each case."""
+    kernels = sys.modules.get("spconv_triton.pytorch._impl.gemm")
+    for kernel in vars(kernels).values() if kernels else ():
+        if type(kernel).__name__ == "Autotuner":
+            kernel.cache_results = False
+            kernel.cache.clear()
 
 
 class Suite:
-    def __init__(self, scans: Path, peer: str) -> None:
+    def __init__(self, scans: Path, peers: str) -> None:
         self._scans = scans
-        self._modules = {"pumice": pumice.spconv.pytorch, "peer": importlib.import_module(peer)}
+        self._peers = {
+            name: importlib.import_module(f"{name}.pytorch") for name in peers.split(",")
+        }
+        self._modules = {"The drop-in": pumice.spconv.pytorch, **self._peers}
+        self._columns = "Pumice", *self._peers, "Ratio"
         self._voxels = workloads.standard(scans)
 
     def _compare(
@@ -46,42 +58,38 @@ class Suite:
         dtype: torch.dtype = torch.float16,
         size: int = 3,
     ) -> list[float]:
-        """Our kernel time, the peer's, and their ratio."""
+        """Our kernel time, each peer's, and the best peer's over ours."""
         calls = {
             name: getattr(Layer(module, voxels, channels, dtype, "cuda", size), work)
             for name, module in self._modules.items()
         }
-        require_close(*(call() for call in calls.values()), TOLERANCES[dtype])
-        ours, theirs = kernel_times(calls)
-        return [ours, theirs, theirs / ours]
-
-    def _cells(self, dtype: torch.dtype) -> None:
-        sides = "Pumice", "Peer", "Ratio"
-        heading(f"{dtype}: forward, then with backward", "Case", "Floor", *sides, *sides)
-        ratios = []
-        for name, voxels in self._voxels.items():
-            pairs = count_pairs(pumice.spconv.pytorch, voxels, "cuda")
-            for c in WIDTHS:
-                floor = max(2 * pairs * c * c / PEAK_FLOP, 4 * len(voxels) * c / PEAK_BYTES)
-                forward = self._compare("forward", voxels, (c, c), dtype)
-                both = self._compare("forward_and_backward", voxels, (c, c), dtype)
-                row(f"{name}, {c}", floor, *forward, *both)
-                ratios.append((forward[2], both[2]))
-        means = [statistics.geometric_mean(column) for column in zip(*ratios, strict=True)]
-        row("Geometric mean", "", "", "", means[0], "", "", means[1])
+        actual, *expected = (call() for call in calls.values())
+        for theirs in expected:
+            require_close(actual, theirs, TOLERANCES[dtype])
+        ours, *theirs = kernel_times(calls)
+        return [ours, *theirs, min(theirs) / ours]
 
     # Wall times come first, since the profiler slows every launch once it has been loaded.
     def training(self) -> None:
-        heading("MinkUNet's training step", "Library", "Wall, ms", "Peak MB")
-        # The peer is first, so that its peak holds none of the scratch that Pumice keeps.
-        for module in (*reversed(self._modules.values()), None):
-            name = "pumice.torch" if module is None else module.__name__
+        """The gradients' errors are against the first peer's in float32."""
+        columns = "Library", "Wall, ms", "Peak MB", "Gradients' error", "In float32"
+        heading("MinkUNet's training step", *columns)
+        exact, errors = None, []
+        # The peers are first, so that their peaks hold none of the scratch that Pumice keeps.
+        for name, module in (self._peers | self._modules | {"pumice.torch": None}).items():
             gc.collect()
-            step = {name: training_step(module, self._voxels["L1"])}
-            wall_times(step, "cuda", 2)
+            step = TrainingStep(module, self._voxels["L1"])
+            wall_times({name: step}, "cuda", 2)
             torch.cuda.reset_peak_memory_stats()
-            wall = wall_times(step, "cuda", 30)[0]
-            row(name, wall / 1000, torch.cuda.max_memory_allocated() / 1e6)
+            wall = wall_times({name: step}, "cuda", 30)[0]
+            peak = torch.cuda.max_memory_allocated()
+            narrow, wide = step.gradients(True).cpu(), step.gradients(False).cpu()
+            exact = wide if exact is None else exact
+            errors.append(relative_error(narrow, exact))
+            row(name, wall / 1000, peak / 1e6, errors[-1], relative_error(wide, exact))
+            if name not in self._peers:
+                require_close([narrow], [exact], 1.5 * errors[0])
+                require_close([wide], [exact], errors[0] / 4)
             del step
 
     def network(self) -> None:
@@ -105,39 +113,48 @@ class Suite:
             )
 
     def fp16(self) -> None:
-        self._cells(torch.float16)
-
-    def bf16(self) -> None:
-        self._cells(torch.bfloat16)
+        sides = self._columns
+        heading("fp16: forward, then with backward", "Case", "Floor", *sides, *sides)
+        ratios = []
+        for name, voxels in self._voxels.items():
+            pairs = count_pairs(pumice.spconv.pytorch, voxels, "cuda")
+            for c in WIDTHS:
+                forget_tuning()
+                floor = max(2 * pairs * c * c / PEAK_FLOP, 4 * len(voxels) * c / PEAK_BYTES)
+                forward = self._compare("forward", voxels, (c, c))
+                both = self._compare("forward_and_backward", voxels, (c, c))
+                row(f"{name}, {c}", floor, *forward, *both)
+                ratios.append((forward[-1], both[-1]))
+        means = [statistics.geometric_mean(column) for column in zip(*ratios, strict=True)]
+        blanks = [""] * len(self._modules)
+        row("Geometric mean", "", *blanks, means[0], *blanks, means[1])
 
     def fp32(self) -> None:
-        heading("float32, 64 channels, forward", "Case", "Pumice", "Peer", "Ratio")
-        package = self._modules["peer"].__name__.removesuffix(".pytorch")
+        heading("float32, 64 channels, forward", "Case", *self._columns)
         for allow in (True, False):
-            for constants in (
-                pumice.spconv.constants,
-                importlib.import_module(f"{package}.constants"),
-            ):
-                constants.SPCONV_ALLOW_TF32 = allow
+            for package in ("pumice.spconv", *self._peers):
+                importlib.import_module(f"{package}.constants").SPCONV_ALLOW_TF32 = allow
             for name, voxels in self._voxels.items():
+                forget_tuning()
                 times = self._compare("forward", voxels, (64, 64), torch.float32)
                 row(f"{name}, {'tf32' if allow else 'IEEE'}", *times)
 
     def maps(self) -> None:
-        heading("Building and sorting a map", "Case", "Pumice", "Peer", "Ratio")
+        heading("Building and sorting a map", "Case", *self._columns)
         for name, voxels in self._voxels.items():
             fresh = self._compare("forward_with_new_map", voxels, (32, 32))
             cached = self._compare("forward", voxels, (32, 32))
-            ours, theirs = fresh[0] - cached[0], fresh[1] - cached[1]
-            row(name, ours, theirs, theirs / ours)
+            ours, *theirs = (new - old for new, old in zip(fresh[:-1], cached[:-1], strict=True))
+            row(name, ours, *theirs, min(theirs) / ours)
 
     def widths(self) -> None:
-        heading("Other layers, fp16, forward", "Voxels, in, out, size", "Pumice", "Peer", "Ratio")
+        heading("Other layers, fp16, forward", "Voxels, in, out, size", *self._columns)
         sets = self._voxels | workloads.others(self._scans)
         cases = [("L1", c, c, 3) for c in (16, 48, 96, 192, 384)]
         cases += [("L1", 4, 32, 3), ("L1", 128, 96, 3), ("L1", 64, 64, 2), ("L1", 32, 32, 5)]
         cases += [(name, c, c, 3) for name in ("coarse", "nuScenes", "indoor") for c in (64, 256)]
         for name, inputs, outputs, size in cases:
+            forget_tuning()
             times = self._compare("forward", sets[name], (inputs, outputs), size=size)
             row(f"{name}, {inputs}, {outputs}, {size}", *times)
 
@@ -147,4 +164,4 @@ class Suite:
 
 if __name__ == "__main__":
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    run_sections(Suite, __doc__, peer="spconv_triton.pytorch")
+    run_sections(Suite, __doc__, peers="spconv,spconv_triton")

@@ -1,7 +1,6 @@
-"""Times MinkUNet on a KITTI scan's voxels, with every map rebuilt: Pumice beside spconv on the CPU,
-or beside spconv-triton on CUDA.
+"""Times MinkUNet on a KITTI scan's voxels, with every map rebuilt: Pumice beside spconv.
 
-    python bench/network.py kitti_000000.bin --device cuda:0
+python bench/network.py kitti_000000.bin --device cuda:0
 """
 
 import argparse
@@ -26,7 +25,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--dtype", choices=TOLERANCES, help="float16 on CUDA, else float32")
     parser.add_argument("--runs", type=int, help="50 on CUDA, else 5")
-    parser.add_argument("--peer", help="a module with spconv's API, or 'none'")
+    parser.add_argument(
+        "--peer", default="spconv.pytorch", help="a module with spconv's API, or 'none'"
+    )
     return parser.parse_args()
 
 
@@ -70,7 +71,7 @@ def main() -> None:
     arguments = parse_arguments()
     on_cuda = arguments.device.lower().startswith("cuda")
     dtype = arguments.dtype or ("float16" if on_cuda else "float32")
-    peer = arguments.peer or ("spconv_triton.pytorch" if on_cuda else "spconv.pytorch")
+    peer = arguments.peer
     runs = arguments.runs or (50 if on_cuda else 5)
     compare(arguments.scan, arguments.device, dtype, [] if peer == "none" else [peer], runs)
 

@@ -79,10 +79,14 @@ def row(*cells: object) -> None:
 
 
 @torch.no_grad()
+def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
+    return float((actual.double() - expected.double()).norm() / expected.double().norm())
+
+
 def require_close(
     actual: Iterable[torch.Tensor], expected: Iterable[torch.Tensor], tolerance: float
 ) -> None:
     for ours, theirs in zip(actual, expected, strict=True):
-        error = float((ours.double() - theirs.double()).norm() / theirs.double().norm())
+        error = relative_error(ours, theirs)
         if not error <= tolerance:
             raise SystemExit(f"Pumice differs from the reference by {error:.1e}")

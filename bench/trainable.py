@@ -1,6 +1,5 @@
 """MinkUNet with batch norm, for training, on pumice.torch or on a module with spconv's API."""
 
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -11,6 +10,7 @@ from workloads import Voxels
 import pumice.torch as pt
 
 WIDTHS = (32, 32, 64, 128, 256, 256, 128, 96, 96)
+LOSS_SCALE = 1024
 SIZES = {"same": (3,), "point": (1,), "down": (2, 2), "up": (2,)}
 
 
@@ -93,20 +93,51 @@ class MinkUNet(nn.Module):
         return self.head(x.features)
 
 
-def training_step(spconv: ModuleType | None, voxels: Voxels) -> Callable[[], None]:
-    """Forward and backward under fp16 autocast, with every map rebuilt."""
-    model = MinkUNet(spconv).cuda()
-    parameters = list(model.parameters())
-    indices = torch.from_numpy(voxels).cuda()
-    features = torch.randn(len(voxels), 4, device="cuda")
-    extent = ((voxels[:, 1:].max(axis=0) // 16 + 1) * 16).tolist()
-    make = pt.SparseTensor if spconv is None else spconv.SparseConvTensor
+class TrainingStep:
+    """Forward and backward under fp16 autocast, with every map rebuilt. Every library gets the same
+    weights and features."""
 
-    def step() -> None:
-        with torch.autocast("cuda", torch.float16):
-            scores = model(make(features, indices, extent, 1))
-        scores.float().square().mean().backward()
-        for parameter in parameters:
+    def __init__(self, spconv: ModuleType | None, voxels: Voxels, device: str = "cuda") -> None:
+        self._is_spconv, self._device = spconv is not None, device
+        self._model = MinkUNet(spconv).to(device)
+        self._parameters = list(self._model.parameters())
+        random = torch.Generator().manual_seed(0)
+        for weight in self._parameters:
+            if weight.ndim > 1:
+                own = self._in_own_layout(weight.detach())
+                own.copy_(torch.randn(own.shape, generator=random) / 30)
+        self._model.head.bias.detach().zero_()
+        self._indices = torch.from_numpy(voxels).to(device)
+        self._features = torch.randn(len(voxels), 4, generator=random).to(device)
+        extent = ((voxels[:, 1:].max(axis=0) // 16 + 1) * 16).tolist()
+        self._grid = extent, int(voxels[:, 0].max()) + 1
+        self._make = pt.SparseTensor if spconv is None else spconv.SparseConvTensor
+
+    def _in_own_layout(self, weight: torch.Tensor) -> torch.Tensor:
+        """A view of a filter as [x, y, z, in, out]."""
+        if not self._is_spconv or weight.ndim < 5:
+            return weight
+        if weight.shape[1] == 1:
+            return weight.view(1, 1, 1, weight.shape[-1], -1)
+        return weight.permute(1, 2, 3, 4, 0)
+
+    def _differentiate(self, autocasts: bool) -> None:
+        with torch.autocast(self._device, torch.float16, enabled=autocasts):
+            scores = self._model(self._make(self._features, self._indices, *self._grid))
+        # Without a scale, most gradients would round to zero in fp16.
+        (LOSS_SCALE * scores.float().square().mean()).backward()
+
+    def _forget(self) -> None:
+        for parameter in self._parameters:
             parameter.grad = None
 
-    return step
+    def __call__(self) -> None:
+        self._differentiate(True)
+        self._forget()
+
+    def gradients(self, autocasts: bool) -> torch.Tensor:
+        """All of them in one vector, in the same order for every library."""
+        self._differentiate(autocasts)
+        parts = [self._in_own_layout(each.grad).flatten() for each in self._parameters]
+        self._forget()
+        return torch.cat(parts)

@@ -39,9 +39,9 @@ template <class T, AttentionPass Pass>
 void launch_on_tensor_cores(const Stream& stream, const AttentionJob& job) {
   constexpr bool is_forward = Pass == AttentionPass::forward;
   const auto launch = [&]<int Width, int M, int Resident>() {
-    launch_attention<TensorAttention<T, Width, Pass, M, 1, 4, Resident>>(stream, job);
+    launch_attention<TensorAttention<T, Width, Pass, M, Resident>>(stream, job);
   };
-  if (job.head_size <= 16) return launch.template operator()<16, 2, is_forward ? 4 : 3>();
+  if (job.head_size <= 16) return launch.template operator()<16, 2, is_forward ? 5 : 3>();
   if (job.head_size <= 24) return launch.template operator()<24, 2, is_forward ? 4 : 2>();
   if (job.head_size <= 32) return launch.template operator()<32, 2, is_forward ? 3 : 2>();
   launch.template operator()<max_head_size, 1, is_forward ? 3 : 2>();

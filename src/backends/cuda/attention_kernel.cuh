@@ -15,16 +15,16 @@
 namespace pumice::detail::cuda_target {
 
 /// For heads of up to `Width` channels, a multiple of 8. A warp has `M` fragments of 16 own rows,
-/// and takes `Groups` times 32 other rows in a step. `Resident` blocks share a multiprocessor.
-template <class T, int Width, AttentionPass Pass, int M, int Groups, int Warps, int Resident>
+/// and takes 32 other rows in a step. `Resident` blocks share a multiprocessor.
+template <class T, int Width, AttentionPass Pass, int M, int Resident>
 class TensorAttention {
   static constexpr bool is_forward = Pass == AttentionPass::forward;
   static constexpr bool has_own_keys = Pass == AttentionPass::key_gradient;
   static constexpr int vectors = Width / 8;
-  static constexpr int step_rows = Groups * warp_size;
+  static constexpr int step_rows = warp_size;
+  static constexpr int warps = 4;
   static constexpr int stage_rows = Width <= 32 ? 128 : 64;
-  static constexpr int fetched_rows = stage_rows / Warps;
-  static_assert(fetched_rows >= 16 && fetched_rows <= warp_size);
+  static constexpr int fetched_rows = stage_rows / warps;
   /// Both arrays of a row, and one more vector, so that 8 rows touch every bank once.
   static constexpr int row_bytes = (2 * vectors + 1) * vector_bytes;
   static constexpr float infinity = std::numeric_limits<float>::infinity();
@@ -34,11 +34,11 @@ class TensorAttention {
   /// A lane's two rows of each fragment, and its two channels of each vector.
   using Own = std::uint32_t[M][vectors][2];
   using Sums = float[M][vectors][4];
-  using Scores = float[M][Groups * 4][4];
-  using Weights = std::uint32_t[M][Groups * 2][4];
+  using Scores = float[M][4][4];
+  using Weights = std::uint32_t[M][2][4];
 
  public:
-  static constexpr int items = Warps * warp_size;
+  static constexpr int items = warps * warp_size;
   static constexpr int resident_blocks = Resident;
   static constexpr int tile_rows = items / warp_size * M * 16;
 
@@ -219,24 +219,21 @@ class TensorAttention {
   /// The dot products of the own rows with a step's other rows.
   __device__ __forceinline__ static void multiply_across(Scores& scores, const Own& own,
                                                          std::uint32_t others) {
+    std::uint32_t b[vectors][4];
 #pragma unroll
-    for (int group = 0; group < Groups; ++group, others += warp_size * row_bytes) {
-      std::uint32_t b[vectors][4];
+    for (int v = 0; v < vectors; ++v) load_matrices(b[v], others + v * vector_bytes);
 #pragma unroll
-      for (int v = 0; v < vectors; ++v) load_matrices(b[v], others + v * vector_bytes);
+    for (int i = 0; i < 4 * M; ++i) {
+      const int n = i / M;
+      const auto& a = own[i % M];
+      float (&sums)[4] = scores[i % M][n];
+      sums[0] = sums[1] = sums[2] = sums[3] = 0;
 #pragma unroll
-      for (int i = 0; i < 4 * M; ++i) {
-        const int n = i / M;
-        const auto& a = own[i % M];
-        float (&sums)[4] = scores[i % M][group * 4 + n];
-        sums[0] = sums[1] = sums[2] = sums[3] = 0;
-#pragma unroll
-        for (int v = 0; v + 1 < vectors; v += 2) {
-          multiply_fragments<T>(sums, {a[v][0], a[v][1], a[v + 1][0], a[v + 1][1]}, b[v][n],
-                                b[v + 1][n]);
-        }
-        if (vectors % 2 == 1) multiply_half_fragments<T>(sums, a[vectors - 1], b[vectors - 1][n]);
+      for (int v = 0; v + 1 < vectors; v += 2) {
+        multiply_fragments<T>(sums, {a[v][0], a[v][1], a[v + 1][0], a[v + 1][1]}, b[v][n],
+                              b[v + 1][n]);
       }
+      if (vectors % 2 == 1) multiply_half_fragments<T>(sums, a[vectors - 1], b[vectors - 1][n]);
     }
   }
 
@@ -244,21 +241,17 @@ class TensorAttention {
   /// they were rounded, by a product with ones.
   __device__ __forceinline__ void add_weighted(Sums& sums, const Weights& weights,
                                                std::uint32_t others) {
+    std::uint32_t b[vectors][4];
 #pragma unroll
-    for (int group = 0; group < Groups; ++group, others += warp_size * row_bytes) {
-      std::uint32_t b[vectors][4];
+    for (int v = 0; v < vectors; ++v) load_matrices_transposed(b[v], others + v * vector_bytes);
 #pragma unroll
-      for (int v = 0; v < vectors; ++v) load_matrices_transposed(b[v], others + v * vector_bytes);
+    for (int i = 0; i < 2 * M; ++i) {
+      const int m = i % M;
+      const int n = i / M * 2;
+      const auto& a = weights[m][n / 2];
 #pragma unroll
-      for (int i = 0; i < 2 * M; ++i) {
-        const int m = i % M;
-        const int n = i / M * 2;
-        const auto& a = weights[m][group * 2 + n / 2];
-#pragma unroll
-        for (int v = 0; v < vectors; ++v)
-          multiply_fragments<T>(sums[m][v], a, b[v][n], b[v][n + 1]);
-        if (is_forward) multiply_fragments<T>(totals_[m], a, pack(1, 1), pack(1, 1));
-      }
+      for (int v = 0; v < vectors; ++v) multiply_fragments<T>(sums[m][v], a, b[v][n], b[v][n + 1]);
+      if (is_forward) multiply_fragments<T>(totals_[m], a, pack(1, 1), pack(1, 1));
     }
   }
 
@@ -266,7 +259,7 @@ class TensorAttention {
   template <class Body>
   __device__ __forceinline__ static void for_each_score(const Body& body) {
 #pragma unroll
-    for (int i = 0; i < Groups * 4 * M * 4; ++i) body(i / 4 % M, i / 4 / M, i % 4);
+    for (int i = 0; i < 4 * M * 4; ++i) body(i / 4 % M, i / 4 / M, i % 4);
   }
 
   __device__ __forceinline__ void mask(Scores& scores, int start) const {

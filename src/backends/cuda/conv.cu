@@ -108,8 +108,14 @@ double estimated_time(const Contractor<ConvJob>& kernel, const ConvProblem& prob
 
 double estimated_time(const Contractor<FilterGradientJob>& kernel, const ConvProblem& problem,
                       int /*multiprocessors*/) {
-  return static_cast<double>(tile_count(kernel, problem)) *
-         (kernel.rows + kernel.columns + kernel.rows * kernel.columns / 128.0);
+  // One block on a multiprocessor leaves half the partial sums that two do, but hides less latency.
+  constexpr std::int64_t many_rows = 150'000;
+  const bool suits_rows = (kernel.resident_blocks > 1) == (problem.rows > many_rows);
+  const double tile = kernel.rows + kernel.columns + kernel.rows * kernel.columns / 128.0;
+  return static_cast<double>(tile_count(kernel, problem)) * tile *
+         (!kernel.uses_warpgroups ? 1
+          : suits_rows            ? 0.6
+                                  : 0.65);
 }
 
 /// `describe(kernel, gpu, variant)` fills in what the kernel wants.
@@ -152,7 +158,8 @@ void launch_contraction(const Stream& stream, const Job& job, std::int64_t copie
   const LoadedKernels<Job>& gpu = kernels_for<Job>(stream.device().index(), job.problem);
   const Contractor<Job>& kernel = gpu.kernels[job.variant.id];
   std::int64_t blocks = tile_count(kernel, job.problem) * copies;
-  if (kernel.uses_warpgroups) blocks = std::min<std::int64_t>(blocks, gpu.multiprocessors);
+  if (std::is_same_v<Job, ConvJob> && kernel.uses_warpgroups)
+    blocks = std::min<std::int64_t>(blocks, gpu.multiprocessors);
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;

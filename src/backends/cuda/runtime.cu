@@ -1,5 +1,6 @@
 #include <string>
 
+#include "backends/cuda/upload_staging.hpp"
 #include "core/fail.hpp"
 #include "core/jobs/conv.hpp"
 #include "kernels/launch.hpp"
@@ -61,6 +62,7 @@ class CudaBackend final : public Backend {
       found.problem = explain_missing_devices(status);
       return found;
     }
+    staging_ = std::vector<UploadStaging>(count);
     for (int index = 0; index < count; ++index) {
       cudaDeviceProp properties{};
       check_cuda(cudaGetDeviceProperties(&properties, index), "describe a device");
@@ -98,12 +100,16 @@ class CudaBackend final : public Backend {
 
   void upload(const Stream& stream, void* target, const void* source, std::size_t bytes) override {
     const CudaDeviceScope scope(stream);
+    cudaPointerAttributes attributes{};
+    check_cuda(cudaPointerGetAttributes(&attributes, source), "inspect a pointer");
+    const bool is_pinned = attributes.type != cudaMemoryTypeUnregistered;
+    UploadStaging& staging = staging_[stream.device().index()];
+    if (!is_pinned && staging.try_upload(stream, target, source, static_cast<std::int64_t>(bytes)))
+      return;
     check_cuda(cudaMemcpyAsync(target, source, bytes, cudaMemcpyHostToDevice, cuda_stream(stream)),
                "copy to the device");
     // Ordinary memory has been staged by now, but pinned memory is read in place, later.
-    cudaPointerAttributes attributes{};
-    check_cuda(cudaPointerGetAttributes(&attributes, source), "inspect a pointer");
-    if (attributes.type != cudaMemoryTypeUnregistered) synchronize(stream);
+    if (is_pinned) synchronize(stream);
   }
 
   void download(const Stream& stream, void* target, const void* source,
@@ -151,6 +157,9 @@ class CudaBackend final : public Backend {
                ? cuda_target::list_conv_variants(device, problem)
                : cuda_target::list_filter_gradient_variants(device, problem);
   }
+
+ private:
+  std::vector<UploadStaging> staging_;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@ std::vector<Contractor<ConvJob>> sixteen_bit() {
           warpgroup_kernel<T, WarpgroupShape<256, 64, 128>>("wg-256x64"),
           warpgroup_kernel<T, WarpgroupShape<128, 64, 128>>("wg-128x64"),
           warpgroup_kernel<T, WarpgroupShape<256, 96, 128>>("wg-256x96"),
+          warpgroup_kernel<T, WarpgroupShape<256, 96, 64>>("wg-256x96-shallow"),
           warpgroup_kernel<T, WarpgroupShape<128, 128, 128>>("wg-128x128"),
           // One product this wide needs more registers than 512 threads can start with.
           warpgroup_kernel<T, WarpgroupShape<128, 256, 128, 2>>("wg-128x256")};

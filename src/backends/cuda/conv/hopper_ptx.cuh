@@ -90,6 +90,13 @@ __device__ __forceinline__ std::uint64_t matrix_descriptor(std::uint32_t address
   return swizzle << 62 | eight_rows << 32 | 1 << 16 | (address & 0x3ffff) / vector_bytes;
 }
 
+/// Names a matrix whose transpose lies in panels of swizzled 128-byte rows.
+__device__ __forceinline__ std::uint64_t transposed_descriptor(std::uint32_t address,
+                                                               int panel_bytes) {
+  return matrix_descriptor<128>(address) +
+         (static_cast<std::uint64_t>(panel_bytes / vector_bytes - 1) << 16);
+}
+
 __device__ __forceinline__ void begin_products() {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
@@ -134,19 +141,25 @@ __device__ __forceinline__ void pin(float (&sums)[M][N][4]) {
 #define PUMICE_BAND(n) \
   PUMICE_FRAGMENT(n), PUMICE_FRAGMENT((n) + 1), PUMICE_FRAGMENT((n) + 2), PUMICE_FRAGMENT((n) + 3)
 #define PUMICE_BANDS(n) PUMICE_BAND(n), PUMICE_BAND((n) + 4)
-#define PUMICE_WGMMA_AS(type, columns, ...)                                          \
+#define PUMICE_WGMMA_AS(type, transposes, columns, ...)                              \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type \
-               " {" PUMICE_SUMS_##columns "}, %0, %1, 1, 1, 1, 0, 0;"                \
+               " {" PUMICE_SUMS_##columns "}, %0, %1, 1, 1, 1, " transposes ";"      \
                : "+l"(inputs), "+l"(weights), __VA_ARGS__)
+#define PUMICE_WGMMA_IN(type, ...)              \
+  if constexpr (Transposed) {                   \
+    PUMICE_WGMMA_AS(type, "1, 1", __VA_ARGS__); \
+  } else {                                      \
+    PUMICE_WGMMA_AS(type, "0, 0", __VA_ARGS__); \
+  }
 #define PUMICE_WGMMA(columns, ...)                                  \
   if constexpr (N * 8 == (columns) && std::is_same_v<T, Float16>) { \
-    PUMICE_WGMMA_AS("f16", columns, __VA_ARGS__);                   \
+    PUMICE_WGMMA_IN("f16", columns, __VA_ARGS__)                    \
   } else if constexpr (N * 8 == (columns)) {                        \
-    PUMICE_WGMMA_AS("bf16", columns, __VA_ARGS__);                  \
+    PUMICE_WGMMA_IN("bf16", columns, __VA_ARGS__)                   \
   }
 
 /// Starts adding a product of 64 rows by `N` fragments, two vectors deep. Each warp holds 16 rows.
-template <class T, int N>
+template <class T, bool Transposed = false, int N>
 __device__ __forceinline__ void start_product(float (&sums)[N][4], std::uint64_t inputs,
                                               std::uint64_t weights) {
   static_assert(N == 4 || N == 8 || N == 12 || N == 16 || N == 32);

@@ -18,7 +18,7 @@ struct Contractor {
   int threads;
   int shared_bytes;
   int shared_bytes_per_tap = 0;
-  /// Its blocks stay and take tile after tile. It needs sm_90a, and takes no chains.
+  /// It needs sm_90a, and takes no chains. A convolution's blocks stay and take tile after tile.
   bool uses_warpgroups = false;
   /// It sums float32 on float64 tensor cores, which it needs to be those of sm_90.
   bool uses_wide_products = false;

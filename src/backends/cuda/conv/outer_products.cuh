@@ -1,7 +1,8 @@
 #pragma once
 
 // How a warp adds the outer products of `Pairs` staged pairs to its `16 M` by `8 N` sums. A pair's
-// two rows lie `Pitch` bytes after the last pair's; `padding` spreads them over the banks.
+// two rows lie `Pitch` bytes after the last pair's; `padding` or `place` spreads them over the
+// banks.
 
 #include "backends/cuda/conv/warp_math.cuh"
 
@@ -10,7 +11,14 @@ namespace pumice::detail::cuda_target {
 template <class T>
 struct TensorCoreProducts {
   using Element = T;
-  static constexpr int padding = 8 * sizeof(T);
+  /// A copy to shared memory fetches half as much again unless it fills whole sectors of 32 bytes,
+  /// which the padding for 16 bits would prevent. So those are swizzled instead.
+  static constexpr int padding = sizeof(T) == 2 ? 0 : 8 * sizeof(T);
+
+  /// Where a byte of a pair's rows is staged.
+  __device__ static int place(int pair, int byte) {
+    return sizeof(T) == 2 ? byte ^ (pair & 7) * vector_bytes : byte;
+  }
 
   /// Where `sums[m][n][i]` belongs.
   __device__ static int row_of(int m, int i) {
@@ -21,18 +29,19 @@ struct TensorCoreProducts {
   }
 
   template <int Pairs, int Pitch, int M, int N>
-  __device__ __forceinline__ static void add(float (&sums)[M][N][4], const char* inputs,
-                                             const char* gradients) {
+  __device__ __forceinline__ static void add(float (&sums)[M][N][4], const char* pairs, int inputs,
+                                             int gradients) {
     constexpr int depth = 2 * vector_bytes / sizeof(T);
 #pragma unroll
     for (int k = 0; k < Pairs; k += depth) {
       std::uint32_t a[M][4];
       std::uint32_t b[N / 2][4];
 #pragma unroll
-      for (int m = 0; m < M; ++m) load<Pitch, true>(a[m], inputs + k * Pitch + m * 16 * sizeof(T));
+      for (int m = 0; m < M; ++m)
+        load<Pitch, true>(a[m], pairs + k * Pitch, inputs + m * 16 * sizeof(T));
 #pragma unroll
       for (int n = 0; n < N / 2; ++n) {
-        load<Pitch, false>(b[n], gradients + k * Pitch + n * 16 * sizeof(T));
+        load<Pitch, false>(b[n], pairs + k * Pitch, gradients + n * 16 * sizeof(T));
       }
 #pragma unroll
       for (int i = 0; i < M * N; ++i) {
@@ -46,20 +55,21 @@ struct TensorCoreProducts {
  private:
   /// The four quarters of 16 channels by two vectors of pairs, in either order.
   template <int Pitch, bool ChannelsFirst>
-  __device__ __forceinline__ static void load(std::uint32_t (&to)[4], const char* corner) {
-    const auto quarter = [&](int q) {
-      constexpr int pairs = vector_bytes / sizeof(T);
-      return corner + (ChannelsFirst ? q / 2 : q % 2) * pairs * Pitch +
-             (ChannelsFirst ? q % 2 : q / 2) * 8 * sizeof(T);
+  __device__ __forceinline__ static void load(std::uint32_t (&to)[4], const char* first_pair,
+                                              int byte) {
+    const auto quarter = [&](int q, int pair) {
+      pair += (ChannelsFirst ? q / 2 : q % 2) * static_cast<int>(vector_bytes / sizeof(T));
+      const int along = (ChannelsFirst ? q % 2 : q / 2) * 8 * static_cast<int>(sizeof(T));
+      return first_pair + pair * Pitch + place(pair, byte + along);
     };
     const int lane = threadIdx.x % warp_size;
     if constexpr (sizeof(T) == 2) {
-      load_matrices_transposed(to, shared_address(quarter(lane / 8) + lane % 8 * Pitch));
+      load_matrices_transposed(to, shared_address(quarter(lane / 8, lane % 8)));
     } else {
 #pragma unroll
       for (int q = 0; q < 4; ++q) {
-        to[q] = round_to_tf32(
-            reinterpret_cast<const std::uint32_t*>(quarter(q) + lane % 4 * Pitch)[lane / 4]);
+        to[q] =
+            round_to_tf32(reinterpret_cast<const std::uint32_t*>(quarter(q, lane % 4))[lane / 4]);
       }
     }
   }
@@ -71,6 +81,8 @@ struct FusedProducts {
   using Element = T;
   static constexpr int padding = 0;
 
+  __device__ static int place(int /*pair*/, int byte) { return byte; }
+
   __device__ static int row_of(int m, int i) {
     return m / 2 * 32 + paired_lane() / 4 * 4 + m % 2 * 2 + i / 2;
   }
@@ -79,16 +91,17 @@ struct FusedProducts {
   }
 
   template <int Pairs, int Pitch, int M, int N>
-  __device__ __forceinline__ static void add(T (&sums)[M][N][4], const char* inputs,
-                                             const char* gradients) {
+  __device__ __forceinline__ static void add(T (&sums)[M][N][4], const char* pairs, int inputs,
+                                             int gradients) {
 #pragma unroll 4
     for (int k = 0; k < Pairs; ++k) {
       Four a[M / 2];
       Four b[N / 2];
 #pragma unroll
-      for (int m = 0; m < M; m += 2) a[m / 2] = load(inputs + k * Pitch, row_of(m, 0));
+      for (int m = 0; m < M; m += 2) a[m / 2] = load(pairs + k * Pitch + inputs, row_of(m, 0));
 #pragma unroll
-      for (int n = 0; n < N; n += 2) b[n / 2] = load(gradients + k * Pitch, column_of(n, 0));
+      for (int n = 0; n < N; n += 2)
+        b[n / 2] = load(pairs + k * Pitch + gradients, column_of(n, 0));
 #pragma unroll
       for (int i = 0; i < M * N * 4; ++i) {
         const int m = i / 4 / N;

@@ -103,9 +103,29 @@ class WarpgroupPipeline {
       if (lane == 0 && tiles > gridDim.x) tile = atomicInc(job_.counters, tiles - 1);
       held.ends_tile = 1;
       enqueue(queue, held);
+      if (job_.epilogue.residual != nullptr) prefetch_residual(held);
       tile = __shfl_sync(~0U, tile, 0) + gridDim.x;
     }
     enqueue(queue, {Step::no_tile, 0, 0, 0, 1});
+  }
+
+  /// Nothing multiplies during an epilogue, so it should not wait for the device's memory.
+  __device__ __forceinline__ void prefetch_residual(const Step& step) const {
+    constexpr int piece_columns = 64 / sizeof(T);
+    const std::int64_t first = std::int64_t{step.row_tile} * Tile::rows + threadIdx.x % warp_size;
+    const TileWriter<T> writer(job_, 0);
+    std::int32_t rows[Tile::rows / warp_size];
+#pragma unroll
+    for (int i = 0; i < Tile::rows / warp_size; ++i)
+      rows[i] = writer.output_row(first + i * warp_size);
+    const int end = lesser((step.column_tile + 1) * Tile::columns, job_.problem.out_channels);
+#pragma unroll 1
+    for (int column = step.column_tile * Tile::columns; column < end; column += piece_columns) {
+      const T* start = static_cast<const T*>(job_.epilogue.residual) + column;
+      for (const std::int32_t row : rows) {
+        if (row >= 0) prefetch_to_l2(start + row * job_.epilogue.residual_stride);
+      }
+    }
   }
 
   __device__ __forceinline__ std::uint32_t part_mask(int word, std::int64_t part) const {
