@@ -50,7 +50,6 @@ def cuda(scans: Path) -> Iterator[Case]:
     for dtype in ("float16", "float32"):
         yield network_case(scans, "cuda:0", dtype)
     yield "Training step, pumice.torch", TrainingStep(None, voxels), 2, "cuda"
-    yield "Training step on L4", TrainingStep(None, workloads.kitti(scans, 4)), 2, "cuda"
     yield "Training step, the drop-in", TrainingStep(spconv, voxels), 2, "cuda"
     for width in (64, 256):
         layer = Layer(spconv, workloads.kitti(scans, 4), (width, width), torch.float16, "cuda")

@@ -1,4 +1,4 @@
-"""Draws the bf16 forward times that gpu.py printed, as SVG.
+"""Draws the fp16 forward times that gpu.py printed, as SVG.
 
 python bench/chart.py < results.md > docs/layers.svg
 """
@@ -6,14 +6,19 @@ python bench/chart.py < results.md > docs/layers.svg
 import sys
 
 WIDTH, LABELS, LONGEST, PITCH = 640, 70, 500, 30
-COLOURS = {"spconv-triton": "#b0b7c0", "Pumice": "#d9622b", "Floor": "#222222"}
+COLOURS = {"Best peer": "#b0b7c0", "Pumice": "#d9622b", "Floor": "#222222"}
 
 
 def read_cells(results: str) -> list[tuple[str, float, float, float]]:
-    """The case, its floor, our time and the peer's."""
-    table = results.split("### torch.bfloat16")[1].split("###")[0]
+    """The case, its floor, our time and the better peer's."""
+    table = results.split("### fp16")[1].split("###")[0]
     rows = [line.strip("| ").split(" | ") for line in table.splitlines() if ", " in line[:12]]
-    return [(row[0], float(row[1]), float(row[2]), float(row[3])) for row in rows if len(row) > 3]
+    # The forward times end with a ratio, and as many columns follow for the gradients.
+    return [
+        (row[0], float(row[1]), float(row[2]), min(map(float, row[3 : len(row) // 2])))
+        for row in rows
+        if len(row) > 3
+    ]
 
 
 def bar(name: str, x: float, y: float, width: float, height: float) -> str:
@@ -26,14 +31,14 @@ def text(x: float, y: float, words: str) -> str:
 
 
 def draw(cells: list[tuple[str, float, float, float]]) -> str:
-    parts = [text(4, 16, "One bf16 layer, forward, in microseconds. Each case has its own scale.")]
+    parts = [text(4, 16, "One fp16 layer, forward, in microseconds. Each case has its own scale.")]
     for index, name in enumerate(COLOURS):
         x = LABELS + 130 * index
         parts += [bar(name, x, 28, 10, 10), text(x + 15, 37, name)]
     for index, (case, floor, ours, peer) in enumerate(cells):
         y, scale = 50 + PITCH * index, LONGEST / max(ours, peer)
         parts.append(text(4, y + 16, case))
-        for name, time, top in (("spconv-triton", peer, y), ("Pumice", ours, y + 12)):
+        for name, time, top in (("Best peer", peer, y), ("Pumice", ours, y + 12)):
             parts.append(bar(name, LABELS, top, time * scale, 11))
             parts.append(text(LABELS + time * scale + 5, top + 10, f"{time:.0f}"))
         parts.append(bar("Floor", LABELS + floor * scale, y, 2, 23))

@@ -1,5 +1,5 @@
-"""Times detectors and point transformers from points on the host to their answer on the host, and
-attention beside PyTorch's.
+"""Times whole networks from points on the host to their answer on the host, and attention
+beside PyTorch's.
 
     python bench/deployed.py SCANS [SECTION ...] --device cuda:0 --dtype float16
 
@@ -69,6 +69,8 @@ class Suite:
         self._torch_device = device if self._is_cuda else "cpu"
 
     def _load(self, name: str, points: np.ndarray) -> pumice.Model:
+        if name == "MinkUNet":
+            return pumice.load(reference.minkunet(), self._device, self._dtype)
         torch.manual_seed(0)
         made = NETWORKS[name]()
         network = getattr(made, "network", made).to(self._torch_device)
@@ -83,7 +85,7 @@ class Suite:
         points = reference.read_kitti(self._scans / "kitti_000000.bin")
         title = f"L1's scan, {self._dtype} on {self._device}"
         heading(title, "Network", "Voxels", "Boxes", "From points, ms", "From voxels, ms")
-        for name in NETWORKS:
+        for name in ("MinkUNet", *NETWORKS):
             model = self._load(name, points)
             detects = "boxes" in model.output_kinds
             voxels = model.recipe.voxelize(points, self._device)

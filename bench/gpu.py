@@ -44,7 +44,7 @@ class Suite:
     def __init__(self, scans: Path, peers: str) -> None:
         self._scans = scans
         self._peers = {
-            name: importlib.import_module(f"{name}.pytorch") for name in peers.split(",")
+            name: importlib.import_module(f"{name}.pytorch") for name in peers.split(",") if name
         }
         self._modules = {"The drop-in": pumice.spconv.pytorch, **self._peers}
         self._columns = "Pumice", *self._peers, "Ratio"
@@ -64,8 +64,9 @@ class Suite:
             for name, module in self._modules.items()
         }
         actual, *expected = (call() for call in calls.values())
-        for theirs in expected:
-            require_close(actual, theirs, TOLERANCES[dtype])
+        for name, theirs in zip(self._peers, expected, strict=True):
+            # spconv sums fp16 products in fp16.
+            require_close(actual, theirs, TOLERANCES[dtype] * (10 if name == "spconv" else 1))
         ours, *theirs = kernel_times(calls)
         return [ours, *theirs, min(theirs) / ours]
 
@@ -111,6 +112,13 @@ class Suite:
             row(
                 "torch.nn.Linear", *wall_times({"dense": lambda: dense(x.features)}, "cuda", 9, 200)
             )
+
+    def steps(self) -> None:
+        heading("MinkUNet's training step in pumice.torch", "Case", "Wall, ms", "Kernels, ms")
+        steps = {name: TrainingStep(None, self._voxels[name]) for name in ("L1", "L4")}
+        walls = [wall_times({name: step}, "cuda", 30)[0] for name, step in steps.items()]
+        for name, wall, busy in zip(steps, walls, kernel_times(steps, 1, 2), strict=True):
+            row(name, wall / 1000, busy / 1000)
 
     def fp16(self) -> None:
         sides = self._columns

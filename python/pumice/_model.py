@@ -73,7 +73,7 @@ class Model:
         coordinates: ArrayLike | Tensor,
         features: ArrayLike | Tensor,
         *,
-        extent: Sequence[int] = (),
+        extent: Sequence[int] | None = (),
         batches: int | None = None,
     ) -> dict[str, Output]:
         """Each output by name, on the model's device.
@@ -85,7 +85,7 @@ class Model:
         """
         indices = asarray(coordinates, device=self.device)
         values = asarray(features, device=self.device)
-        sizes = [int(size) for size in extent]
+        sizes = [] if extent is None else [int(size) for size in extent]
         return _name_outputs(self._runner.run_voxels(indices, values, sizes, batches))
 
     def run_file(
