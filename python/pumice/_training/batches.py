@@ -55,7 +55,7 @@ def voxelize(
 
 
 def _moved(part: Clouds, dice: Dice, span: float) -> Clouds:
-    """Turned, mirrored, stretched a little and shifted."""
+    """Turned, mirrored, stretched a little, shifted and now and then rounded."""
     angle = dice.angle()
     cos, sin = math.cos(angle), math.sin(angle)
     turn = np.array([[cos, sin, dice.around(0.02)], [-sin, cos, dice.around(0.02)], [0, 0, 1]])
@@ -66,7 +66,12 @@ def _moved(part: Clouds, dice: Dice, span: float) -> Clouds:
         # Level ground then stays level, and may lie just where two layers of voxels meet.
         turn[:2, 2], shift[2] = 0, 0
     matrix = part.positions.new_tensor(np.vstack([turn, shift]))
-    return part._replace(positions=torch.addmm(matrix[3], part.positions, matrix[:3]))
+    positions = torch.addmm(matrix[3], part.positions, matrix[:3])
+    if dice.chance(0.1):
+        # A northing that was once stored in float32 has lost its decimetres.
+        step = span * dice.scale(0.01, 0.045)
+        positions[:, 1].div_(step).round_().mul_(step)
+    return part._replace(positions=positions)
 
 
 @dataclass(frozen=True)

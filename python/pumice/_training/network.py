@@ -7,7 +7,7 @@ import pumice.torch as pt
 FEATURES = ["offset", "constant"]
 # A voxel's side over its height. The first stride makes the voxels cubes.
 FLATNESS = 2
-WIDTHS = (32, 48, 64, 64, 64, 64)
+WIDTHS = (32, 48, 64, 96, 96, 96)
 COLUMN = 9
 TOP_BLOCKS = 2
 

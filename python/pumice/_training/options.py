@@ -10,7 +10,7 @@ from pumice._training.classes import parse_classes
 
 DEFAULT_VOXEL = 0.4
 # By the device's type: the points in a step, and the groups that they come in.
-BATCHES = {"cpu": (24_000, 2), "cuda": (400_000, 4)}
+BATCHES = {"cpu": (24_000, 2), "cuda": (360_000, 6)}
 
 
 class UsageError(Exception):

@@ -3,6 +3,7 @@
 import math
 
 from pumice._training.dice import Dice
+from pumice._training.scenes.landscaping import landscape
 from pumice._training.scenes.plants import grow
 from pumice._training.scenes.points import Points, unlabel_lone_roofs
 from pumice._training.scenes.scanner import Scanner
@@ -16,12 +17,13 @@ _CHARACTERS = {
     "smooth": (0.45, 1.0, (0, 0)),
     "summit": (0.4, 1.0, (0, 0)),
     "bare": (0.7, 1.0, (0, 0)),
-    "quarry": (1.4, 0.6, (0.003, 0.3)),
+    "quarry": (1.9, 0.6, (0.003, 0.3)),
     "forest": (0.9, 0.9, (0.5, 3)),
     "country": (1.8, 0.9, (0.01, 0.8)),
-    "suburb": (3.0, 0.45, (0.04, 1.3)),
-    "city": (2.0, 0.15, (0.02, 0.5)),
-    "industry": (1.3, 0.1, (0.01, 0.3)),
+    "suburb": (2.4, 0.45, (0.04, 1.3)),
+    "hill town": (1.2, 1.0, (0.1, 1.3)),
+    "city": (2.2, 0.25, (0.02, 0.5)),
+    "industry": (1.0, 0.1, (0.01, 0.3)),
 }
 
 
@@ -30,7 +32,7 @@ def generate(dice: Dice, size: float) -> Points:
     character = dice.pick({name: traits[0] for name, traits in _CHARACTERS.items()})
     _, ruggedness, covers = _CHARACTERS[character]
     density = dice.scale(*dice.pick({(0.12, 0.5): 2.5, (0.5, 4): 4, (4, 30): 3.5, (30, 100): 0.5}))
-    if character == "quarry" and density > 2 and dice.chance(0.7):
+    if character in ("quarry", "bare") and density > 2 and dice.chance(0.7):
         density = dice.scale(0.12, 2)
     if character == "summit":
         density = dice.scale(2, 100)
@@ -52,10 +54,18 @@ def generate(dice: Dice, size: float) -> Points:
         shape_land(terrain, dice, ruggedness)
     for _ in range(dice.integer(1, 3) if character == "quarry" else 0):
         add_cliffs(terrain, dice)
+    is_built = character not in ("smooth", "summit", "bare", "quarry", "forest")
+    if character not in ("smooth", "summit") and dice.chance(0.7):
+        landscape(terrain, dice, is_built and character != "country")
     town = Town(terrain, dice)
-    if character not in ("smooth", "summit", "bare", "quarry", "forest"):
-        town.build(character)
+    if is_built:
+        town.build("suburb" if character == "hill town" else character)
     vegetation = grow(terrain, dice, dice.scale(*covers) if covers[1] else 0)
     points = Scanner(dice, density).scan(area, terrain, town.solids, vegetation)
+    if dice.chance(0.6):
+        # No real yard is quite level, and no real roof is quite flat.
+        wavelength = dice.scale(8, 120)
+        swell = wavelength * dice.scale(0.001, 0.012) * terrain.noise(dice, wavelength)
+        points.positions[:, 2] += terrain.sample(swell, *points.positions[:, :2].T)
     unlabel_lone_roofs(points.labels, points.labels)
     return points

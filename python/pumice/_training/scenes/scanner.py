@@ -12,6 +12,7 @@ from pumice._training.scenes.terrain import Terrain
 
 # Surveys differ on whether a plant between these heights is ground, so it is left unlabelled.
 _DOUBTFUL_HEIGHTS = 0.06, 0.22
+_LOWEST_ROOF = 1.5
 
 
 class Scanner:
@@ -25,8 +26,8 @@ class Scanner:
         self._wall_echo = dice.pick({0.0: 1, 1.0: 2, dice.uniform(0.1, 1): 2})
         self._widest_lean = dice.pick({0.0: 1, 0.2: 2, 0.5: 3})
         # Sparse surveys are flown higher, or are older.
-        self._noise = dice.scale(0.008, 0.05 if density > 4 else 0.12) * dice.chance(0.95)
-        self._drift = dice.scale(0.01, 0.06 if density > 4 else 0.25) * (self._noise > 0)
+        self._noise = dice.scale(0.008, 0.05 if density > 4 else 0.15) * dice.chance(0.95)
+        self._drift = dice.scale(0.01, 0.06 if density > 4 else 0.4) * (self._noise > 0)
 
     def scan(
         self, area: Box, terrain: Terrain, solids: list[Solid], vegetation: Vegetation
@@ -46,8 +47,12 @@ class Scanner:
         points = join(strips)
         for axis, deviation in enumerate((self._drift, self._drift, self._noise)):
             points.positions[:, axis] += dice.normals(len(points.labels), deviation)
-        if dice.chance(0.25):
+        if dice.chance(0.35):
             points = _with_gaps(points, dice, area)
+        if dice.chance(0.12):
+            # In a filtered cloud, the ground between the holes has edges like those of roofs.
+            removed = Kind.BUILDING, Kind.UNKNOWN, dice.pick({Kind.VEGETATION: 1, Kind.BRIDGE: 1})
+            points = points.select(~np.isin(points.labels, removed))
         return _with_strays(points, dice) if dice.chance(0.3) and len(points.labels) else points
 
     def _aim(self, area: Box, density: float) -> tuple[Floats, Floats]:
@@ -86,6 +91,11 @@ class Scanner:
         has_echo = np.ones(len(x), np.bool_)
         hits = rays.hit_solids(solids, dice)
         end[hits.rays], kinds[hits.rays] = hits.z, hits.kinds
+        # A roof that runs into a hillside cannot be told from a bank or a terrace.
+        clearance = hits.z - terrain.sample(terrain.heights, *rays.at(hits.rays, hits.z)[:, :2].T)
+        is_sunken = (hits.kinds == Kind.BUILDING) & ~hits.is_wall & (clearance < _LOWEST_ROOF)
+        is_doubtful = np.isin(hits.solids, hits.solids[is_sunken])
+        kinds[hits.rays[is_doubtful]] = Kind.UNKNOWN
         is_lost = hits.is_wall & ~dice.chances(len(hits.rays), self._wall_echo)
         has_echo[hits.rays] = hits.has_echo & ~is_lost
 

@@ -72,6 +72,7 @@ class Crowns(NamedTuple):
 
 class SolidHits(NamedTuple):
     rays: Rows
+    solids: Rows
     z: Floats
     kinds: NDArray[np.int16]
     is_wall: NDArray[np.bool_]
@@ -136,7 +137,7 @@ class Rays:
         z = enters[pairs] + roughness[solid] * dice.normals(len(pairs))
         has_echo = dice.chances(len(pairs), echo[solid])
         is_wall = wall[pairs] < roof[pairs]
-        return SolidHits(ray[pairs], z, kind[solid].astype(np.int16), is_wall, has_echo)
+        return SolidHits(ray[pairs], solid, z, kind[solid].astype(np.int16), is_wall, has_echo)
 
     def hit_crowns(self, crowns: Crowns, dice: Dice) -> tuple[Rows, Floats]:
         """The ray and the height of each leaf that is met. A ray meets one in a crown at most."""

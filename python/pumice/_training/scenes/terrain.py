@@ -133,7 +133,7 @@ def add_roughness(terrain: Terrain, dice: Dice) -> None:
     """Hummocks, rocks and furrows, in patches."""
     patches = np.clip(terrain.noise(dice, dice.scale(20, 200)) + dice.around(1) + 0.5, 0, 1)
     for wavelength in (dice.scale(1, 4), dice.scale(4, 15)):
-        height = wavelength * dice.scale(0.003, 0.055)
+        height = wavelength * dice.scale(0.003, 0.08)
         terrain.heights += height * patches * terrain.noise(dice, wavelength)
     if dice.chance(0.1):
         along, _ = turned(terrain.x, terrain.y, dice.angle())
@@ -152,7 +152,7 @@ def add_cliffs(terrain: Terrain, dice: Dice) -> None:
         distance -= distance[terrain.index(dice.around(terrain.radius / 2)), terrain.cells // 2]
     distance += dice.scale(0.1, 2) * terrain.noise(dice, dice.scale(6, 25))
     share = np.clip(1 + dice.uniform(0, 0.8) * terrain.noise(dice, dice.scale(40, 200)), 0, 1.5)
-    typical = dice.scale(1.5, 30)
+    typical = dice.scale(1.5, 45)
     for _ in range(dice.pick({1: 4, 2: 2, 3: 2, 5: 1})):
         height = typical * dice.uniform(0.5, 1.4)
         width = height / dice.scale(1, 30)
@@ -244,7 +244,7 @@ def shape_land(terrain: Terrain, dice: Dice, ruggedness: float) -> None:
     slopes = {(0.0, 3.0): 1.3 - ruggedness, (3.0, 18.0): 0.6, (18.0, 52.0): ruggedness}
     degrees = dice.uniform(*dice.pick(slopes))
     add_hills(terrain, dice, math.tan(math.radians(degrees)))
-    if degrees > 4 and dice.chance(0.2):
+    if degrees > 4 and dice.chance(0.3):
         add_terraces(terrain, dice)
     # A larger square has room for more.
     for _ in range(1 + int(terrain.radius / 90)):

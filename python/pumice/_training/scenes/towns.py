@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import product
 
 from pumice._training.dice import Dice
 from pumice._training.scenes.buildings import Builder
@@ -68,6 +69,10 @@ class Town:
             if dice.chance(0.6):
                 deck = Box(x, y, length, dice.scale(3, 20), yaw)
                 self.solids.append(Solid(deck, z - 0.8, z + 0.2, Kind.BRIDGE))
+        for _ in range(dice.pick({0: 4, 1: 1, 3: 1})):
+            self._overhead(
+                Box(dice.around(radius / 2), dice.around(radius / 2), 1, 1, dice.angle())
+            )
 
     def _lots(self, block: Box, size: float, gap: float = 0) -> Iterator[Box]:
         for lot in _divide(block, self._dice, size, gap, self._terrain.radius):
@@ -191,6 +196,21 @@ class Town:
                 wire = pole._replace(length=frame.length, width=dice.uniform(0.03, 0.15))
                 top = ground + height + 3
                 self.solids.append(Solid(wire, top - 0.05, top, Kind.CLUTTER))
+
+    def _overhead(self, foot: Box) -> None:
+        """A lattice mast that holds a crane's jib, or the cables of a power line."""
+        dice = self._dice
+        ground = self._terrain.height(foot.x, foot.y)
+        top, side = ground + dice.scale(6, 45), dice.scale(0.6, 3)
+        bar, length = dice.scale(0.04, 0.3), dice.scale(15, 120)
+        for along, across in product((-side / 2, side / 2), repeat=2):
+            leg = foot.part(along, across, bar, bar)
+            self.solids.append(Solid(leg, ground, top, Kind.CLUTTER))
+        gap, offset = dice.scale(0.15, 4), dice.around(length / 2)
+        for strand in range(dice.integer(1, 5)):
+            line = foot.part(offset, (strand - 1) * gap, length, bar)
+            height = top + dice.around(gap)
+            self.solids.append(Solid(line, height - bar, height, Kind.CLUTTER))
 
     def _vehicle(self, place: Box) -> None:
         dice = self._dice

@@ -1,0 +1,102 @@
+"""Land that people have shaped. Its planes, creases and walls look just like those of roofs, but
+it joins the ground around it somewhere."""
+
+import numpy as np
+
+from pumice._training.dice import Dice, Floats
+from pumice._training.scenes.points import turned
+from pumice._training.scenes.terrain import Terrain
+
+
+def _axes(terrain: Terrain, dice: Dice, yaw: float) -> tuple[Floats, Floats]:
+    """Coordinates about a random place."""
+    x, y = (w - dice.around(0.7 * terrain.radius) for w in (terrain.x, terrain.y))
+    return turned(x, y, yaw)
+
+
+def add_facets(terrain: Terrain, dice: Dice) -> None:
+    """A plateau or a basin with straight edges. Each side is a bank or a wall, and one is gentle."""
+    along, across = _axes(terrain, dice, dice.angle())
+    reach = dice.scale(6, 120)
+    height = min(dice.scale(1.5, 30), reach * dice.uniform(0.1, 0.4))
+    top = height + dice.around(0.08) * along + dice.around(0.08) * across
+    surface = np.minimum(top, (along + 2 * reach) * dice.scale(0.04, 0.35))
+    for _ in range(dice.integer(1, 3)):
+        inwards = reach * dice.uniform(0.15, 0.8) - turned(along, across, dice.around(1.9))[0]
+        if dice.chance(0.4):
+            inwards = inwards + dice.scale(0.2, 4) * terrain.noise(dice, dice.scale(15, 100))
+        surface = np.minimum(surface, inwards * dice.pick({dice.scale(0.15, 1.3): 1, 30.0: 1}))
+    terrain.heights += dice.pick({1: 3, -1: 1}) * np.maximum(surface, 0)
+
+
+def add_dike(terrain: Terrain, dice: Dice) -> None:
+    """A long bank with plane sides, like a pitched roof. It may end at a bridge's abutment."""
+    along, across = _axes(terrain, dice, dice.angle())
+    height, crest = dice.scale(2, 16), dice.scale(0.5, 15)
+    outside = abs(across - dice.around(0.002) * along**2) - crest
+    surface = np.minimum(
+        height + dice.around(0.04) * along, height - outside * dice.scale(0.2, 0.8)
+    )
+    if dice.chance(0.5):
+        end = dice.around(terrain.radius / 2) - along
+        surface = np.minimum(surface, end * dice.pick({0.6: 1, 30.0: 1}))
+    terrain.heights += np.maximum(surface, 0)
+    terrain.is_taken |= (surface > 0) & (outside < 0)
+
+
+def add_ramp(terrain: Terrain, dice: Dice, yaw: float) -> None:
+    """A street or a square that climbs between walls, and then runs on."""
+    along, across = _axes(terrain, dice, yaw)
+    height, gradient = dice.scale(1.5, 9), dice.scale(0.04, 0.4)
+    length = height / gradient + dice.scale(5, 80)
+    rise = np.minimum(along + length / 2, (length / 2 - along) * dice.pick({1.0: 1, 100.0: 1}))
+    bend = dice.around(0.01) * along**2 * dice.chance(0.4)
+    is_inside = abs(across - bend) < dice.scale(2, 20)
+    terrain.heights += is_inside * np.clip(rise * gradient, 0, height)
+    terrain.is_taken |= is_inside & (rise > 0) & dice.chance(0.5)
+
+
+def add_plots(terrain: Terrain, dice: Dice) -> None:
+    """Levels the plots on a hillside, which leaves a step between each and its neighbours."""
+    for _ in range(dice.integer(1, 2)):
+        yaw = dice.pick({0.0: 1, dice.angle(): 1})
+        along, across = _axes(terrain, dice, yaw)
+        length, depth = dice.scale(8, 45), dice.scale(4, 25)
+        across = across + dice.uniform(0, 6) * terrain.noise(dice, dice.scale(40, 200))
+        row = np.round(across / depth)
+        along = along + length * np.sin(7 * row)
+        column = np.round(along / length)
+        inward = turned(column * length - along, row * depth - across, -yaw)
+        centres = terrain.sample(terrain.heights, terrain.x + inward[0], terrain.y + inward[1])
+        luck = np.sin(12.9898 * row + 78.233 * column + dice.angle()) * 437.5 % 1
+        share = np.clip(3 * (luck - dice.uniform(0, 0.6)), 0, 1)
+        terrain.heights += share * (centres - terrain.heights)
+
+
+def add_deck(terrain: Terrain, dice: Dice) -> None:
+    """A paved square a storey or two up, with sheer sides. Stairs or a ramp lead to it."""
+    along, across = _axes(terrain, dice, dice.pick({0.0: 1, dice.angle(): 1}))
+    length, width, height = dice.scale(8, 50), dice.scale(4, 25), dice.scale(1.5, 7)
+    is_deck = (abs(along) < length) & (abs(across) < width)
+    if dice.chance(0.5):
+        wing = abs(along - dice.around(length)) < dice.scale(4, 20)
+        is_deck |= wing & (across > 0) & (across < width + dice.scale(8, 50))
+    way = abs(across - dice.around(width)) < dice.scale(2, 15)
+    descent = np.clip(1 - (along - length) * dice.scale(0.08, 0.6) / height, 0, 1)
+    terrain.heights += height * np.maximum(is_deck, descent * (way & (along >= length)))
+    terrain.is_taken |= is_deck & dice.chance(0.7)
+
+
+def landscape(terrain: Terrain, dice: Dice, is_town: bool) -> None:
+    room = 1 + int(terrain.radius / 70)
+    for _ in range(dice.pick({0: 3, 1: 3, 2: 1}) * room):
+        add_facets(terrain, dice)
+    for _ in range(room):
+        if dice.chance(0.1 if is_town else 0.3):
+            add_dike(terrain, dice)
+    if dice.chance(0.45 if is_town else 0.1):
+        add_plots(terrain, dice)
+    for _ in range(dice.pick({0: 2, 1: 1, 3: 1}) * room if is_town else 0):
+        add_ramp(terrain, dice, dice.pick({0.0: 1, np.pi / 2: 1, dice.angle(): 2}))
+    for _ in range(dice.pick({0: 2, 1: 2, 2: 1}) * room if is_town else 0):
+        add_deck(terrain, dice)
