@@ -42,13 +42,19 @@ def serialize(
     sites, others = tuple(each._sites for each in inputs), tuple(y._features for y in inputs[1:])
     with torch.no_grad():
         rows = run_layer(x._features, layer, sites, others)[0][0]
-    _SORTED_VOXELS[rows] = x._sites
+    _SORTED_VOXELS[rows] = x._sites, _count_edits(rows)
     return rows
 
 
 def is_serialized(order: Tensor, x: SparseTensor) -> bool:
     """Whether `serialize` made the order for these voxels, so that it needs no check."""
-    return order in _SORTED_VOXELS and x._sites.is_same(_SORTED_VOXELS[order])
+    sites, edits = _SORTED_VOXELS.get(order, (None, None))
+    return sites is not None and x._sites.is_same(sites) and edits == _count_edits(order)
+
+
+def _count_edits(order: Tensor) -> int:
+    with torch._C.DisableTorchFunction():
+        return 0 if order.is_inference() else order._version
 
 
 @uncompiled

@@ -113,9 +113,9 @@ def patch_attention(
     """Softmax attention within each `patch_size` successive rows of an order.
 
     The channels are [3, heads, size], with a size of up to 64, and the result's are [heads, size].
-    `order` is int32 [voxels]: the row at each position, with the batches in turn. Unless `serialize`
-    made it, checking it waits for the device. No patch spans two batches, and a batch's last patch
-    is filled up with the keys just before it. `scale` is `size ** -0.5` by default.
+    `order` is int32 [voxels]: the row at each position, with the batches in turn. Unless
+    `serialize` made it, checking it waits for the device. No patch spans two batches, and a batch's
+    last patch is filled up with the keys just before it. `scale` is `size ** -0.5` by default.
     """
     sites = qkv._sites
     if not is_serialized(order, qkv):

@@ -109,6 +109,14 @@ def test_no_voxels(torch_device):
     assert qkv.grad.shape == (0, 48)
 
 
+def test_a_serialized_order_is_checked_once_it_is_edited():
+    x = pt.SparseTensor(torch.randn(10, 48), shuffled_voxels([10])[0])
+    order = pt.ops.serialize(x)
+    order[0] = order[1]
+    with pytest.raises(ValueError, match="each row exactly once"):
+        pt.ops.patch_attention(x, order, 1, 4)
+
+
 def test_bad_arguments_are_named():
     indices, order = shuffled_voxels([5, 5])
     x = pt.SparseTensor(torch.randn(10, 48), indices)

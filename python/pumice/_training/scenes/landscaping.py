@@ -15,7 +15,7 @@ def _axes(terrain: Terrain, dice: Dice, yaw: float) -> tuple[Floats, Floats]:
 
 
 def add_facets(terrain: Terrain, dice: Dice) -> None:
-    """A plateau or a basin with straight edges. Each side is a bank or a wall, and one is gentle."""
+    """A plateau or a basin. One side is gentle, and each other is a straight bank or wall."""
     along, across = _axes(terrain, dice, dice.angle())
     reach = dice.scale(6, 120)
     height = min(dice.scale(1.5, 30), reach * dice.uniform(0.1, 0.4))
