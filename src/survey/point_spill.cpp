@@ -74,9 +74,7 @@ void PointSpill::add(const UsablePoints& points, const std::optional<Box>& neigh
 
 void PointSpill::add(const SpilledPoint& point, const float* channels) {
   if (pending_.records.empty()) pending_.records.reserve(pending_bytes + record_bytes_);
-  SpilledPoint placed = point;
-  placer_.set_voxel(placed);
-  pack(pending_, placed, channels);
+  pack(pending_, point, channels);
   if (std::ssize(pending_.records) < pending_bytes) return;
   files_[0].append(pending_.records);
   list(pending_, 0);

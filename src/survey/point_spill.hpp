@@ -40,7 +40,7 @@ class PointSpill {
 
   /// With a box, the points are a neighbour's, and only those inside it are added.
   void add(const UsablePoints& points, const std::optional<Box>& neighbors = {});
-  /// Call `finish` after the last of these.
+  /// The point has its voxel. Call `finish` after the last of these.
   void add(const SpilledPoint& point, const float* channels);
   void finish();
 

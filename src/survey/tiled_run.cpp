@@ -138,10 +138,13 @@ class TiledScorer final : public Scorer {
   }
 
   void add_strays(const std::vector<double>& values, PointSpill& points) const {
+    const PointPlacer placer(model_);
     std::vector<float> channels(model_.features.point_channels.size());
     for (std::size_t at = 0; at < values.size(); at += 3 + channels.size()) {
       std::copy_n(values.data() + at + 3, channels.size(), channels.data());
-      points.add({-1, {values[at], values[at + 1], values[at + 2]}}, channels.data());
+      SpilledPoint point{-1, {values[at], values[at + 1], values[at + 2]}};
+      placer.set_voxel(point);
+      points.add(point, channels.data());
     }
   }
 
