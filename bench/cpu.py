@@ -178,7 +178,7 @@ class Suite:
             for dtype in ("float32", "bfloat16")
         }
         exact, rounded = (np.asarray(next(iter(call().values())).values) for call in calls.values())
-        error = float(np.linalg.norm(rounded - exact) / np.linalg.norm(exact))
+        error = reference.relative_error(rounded, exact)
         wide, narrow = wall_times(calls, "cpu", 15)
         row(wide / 1000, narrow / 1000, wide / narrow, error)
 

@@ -65,8 +65,8 @@ class Suite:
         }
         actual, *expected = (call() for call in calls.values())
         for name, theirs in zip(self._peers, expected, strict=True):
-            # spconv sums fp16 products in fp16.
-            require_close(actual, theirs, TOLERANCES[dtype] * (10 if name == "spconv" else 1))
+            sums_in_fp16 = name == "spconv" and dtype == torch.float16
+            require_close(actual, theirs, TOLERANCES[dtype] * (10 if sums_in_fp16 else 1))
         ours, *theirs = kernel_times(calls)
         return [ours, *theirs, min(theirs) / ours]
 

@@ -71,9 +71,9 @@ def main() -> None:
     arguments = parse_arguments()
     on_cuda = arguments.device.lower().startswith("cuda")
     dtype = arguments.dtype or ("float16" if on_cuda else "float32")
-    peer = arguments.peer
+    peers = [] if arguments.peer == "none" else [arguments.peer]
     runs = arguments.runs or (50 if on_cuda else 5)
-    compare(arguments.scan, arguments.device, dtype, [] if peer == "none" else [peer], runs)
+    compare(arguments.scan, arguments.device, dtype, peers, runs)
 
 
 if __name__ == "__main__":

@@ -68,6 +68,7 @@ def add_plots(terrain: Terrain, dice: Dice) -> None:
         column = np.round(along / length)
         inward = turned(column * length - along, row * depth - across, -yaw)
         centres = terrain.sample(terrain.heights, terrain.x + inward[0], terrain.y + inward[1])
+        # A hash gives each plot a number from 0 to 1.
         luck = np.sin(12.9898 * row + 78.233 * column + dice.angle()) * 437.5 % 1
         share = np.clip(3 * (luck - dice.uniform(0, 0.6)), 0, 1)
         terrain.heights += share * (centres - terrain.heights)
