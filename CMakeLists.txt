@@ -22,6 +22,7 @@ if(PUMICE_TESTS)
   add_subdirectory(bench)
   add_subdirectory(examples)
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/interop)
 endif()
 
 # The library looks here for a model that is given by name.

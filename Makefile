@@ -78,6 +78,7 @@ demo: build
 	@cat $(BUILD)/left-out.txt
 
 test: build pdal
+	"$(ENV)/bin/cmake" --build $(BUILD) --target sycl_test_programs
 	$(BUILD)/bin/pumice_tests --gtest_brief=1 --gtest_filter='-*.Large*'
 	! $(HAS_MODULE) || $(WITH_BUILD) $(PYTHON) -m pytest
 	@cat $(BUILD)/left-out.txt

@@ -2,7 +2,7 @@
 
     python bench/open3d_peer.py SCAN.bin OUT.npz
 
-Open3D brings a TBB of its own, so it cannot share a process with the SYCL back end.
+Open3D brings an old TBB, which would hide SYCL's CPU device, so it gets a process of its own.
 """
 
 import ctypes

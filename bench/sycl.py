@@ -1,4 +1,4 @@
-"""Times the SYCL back end on its CPU device, and prints Markdown tables.
+"""Times sycl:0 beside cuda:0, which should be the same card, or else the CPU. Prints Markdown.
 
     python bench/sycl.py SCANS [SECTION ...]
 
@@ -23,22 +23,31 @@ from timing import Call, heading, require_close, row, wall_times
 import pumice
 
 DEVICE = "sycl:0"
-DEVICES = DEVICE, "cpu"
+IS_GPU = pumice.best_device() != "cpu"
+PEER = "cuda:0" if "cuda:0" in pumice.devices() else "cpu"
+DEVICES = DEVICE, PEER
 # Idle OpenMP threads spin for 0.2 s, and would take cores from SYCL's.
-SETTLING_SECONDS = 0.25
+SETTLING_SECONDS = 0.25 if PEER == "cpu" else 0
+COLUMNS = f"{DEVICE}, ms", f"{PEER}, ms", "Share of its speed, %"
+# With the relative error that each may have.
+DTYPES = {"float32": 1e-4, "float16": 1e-2}
 
 type Edges = tuple[pumice.Tensor, pumice.Tensor, pumice.Tensor]
 
 
 def on_host(tensor: pumice.Tensor) -> torch.Tensor:
-    return torch.from_numpy(tensor.numpy())
+    return torch.from_numpy(tensor.astype("float32").numpy())
 
 
-def against_cpu(title: str, calls: list[dict[str, Call]], rounds: int, repeats: int) -> None:
+def against_peer(
+    title: str, calls: list[dict[str, Call]], rounds: int, repeats: int, tolerance: float = 1e-4
+) -> None:
     """`calls` has the same work for each of DEVICES. They take turns, a round each."""
-    heading(title, "Work", "sycl:0, ms", "cpu, ms", "Ratio of times")
+    heading(title, "Work", *COLUMNS)
     for name, call in calls[0].items():
-        require_close([on_host(call())], [on_host(calls[1][name]())], 1e-4)
+        result = on_host(call())
+        require_close([result], [on_host(calls[1][name]())], tolerance)
+        require_close([on_host(call())], [result], 0)
     times: dict[str, list[list[float]]] = {name: [[], []] for name in calls[0]}
     for _ in range(rounds):
         time.sleep(SETTLING_SECONDS)
@@ -51,15 +60,17 @@ def against_cpu(title: str, calls: list[dict[str, Call]], rounds: int, repeats: 
                 times[name][side].append(1000 * (time.perf_counter() - start) / repeats)
     for name, sides in times.items():
         ours, theirs = map(statistics.median, sides)
-        row(name, ours, theirs, ours / theirs)
+        row(name, ours, theirs, 100 * theirs / ours)
 
 
-def tensor_ops(device: str) -> dict[str, Call]:
+def matrices(side: int, device: str, dtype: str = "float32") -> list[pumice.Tensor]:
+    values = np.random.default_rng(0).random((2, side, side), np.float32)
+    return [pumice.asarray(matrix, device=device).astype(dtype).copy() for matrix in values]
+
+
+def tensor_ops(side: int, device: str) -> dict[str, Call]:
     random = np.random.default_rng(0)
-    a, b, square = (
-        pumice.asarray(random.random((side, side), np.float32), device=device).copy()
-        for side in (4096, 4096, 1024)
-    )
+    a, b = matrices(side, device)
     points, rows = a.reshape(-1)[:-1].reshape(-1, 3), a.reshape(-1, 64)
     picks = pumice.asarray(random.integers(0, len(rows), len(rows)), device=device)
     mask, scaled = a < 0.5, a * 1000
@@ -83,8 +94,17 @@ def tensor_ops(device: str) -> dict[str, Call]:
         "sum([N, 3], 1)": lambda: pumice.sum(points, 1),
         "argmax(a, 1)": lambda: pumice.argmax(a, 1),
         "Gathering rows of 64": lambda: rows[picks],
-        "1024^3 matmul": lambda: square @ square,
     }
+
+
+def fill_column(voxels: workloads.Voxels, device: str) -> dict[str, Call]:
+    points = pumice.asarray(voxels[:, 1:].astype(np.float32), device=device)
+    index, splits, _, taps = pumice.ops.fixed_radius_search(
+        points, points, 1, metric="Linf", kernel_size=3
+    )
+    values = np.random.default_rng(0).random((len(voxels), 64), np.float32)
+    lists = pumice.asarray(values, device=device), None, index, taps, None, splits
+    return {"fill_column, L1, 64": lambda: pumice.ops.fill_column(*lists, 27, 0, len(voxels))}
 
 
 def count_layers(file: reference.ModelFile) -> Counter[tuple[str, int, tuple[int, ...]]]:
@@ -123,15 +143,30 @@ class Suite:
         self._command = command
         self._model = reference.minkunet()
 
-    def _network(self, device: str) -> Call:
+    def _network(self, device: str, dtype: str = "float32") -> Call:
         features = np.random.default_rng(0).random((len(self._voxels), 4), np.float32)
         given = [pumice.asarray(values, device=device) for values in (self._voxels, features)]
-        model = pumice.load(self._model, device)
+        model = pumice.load(self._model, device, dtype)
         return lambda: model.run_voxels(*given)["head"].values
 
     def network(self) -> None:
-        calls = [{"MinkUNet": self._network(device)} for device in DEVICES]
-        against_cpu("MinkUNet on L1", calls, 3, 1)
+        for dtype in DTYPES:
+            calls = [{dtype: self._network(device, dtype)} for device in DEVICES]
+            against_peer("MinkUNet on L1", calls, 31 if IS_GPU else 3, 1, DTYPES[dtype])
+
+    def gradients(self) -> None:
+        heading("The gradients of MinkUNet's layers, in float16", "Of", *COLUMNS)
+        layers = count_layers(reference.ModelFile(self._model))
+        names = [f"{op}:{level}:{shape[-2]}:{shape[-1]}" for op, level, shape in layers]
+        with tempfile.NamedTemporaryFile(suffix=".npy") as voxels:
+            np.save(voxels.name, self._voxels)
+            program = Path(self._command).with_name("layer_gradients")
+            lines = subprocess.check_output([program, voxels.name, *DEVICES, *names], text=True)
+        totals = (list(layers.values()) @ np.loadtxt(lines.splitlines()) / 1000).reshape(2, 2)
+        for name, (ours, theirs) in zip(
+            ("Features", "Filters", "Both"), [*totals, totals.sum(0)], strict=True
+        ):
+            row(name, ours, theirs, 100 * theirs / ours)
 
     def _layer_times(self, op: str, level: int, shape: tuple[int, ...]) -> list[float]:
         """Fused, and by im2col. A pointwise layer is one matmul by either method."""
@@ -164,10 +199,21 @@ class Suite:
             row(name, total / 1000, columns / total)
 
     def ops(self) -> None:
-        against_cpu("Tensor ops on 16M floats", [tensor_ops(device) for device in DEVICES], 7, 4)
+        side = 8192 if IS_GPU else 4096
+        calls = [tensor_ops(side, device) | fill_column(self._voxels, device) for device in DEVICES]
+        against_peer(f"Tensor ops on {side * side >> 20}M floats", calls, 7, 20 if IS_GPU else 4)
+
+    def matmul(self) -> None:
+        side = 4096 if IS_GPU else 1024
+        for dtype, tolerance in DTYPES.items():
+            calls = [
+                {dtype: functools.partial(pumice.matmul, *matrices(side, device, dtype))}
+                for device in DEVICES
+            ]
+            against_peer(f"matmul, {side} cubed", calls, 7, 10, tolerance)
 
     def start(self) -> None:
-        heading("A second pumice run, from start to exit", "Cloud", "sycl:0, ms", "cpu, ms")
+        heading("A second pumice run, from start to exit", "Cloud", *COLUMNS[:2])
         with tempfile.TemporaryDirectory() as folder:
             model, few, out = (Path(folder, n) for n in ("net.safetensors", "few.bin", "out.npy"))
             model.write_bytes(self._model)

@@ -23,10 +23,8 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror=switch>"
 
 get_filename_component(PUMICE_ROOT ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
 
-# Every back end compiles the portable kernels, and the primitives unless it has a vendor's.
+# Every back end compiles the portable kernels.
 file(GLOB PUMICE_PORTABLE_KERNELS CONFIGURE_DEPENDS ${PUMICE_ROOT}/src/kernels/*/*.cpp)
-file(GLOB PUMICE_PRIMITIVES CONFIGURE_DEPENDS ${PUMICE_ROOT}/src/kernels/primitives/*.cpp)
-list(REMOVE_ITEM PUMICE_PORTABLE_KERNELS ${PUMICE_PRIMITIVES})
 
 # Hidden visibility leaves the standard library's templates exported. This hides all but `symbols`,
 # which is in the syntax of a linker's version script.

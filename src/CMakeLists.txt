@@ -2,8 +2,7 @@ file(GLOB_RECURSE front_end CONFIGURE_DEPENDS core/*.cpp ops/*.cpp sparse/*.cpp 
      model/*.cpp survey/*.cpp io/*.cpp)
 file(GLOB_RECURSE cpu_back_end CONFIGURE_DEPENDS backends/cpu/*.cpp)
 
-add_library(pumice SHARED ${front_end} ${cpu_back_end} ${PUMICE_PORTABLE_KERNELS}
-                          ${PUMICE_PRIMITIVES})
+add_library(pumice SHARED ${front_end} ${cpu_back_end} ${PUMICE_PORTABLE_KERNELS})
 add_library(pumice::pumice ALIAS pumice)
 target_compile_features(pumice PUBLIC cxx_std_20)
 target_precompile_headers(pumice PRIVATE precompiled.hpp)

@@ -60,7 +60,7 @@ def language_flags(file: Path, precompiled: Path) -> list[str] | None:
             f"--cuda-path={toolkit}",
             f"-isystem{toolkit}/include/cccl",
         ]
-    if "sycl" in file.stem or file.parent.name in ("sycl", "gpu"):
+    if "sycl" in file.stem or {"sycl", "gpu"} & set(file.resolve().relative_to(ROOT).parts):
         if not (ENVIRONMENT / "include/sycl").is_dir():
             return None
         return [

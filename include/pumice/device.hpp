@@ -67,4 +67,16 @@ PUMICE_API Device best_device();
 PUMICE_API int num_threads();
 PUMICE_API void set_num_threads(int count);
 
+namespace detail {
+
+/// The number by which other libraries, and DLPack, know a device.
+PUMICE_API int runtime_number(Device device);
+/// The SYCL device with that number, and that of a `sycl::queue`. Each throws if there is none.
+PUMICE_API Device sycl_device_numbered(int number);
+PUMICE_API Device sycl_device_of(const void* queue);
+/// False if the device's kernels are known to be unable to use another library's memory.
+PUMICE_API bool can_use(Device device, const void* memory);
+
+}  // namespace detail
+
 }  // namespace pumice

@@ -33,6 +33,8 @@ PUMICE_HD inline std::uint16_t float_to_half_bits(float value) {
   std::uint16_t bits = 0;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
+#elif defined(__SYCL_DEVICE_ONLY__)
+  return bit_cast<std::uint16_t>(static_cast<_Float16>(value));
 #else
   const auto bits = bit_cast<std::uint32_t>(value);
   const std::uint32_t magnitude = bits & 0x7fffffffU;
@@ -52,6 +54,8 @@ PUMICE_HD inline float half_bits_to_float(std::uint16_t bits) {
   float value = 0;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
+#elif defined(__SYCL_DEVICE_ONLY__)
+  return bit_cast<_Float16>(bits);
 #else
   const std::uint32_t magnitude = bits & 0x7fffU;
   const auto subnormal =

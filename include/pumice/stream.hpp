@@ -8,6 +8,7 @@
 namespace pumice {
 namespace detail {
 class EventState;
+struct NativeEvents;
 class StreamState;
 }  // namespace detail
 
@@ -21,6 +22,7 @@ class PUMICE_API Event {
 
  private:
   friend class Stream;
+  friend struct detail::NativeEvents;
   friend class detail::StreamState;
   std::shared_ptr<detail::EventState> state_;
   DeviceKind kind_ = DeviceKind::cpu;
@@ -35,12 +37,12 @@ class PUMICE_API Stream {
  public:
   /// Makes a new stream.
   explicit Stream(Device device);
-  /// Wraps the caller's `cudaStream_t`, or a pointer to an in-order `sycl::queue` in the platform's
-  /// default context. A CUDA stream must outlive the result and every tensor made on it.
+  /// Wraps the caller's `cudaStream_t`, or a pointer to a `sycl::queue` as `from_sycl` takes it. A
+  /// CUDA stream must outlive the result and every tensor made on it.
   static Stream adopt(Device device, void* native);
 
   Device device() const;
-  /// The `cudaStream_t`, or a pointer to the `sycl::queue`; null on the CPU.
+  /// The `cudaStream_t`, or a pointer to an in-order `sycl::queue`; null on the CPU.
   void* native() const;
 
   /// An event that completes with the work submitted so far.
@@ -78,5 +80,16 @@ class PUMICE_API StreamScope {
   Stream stream_;
   const StreamScope* outer_;
 };
+
+namespace detail {
+
+/// Each is a `cudaEvent_t`, or a pointer to a `sycl::event`.
+struct PUMICE_API NativeEvents {
+  static Event adopt(DeviceKind kind, void* native);
+  /// Null if the event is complete. The host waits for one of another kind.
+  static void* of(const Event& event, DeviceKind kind);
+};
+
+}  // namespace detail
 
 }  // namespace pumice

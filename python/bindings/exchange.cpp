@@ -1,6 +1,7 @@
 // DLPack capsules, and the streams that order their use.
 
 #include <dlpack/dlpack.h>
+#include <nanobind/stl/pair.h>
 
 #include <memory>
 #include <string>
@@ -30,6 +31,11 @@ DType from_dlpack(DLDataType given) {
                                    " bits; expected bool, an integer or a real float");
 }
 
+DLDevice to_dlpack_device(Device device) {
+  if (device.is_host()) return {kDLCPU, 0};
+  return {device.kind() == DeviceKind::cuda ? kDLCUDA : kDLOneAPI, detail::runtime_number(device)};
+}
+
 template <class Managed>
 nb::object export_as(const Tensor& a, bool copied) {
   struct Exported {
@@ -41,7 +47,7 @@ nb::object export_as(const Tensor& a, bool copied) {
   auto* exported = new Exported{a, a.shape(), a.strides(), {}};
   Managed& managed = exported->managed;
   managed.dl_tensor = {.data = a.data(),
-                       .device = {a.device().is_host() ? kDLCPU : kDLCUDA, a.device().index()},
+                       .device = to_dlpack_device(a.device()),
                        .ndim = a.ndim(),
                        .dtype = to_dlpack(a.dtype()),
                        .shape = exported->shape.begin(),
@@ -85,6 +91,10 @@ Tensor import_from(nb::handle capsule, Device device) {
   });
 
   const DLTensor& given = managed->dl_tensor;
+  if (given.data != nullptr && !detail::can_use(device, given.data)) {
+    throw nb::buffer_error(
+        "from_dlpack: the memory is not in its SYCL platform's default context; copy it there");
+  }
   return view_of(given, from_dlpack(given.dtype), device, owner, writable);
 }
 
@@ -139,6 +149,12 @@ void bind(nb::module_& module) {
           "current_stream", [](Device device) { return Stream(current_stream(device)); },
           "device"_a, "The stream that this thread's ops on `device` go to.")
       .def("record_use", &Tensor::record_use)
+      .def("dlpack_device",
+           [](Device device) {
+             const DLDevice found = to_dlpack_device(device);
+             return std::pair<int, int>(found.device_type, found.device_id);
+           })
+      .def("sycl_device_numbered", detail::sycl_device_numbered)
       .def("to_capsule", to_capsule)
       .def("from_capsule", from_capsule);
 }

@@ -1,13 +1,13 @@
 """Zero-copy exchange with other array libraries, by the DLPack protocol."""
 
+import sys
 from typing import Any
 
-from pumice._core import Tensor
+from pumice._core import Tensor, exchange
 from pumice._core.exchange import Stream, current_stream, from_capsule, record_use, to_capsule
 from pumice._masks import refuse_masked
 
 _CPU, _CUDA, _CUDA_PINNED, _CUDA_MANAGED, _ONEAPI = 1, 2, 3, 13, 14
-_DEVICE_CODES = {"cpu": _CPU, "cuda": _CUDA, "sycl": _ONEAPI}
 _VERSION = (1, 3)
 _NO_STREAM, _LEGACY_STREAM = -1, 1
 
@@ -17,8 +17,10 @@ def _device_name(code: int, index: int) -> str:
         return "cpu"
     if code in (_CUDA, _CUDA_MANAGED):
         return f"cuda:{index}"
+    if code == _ONEAPI:
+        return exchange.sycl_device_numbered(index)
     raise BufferError(
-        f"DLPack: got device type {int(code)}; only CPU and CUDA memory can be shared, "
+        f"DLPack: got device type {int(code)}; only CPU, CUDA and SYCL memory can be shared, "
         "so move the array to the CPU first"
     )
 
@@ -29,6 +31,14 @@ def from_dlpack(x: Any, /, *, device: str | None = None) -> Tensor:
     return tensor if device is None else tensor.to(device)
 
 
+def _finish_sycl_work(x: Any) -> None:
+    """DLPack has no way to name a SYCL queue, so the host waits for those of known libraries."""
+    if hasattr(x, "sycl_queue"):
+        x.sycl_queue.wait()
+    elif getattr(x, "is_xpu", False):
+        sys.modules["torch"].xpu.current_stream(x.device).synchronize()
+
+
 def _import(x: Any) -> Tensor:
     if not hasattr(x, "__dlpack__"):
         raise TypeError(f"from_dlpack: got a {type(x).__name__}; expected an array with __dlpack__")
@@ -36,7 +46,11 @@ def _import(x: Any) -> Tensor:
     code, index = x.__dlpack_device__()
     # The protocol allows any Enum, and Open3D's is not an int.
     device = _device_name(getattr(code, "value", code), index)
-    stream = None if device == "cpu" else current_stream(device).handle or _LEGACY_STREAM
+    stream = None
+    if device.startswith("cuda"):
+        stream = current_stream(device).handle or _LEGACY_STREAM
+    elif device.startswith("sycl"):
+        _finish_sycl_work(x)
     try:
         capsule = x.__dlpack__(stream=stream, max_version=_VERSION)
     except TypeError:  # A producer from before version 1.
@@ -45,8 +59,7 @@ def _import(x: Any) -> Tensor:
 
 
 def dlpack_device(a: Tensor) -> tuple[int, int]:
-    kind, _, index = a.device.partition(":")
-    return _DEVICE_CODES[kind], int(index or 0)
+    return exchange.dlpack_device(a.device)
 
 
 def dlpack_capsule(
@@ -66,7 +79,9 @@ def dlpack_capsule(
     versioned = max_version is not None and max_version[0] >= 1
     if not (versioned or a.is_writable):
         raise BufferError("DLPack: a read-only tensor needs a consumer of version 1; copy it first")
-    if device != "cpu" and stream != _NO_STREAM:
+    if device.startswith("sycl") and stream != _NO_STREAM:
+        current_stream(device).synchronize()
+    elif device.startswith("cuda") and stream != _NO_STREAM:
         consumer = Stream.adopt(device, stream or _LEGACY_STREAM)
         consumer.wait(current_stream(device))
         # The consumer may let go while its kernels are still queued.

@@ -56,6 +56,8 @@ class PUMICE_API EventState {
   virtual ~EventState() = default;
   virtual bool is_complete() = 0;
   virtual void synchronize() = 0;
+  /// The `cudaEvent_t`, or a pointer to the `sycl::event`.
+  virtual void* native() = 0;
 };
 
 /// One back end. It is never destroyed, and any thread may call it.
@@ -88,6 +90,15 @@ class PUMICE_API Backend {
   virtual std::shared_ptr<EventState> record(const Stream& stream) = 0;
   /// `event` is one of this back end's.
   virtual void wait(const Stream& stream, EventState& event) = 0;
+  /// Completes with a native event, which the caller may then release or reuse.
+  virtual std::shared_ptr<EventState> adopt_event(void* native) = 0;
+
+  /// The number by which other libraries know a device.
+  virtual int runtime_number(int device) { return device; }
+  /// That of a native stream's device, or -1 if the stream does not tell.
+  virtual int runtime_number_of(const void* /*native*/) { return -1; }
+  /// False if the device's kernels are known to be unable to use another library's memory.
+  virtual bool can_use(int /*device*/, const void* /*memory*/) { return true; }
 
   /// The contraction kernels that can run `problem`, best first. The order depends on the problem
   /// and the device's properties alone, never on a timing.
@@ -96,8 +107,8 @@ class PUMICE_API Backend {
   const KernelTable kernels;
 };
 
-/// A plug-in exports `extern "C" Backend* pumice_backend_v2()`. Change the number with this file.
-inline constexpr const char* plugin_entry_point = "pumice_backend_v2";
+/// A plug-in exports `extern "C" Backend* pumice_backend_v3()`. Change the number with this file.
+inline constexpr const char* plugin_entry_point = "pumice_backend_v3";
 
 PUMICE_API Backend& backend_of(const Stream& stream);
 

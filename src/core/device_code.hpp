@@ -21,14 +21,6 @@
 
 namespace pumice::detail::PUMICE_TARGET {
 
-/// Whether a work-item should move 16 bytes with one instruction. Other compilers make their own
-/// vectors, across work-items or along a loop, which that would prevent.
-#ifdef PUMICE_TARGET_CUDA
-inline constexpr bool items_move_vectors = true;
-#else
-inline constexpr bool items_move_vectors = false;
-#endif
-
 /// Whether kernels run on the host's threads, and not on a device.
 #ifdef PUMICE_TARGET_CPU
 inline constexpr bool runs_on_host = true;

@@ -68,6 +68,12 @@ class LoadedBackend {
 
   const BackendInfo& info() const { return info_; }
 
+  Backend& backend() const {
+    if (info_.devices.empty())
+      fail(ErrorKind::device, info_.name, " has no device: ", info_.problem);
+    return *backend_;
+  }
+
   const DeviceInfo& device_info(Device device) const {
     for (const DeviceInfo& info : info_.devices) {
       if (info.device == device) return info;
@@ -121,6 +127,28 @@ LoadedBackend& loaded(DeviceKind kind) {
 }  // namespace
 
 DeviceState& device_state(Device device) { return loaded(device.kind()).state(device); }
+
+Backend& backend_of(DeviceKind kind) { return loaded(kind).backend(); }
+
+int runtime_number(Device device) {
+  return device_state(device).backend.runtime_number(device.index());
+}
+
+Device sycl_device_numbered(int number) {
+  Backend& backend = backend_of(DeviceKind::sycl);
+  for (const DeviceInfo& info : loaded(DeviceKind::sycl).info().devices) {
+    if (backend.runtime_number(info.device.index()) == number) return info.device;
+  }
+  fail(ErrorKind::device, "got a SYCL device that is not among those that `pumice devices` lists");
+}
+
+Device sycl_device_of(const void* queue) {
+  return sycl_device_numbered(backend_of(DeviceKind::sycl).runtime_number_of(queue));
+}
+
+bool can_use(Device device, const void* memory) {
+  return device_state(device).backend.can_use(device.index(), memory);
+}
 
 bool is_exiting() { return exiting; }
 

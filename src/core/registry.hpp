@@ -18,6 +18,9 @@ struct DeviceState {
 /// Loads the device's back end at first use. Throws, with the reason, if the device is missing.
 DeviceState& device_state(Device device);
 
+/// Throws, with the reason, if it has no device.
+Backend& backend_of(DeviceKind kind);
+
 /// Whether the process has begun to exit, after which a plug-in's runtime may be gone.
 bool is_exiting();
 

@@ -1,5 +1,6 @@
 #include <pumice/stream.hpp>
 
+#include <list>
 #include <map>
 #include <tuple>
 
@@ -20,10 +21,24 @@ struct CheckedEvent final : detail::EventState {
     if (plain != nullptr) plain->synchronize();
     detail::check_faults_now(stream);
   }
+  void* native() override { return plain != nullptr ? plain->native() : nullptr; }
 
   Stream stream;
   std::shared_ptr<EventState> plain;
 };
+
+/// Ending a stream waits for its work, so those that wrap a queue for a single call are kept for a
+/// while. A `cudaStream_t` cannot be kept, since its owner may destroy it.
+void keep_among_latest(const Stream& stream) {
+  constexpr std::size_t most_kept = 32;
+  static auto& mutex = *new detail::Mutex;
+  static auto& latest = *new std::list<Stream>;
+  std::list<Stream> ended;
+  const std::scoped_lock lock(mutex);
+  latest.remove(stream);
+  latest.push_back(stream);
+  if (latest.size() > most_kept) ended.splice(ended.end(), latest, latest.begin());
+}
 
 }  // namespace
 
@@ -50,6 +65,19 @@ Event StreamState::record_checked(const Stream& stream) {
 
 Backend& backend_of(const Stream& stream) { return StreamState::of(stream).device.backend; }
 
+Event NativeEvents::adopt(DeviceKind kind, void* native) {
+  Event event;
+  event.state_ = backend_of(kind).adopt_event(native);
+  event.kind_ = kind;
+  return event;
+}
+
+void* NativeEvents::of(const Event& event, DeviceKind kind) {
+  if (event.state_ != nullptr && event.kind_ == kind) return event.state_->native();
+  event.synchronize();
+  return nullptr;
+}
+
 }  // namespace detail
 
 bool Event::is_complete() const { return state_ == nullptr || state_->is_complete(); }
@@ -72,11 +100,15 @@ Stream Stream::adopt(Device device, void* native) {
   static auto& mutex = *new detail::Mutex;
   static auto& adopted = *new std::map<Key, std::weak_ptr<detail::StreamState>>;
   const Key key{&owner, handle.get()};
-  const std::scoped_lock lock(mutex);
-  if (auto known = adopted[key].lock()) return Stream(std::move(known));
-  std::erase_if(adopted, [](const auto& entry) { return entry.second.expired(); });
-  Stream stream = detail::StreamState::make(owner, std::move(handle));
-  adopted[key] = stream.state_;
+  Stream stream = [&] {
+    const std::scoped_lock lock(mutex);
+    if (auto known = adopted[key].lock()) return Stream(std::move(known));
+    std::erase_if(adopted, [](const auto& entry) { return entry.second.expired(); });
+    Stream made = detail::StreamState::make(owner, std::move(handle));
+    adopted[key] = made.state_;
+    return made;
+  }();
+  if (device.kind() == DeviceKind::sycl) keep_among_latest(stream);
   return stream;
 }
 

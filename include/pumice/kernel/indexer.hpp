@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <span>
 #include <type_traits>
 
@@ -27,6 +28,12 @@ using TensorOf = Tensor;
 }  // namespace detail
 
 namespace kernel {
+
+/// A position in an Indexer's shape, counted in row-major order whatever the strides. A functor
+/// gets it by taking one before its elements.
+struct LinearIndex {
+  std::int64_t value;
+};
 
 /// Tensors on one device whose elements a kernel visits together, with any strides. A `const` type
 /// marks an input: `Indexer<const float, const float, float>(a, b, out)`.

@@ -5,19 +5,11 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <string>
 
-#include <pumice/error.hpp>
+#include <pumice/kernel/check_cuda.hpp>
 #include <pumice/stream.hpp>
 
 namespace pumice::detail {
-
-inline void check_cuda(cudaError_t status, const char* action) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // Clears the error, so that it is reported once.
-  throw Error(status == cudaErrorMemoryAllocation ? ErrorKind::out_of_memory : ErrorKind::device,
-              std::string("CUDA failed to ") + action + ": " + cudaGetErrorString(status));
-}
 
 /// Makes a GPU current for a scope, then restores the caller's.
 class CudaDeviceScope {

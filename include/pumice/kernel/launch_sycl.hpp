@@ -30,10 +30,20 @@ decltype(auto) check_sycl(const char* action, const Body& body) {
 /// The upper half of `a * b`. A CPU device's compiler assumes that `sycl::mul_hi` differs between
 /// work-items, and would gather from every address that is found with it.
 inline std::uint64_t high_product(std::uint64_t a, std::uint64_t b) {
+#if defined(__NVPTX__) || defined(__AMDGCN__)
+  return sycl::mul_hi(a, b);
+#else
   constexpr std::uint64_t low = 0xffffffffU;
   const std::uint64_t first = (a >> 32) * (b & low) + ((a & low) * (b & low) >> 32);
   const std::uint64_t second = (a & low) * (b >> 32) + (first & low);
   return (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32);
+#endif
+}
+
+/// Launches without an event are cheaper, but DPC++ 2025.1 loses their order behind a host task.
+template <int dims, class Kernel>
+void launch_range(const Stream& stream, const sycl::nd_range<dims>& range, const Kernel& kernel) {
+  check_sycl("launch a kernel", [&] { sycl_queue(stream).parallel_for(range, kernel); });
 }
 
 inline std::int64_t largest_group(const Stream& stream) {
@@ -72,10 +82,8 @@ void launch_on_sycl(const Stream& stream, std::int64_t count, const Functor& fun
   if (count <= 0) return;
   const std::int64_t group = items_per_group(stream, count);
   const auto padded = static_cast<std::size_t>((count + group - 1) / group * group);
-  check_sycl("launch a kernel", [&] {
-    sycl_queue(stream).parallel_for(sycl::nd_range<1>(padded, static_cast<std::size_t>(group)),
-                                    ForEachIndex<Functor>{functor, count});
-  });
+  launch_range(stream, sycl::nd_range<1>(padded, static_cast<std::size_t>(group)),
+               ForEachIndex<Functor>{functor, count});
 }
 
 }  // namespace pumice::detail

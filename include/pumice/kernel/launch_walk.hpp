@@ -3,12 +3,53 @@
 // Calls a functor with a reference to one element of each operand of a walk.
 
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
+#include <pumice/kernel/indexer.hpp>
 #include <pumice/kernel/launch_cpu.hpp>
 #include <pumice/kernel/walk.hpp>
 
 namespace pumice::detail {
+
+/// A functor that could take either form goes without the index.
+template <class Functor, class... Elements>
+inline constexpr bool wants_index =
+    std::conjunction_v<std::negation<std::is_invocable<Functor&, Elements&...>>,
+                       std::is_invocable<Functor&, kernel::LinearIndex, Elements&...>>;
+
+/// A functor that can change itself gets a fresh copy for each call, so that no result depends on
+/// the order of the calls.
+template <class Functor, class... Arguments>
+PUMICE_HD PUMICE_IN_KERNEL inline void call_functor(const Functor& functor,
+                                                    Arguments&&... arguments) {
+  if constexpr (!std::is_invocable_v<const Functor&, Arguments...>) {
+    Functor copy = functor;
+    copy(static_cast<Arguments&&>(arguments)...);
+  } else {
+    functor(static_cast<Arguments&&>(arguments)...);
+  }
+}
+
+template <class Functor, class... Elements>
+PUMICE_HD PUMICE_IN_KERNEL inline void call_on_elements(const Functor& functor,
+                                                        [[maybe_unused]] std::int64_t index,
+                                                        Elements&... elements) {
+  if constexpr (wants_index<Functor, Elements...>) {
+    call_functor(functor, kernel::LinearIndex{index}, elements...);
+  } else {
+    call_functor(functor, elements...);
+  }
+}
+
+template <class Functor>
+struct VisitIndex {
+  Functor functor;
+
+  PUMICE_HD PUMICE_IN_KERNEL void operator()(std::int64_t index) const {
+    call_functor(functor, index);
+  }
+};
 
 /// For a device: one element for each index.
 template <class Functor, class... Elements>
@@ -28,7 +69,7 @@ struct VisitElement {
     locator.unravel(index, [&](int axis, std::int64_t position) PUMICE_IN_KERNEL {
       ((at[K] += position * locator.walk.strides[K][axis]), ...);
     });
-    functor(*reinterpret_cast<Elements*>(at[K])...);
+    call_on_elements(functor, index, *reinterpret_cast<Elements*>(at[K])...);
   }
 };
 
@@ -51,11 +92,15 @@ void visit_range(const Locator<sizeof...(K)>& locator, std::int64_t begin, std::
   move(0, -first);
   for (std::int64_t left = end - begin;; first = 0) {
     const std::int64_t last = left < walk.shape[0] - first ? first + left : walk.shape[0];
+    const std::int64_t row_index = end - left - first;
     if (dense) {
-      for (auto i = first; i < last; ++i) functor(reinterpret_cast<Elements*>(row[K])[i]...);
+      for (auto i = first; i < last; ++i) {
+        call_on_elements(functor, row_index + i, reinterpret_cast<Elements*>(row[K])[i]...);
+      }
     } else {
       for (auto i = first; i < last; ++i) {
-        functor(*reinterpret_cast<Elements*>(row[K] + i * step[K])...);
+        call_on_elements(functor, row_index + i,
+                         *reinterpret_cast<Elements*>(row[K] + i * step[K])...);
       }
     }
     left -= last - first;

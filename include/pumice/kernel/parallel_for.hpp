@@ -3,9 +3,10 @@
 // A file's kernels reach the CPU, and also CUDA if nvcc compiles it or SYCL if `icpx -fsycl` does.
 // Any other device is an error.
 //
-// Both forms build `Functor(arguments...)` and call its `PUMICE_HD operator() const` in any order,
+// Both forms build `Functor(arguments...)` and call its `PUMICE_HD operator()` in any order,
 // on the device's current stream, once the events in `after` are complete. They return the event of
-// the kernel's end. The functor is copied byte for byte to the device, and must not throw.
+// the kernel's end. The functor is copied byte for byte to the device, and must not throw. If its
+// operator is not `const`, each call has a fresh copy.
 
 #include <array>
 #include <cstdint>
@@ -46,7 +47,8 @@ inline namespace PUMICE_TARGET {
 template <class Functor, class... Arguments>
 Event parallel_for(Device device, std::int64_t count, const std::vector<Event>& after,
                    Arguments&&... arguments) {
-  const auto functor = detail::make_functor<Functor>(std::forward<Arguments>(arguments)...);
+  const detail::VisitIndex<Functor> functor{
+      detail::make_functor<Functor>(std::forward<Arguments>(arguments)...)};
   const Stream& stream = detail::begin_launch(device, detail::PUMICE_TARGET::reach, count, after);
   if (device.is_host()) {
     detail::launch_on_cpu(count, functor, 1);
@@ -56,8 +58,9 @@ Event parallel_for(Device device, std::int64_t count, const std::vector<Event>& 
   return stream.record();
 }
 
-/// Calls `functor(elements...)` at each position, with a reference to each tensor's element there.
-/// An output may be the very same view as an input, so read all inputs before writing.
+/// Calls `functor(elements...)` at each position, with a reference to each tensor's element there,
+/// or `functor(LinearIndex, elements...)` if it takes that. An output may be the very same view as
+/// an input, so read all inputs before writing.
 template <class Functor, class... Elements, class... Arguments>
 Event parallel_for(const Indexer<Elements...>& indexer, const std::vector<Event>& after,
                    Arguments&&... arguments) {
@@ -72,7 +75,9 @@ Event parallel_for(const Indexer<Elements...>& indexer, const std::vector<Event>
   detail::prepare_operands(operands);
   std::array<const Tensor*, operand_count> tensors{};
   for (int k = 0; k < operand_count; ++k) tensors[k] = &operands[k].tensor;
-  const auto walk = detail::make_walk<operand_count>(tensors);
+  const auto walk = detail::make_walk<operand_count>(
+      tensors, detail::wants_index<Functor, Elements...> ? detail::WalkOrder::row_major
+                                                         : detail::WalkOrder::fastest);
   if (indexer.device().is_host()) {
     detail::walk_on_cpu<Elements...>(walk, functor);
   } else {

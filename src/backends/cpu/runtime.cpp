@@ -92,6 +92,7 @@ class CpuBackend final : public Backend {
   void synchronize(const Stream& /*stream*/) override {}
   std::shared_ptr<EventState> record(const Stream& /*stream*/) override { return nullptr; }
   void wait(const Stream& /*stream*/, EventState& /*event*/) override {}
+  std::shared_ptr<EventState> adopt_event(void* /*native*/) override { return nullptr; }
 
   std::vector<ConvVariant> conv_variants(int device, const ConvProblem& problem) override {
     return problem.contraction == Contraction::conv

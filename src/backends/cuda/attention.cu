@@ -51,8 +51,8 @@ void launch_on_tensor_cores(const Stream& stream, const AttentionJob& job) {
 
 void run(const Stream& stream, const AttentionJob& job) {
   if (job.dtype == DType::float32) {
-    return visit_plain_attention(job,
-                                 [&]<class Kernel>() { launch_attention<Kernel>(stream, job); });
+    return visit_plain_attention<float>(
+        job, [&]<class Kernel>() { launch_attention<Kernel>(stream, job); });
   }
   visit_pass(job.pass, [&]<AttentionPass Pass>() {
     if (job.dtype == DType::float16) return launch_on_tensor_cores<Float16, Pass>(stream, job);

@@ -12,10 +12,10 @@ constexpr int oldest_major_version = 8;
 
 class CudaEvent final : public EventState {
  public:
-  explicit CudaEvent(const Stream& stream) {
-    const CudaDeviceScope scope(stream);
+  /// The stream's device must be current.
+  explicit CudaEvent(cudaStream_t stream) {
     check_cuda(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "create an event");
-    const cudaError_t status = cudaEventRecord(event_, cuda_stream(stream));
+    const cudaError_t status = cudaEventRecord(event_, stream);
     if (status != cudaSuccess) cudaEventDestroy(event_);
     check_cuda(status, "record an event");
   }
@@ -30,7 +30,7 @@ class CudaEvent final : public EventState {
     return true;
   }
   void synchronize() override { check_cuda(cudaEventSynchronize(event_), "finish its work"); }
-  cudaEvent_t handle() const { return event_; }
+  void* native() override { return event_; }
 
  private:
   cudaEvent_t event_ = nullptr;
@@ -143,13 +143,24 @@ class CudaBackend final : public Backend {
   }
 
   std::shared_ptr<EventState> record(const Stream& stream) override {
-    return std::make_shared<CudaEvent>(stream);
+    const CudaDeviceScope scope(stream);
+    return std::make_shared<CudaEvent>(cuda_stream(stream));
   }
 
   void wait(const Stream& stream, EventState& event) override {
     const CudaDeviceScope scope(stream);
-    check_cuda(cudaStreamWaitEvent(cuda_stream(stream), static_cast<CudaEvent&>(event).handle()),
+    check_cuda(cudaStreamWaitEvent(cuda_stream(stream), static_cast<cudaEvent_t>(event.native())),
                "wait for an event");
+  }
+
+  /// An event cannot be copied, but one that follows it on a stream of its own is as good.
+  std::shared_ptr<EventState> adopt_event(void* native) override {
+    int device = 0;
+    check_cuda(cudaGetDevice(&device), "find the current device");
+    const std::shared_ptr<void> owner = create_stream(device);
+    auto* const stream = static_cast<cudaStream_t>(owner.get());
+    check_cuda(cudaStreamWaitEvent(stream, static_cast<cudaEvent_t>(native)), "adopt an event");
+    return std::make_shared<CudaEvent>(stream);
   }
 
   std::vector<ConvVariant> conv_variants(int device, const ConvProblem& problem) override {
@@ -164,6 +175,6 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-extern "C" PUMICE_API Backend* pumice_backend_v2() { return new CudaBackend; }
+extern "C" PUMICE_API Backend* pumice_backend_v3() { return new CudaBackend; }
 
 }  // namespace pumice::detail

@@ -1,18 +1,23 @@
 #pragma once
 
-// Patch attention in float32, without matrix units. A work-item keeps a few own rows in registers,
-// and the group passes the others through local memory, from which all items read the same words.
+// Patch attention without matrix units, summed in float32. A work-item keeps a few own rows in
+// registers, and the group passes the others through local memory, from which all items read the
+// same words.
 
 #include <cmath>
 #include <limits>
 
+#include <pumice/kernel/walk.hpp>
+
 #include "core/device_code.hpp"
+#include "core/elements.hpp"
 #include "kernels/attention/job.hpp"
 
 namespace pumice::detail::PUMICE_TARGET {
 
-/// For heads of up to `Width` channels. A `Group` has `number`, `item` and `meet()`.
-template <int Width, AttentionPass Pass>
+/// For heads of up to `Width` channels, of any of `Types`. A `Group` has `number`, `item` and
+/// `meet()`.
+template <int Width, AttentionPass Pass, class... Types>
 class PlainAttention {
   static constexpr bool is_forward = Pass == AttentionPass::forward;
   static constexpr int own_rows = is_forward && Width <= 20 ? 2 : 1;
@@ -36,18 +41,22 @@ class PlainAttention {
     const AttentionTile tile = job.tile(group.number, tile_rows);
     const Patch& patch = tile.patch;
     if (tile.first >= patch.own_end) return;
-    const HeadArrays<float> arrays = job.arrays<float, Pass>(tile.head);
+    const auto with_arrays = [&](const auto& use)
+                                 PUMICE_IN_KERNEL { visit_arrays<Types...>(job, tile.head, use); };
     const auto position = [&](int r) { return tile.first + r * items + group.item; };
 
     OwnRow own[own_rows];
-    PUMICE_UNROLL
-    for (int r = 0; r < own_rows; ++r)
-      own[r].load(job, arrays, lesser(position(r), patch.own_end - 1));
+    with_arrays([&](const auto& arrays) PUMICE_IN_KERNEL {
+      PUMICE_UNROLL
+      for (int r = 0; r < own_rows; ++r)
+        own[r].load(job, arrays, lesser(position(r), patch.own_end - 1));
+    });
     const int own_limit = patch.other_end_for(position(0));
     for (int start = patch.other_start; start < patch.other_end; start += stage_rows) {
       const int count = lesser(int{stage_rows}, patch.other_end - start);
       group.meet();
-      stage(job, arrays, start, count, group.item, local);
+      with_arrays([&](const auto& arrays)
+                      PUMICE_IN_KERNEL { stage(job, arrays, start, count, group.item, local); });
       group.meet();
       PUMICE_KEEP_ROLLED
       for (int j = 0; j < count; j += step_rows) {
@@ -58,14 +67,25 @@ class PlainAttention {
         }
       }
     }
-    PUMICE_UNROLL
-    for (int r = 0; r < own_rows; ++r) {
-      if (position(r) < patch.own_end) own[r].store(job, arrays, position(r));
-    }
+    with_arrays([&](const auto& arrays) PUMICE_IN_KERNEL {
+      PUMICE_UNROLL
+      for (int r = 0; r < own_rows; ++r) {
+        if (position(r) < patch.own_end) own[r].store(job, arrays, position(r));
+      }
+    });
   }
 
  private:
   using Row = float[Width];
+
+  template <class T, class... Others, class Use>
+  PUMICE_HD PUMICE_IN_KERNEL static void visit_arrays(const AttentionJob& job, int head,
+                                                      const Use& use) {
+    if constexpr (sizeof...(Others) > 0) {
+      if (job.dtype != dtype_constant<T>) return visit_arrays<Others...>(job, head, use);
+    }
+    use(job.arrays<T, Pass>(head));
+  }
 
   PUMICE_HD static float dot(const Row& a, const Row& b) {
     float sum = 0;
@@ -84,7 +104,9 @@ class PlainAttention {
     /// Forward: the largest score, and the sum of weights. Then: the log sum, and the dot product.
     float shift, total;
 
-    PUMICE_HD void load(const AttentionJob& job, const HeadArrays<float>& arrays, int position) {
+    template <class T>
+    PUMICE_HD PUMICE_IN_KERNEL void load(const AttentionJob& job, const HeadArrays<T>& arrays,
+                                         int position) {
       const std::int64_t row = job.row_at(position);
       shift = Pass == AttentionPass::query_gradient ? arrays.log_sums[position]
                                                     : -std::numeric_limits<float>::infinity();
@@ -108,15 +130,17 @@ class PlainAttention {
       if (by_other) add_scaled(second_sums, weight, local.second[j]);
     }
 
-    PUMICE_HD void store(const AttentionJob& job, const HeadArrays<float>& arrays,
-                         int position) const {
+    template <class T>
+    PUMICE_HD PUMICE_IN_KERNEL void store(const AttentionJob& job, const HeadArrays<T>& arrays,
+                                          int position) const {
       const std::int64_t row = job.row_at(position);
       PUMICE_UNROLL
       for (int c = 0; c < Width; ++c) {
         if (c >= job.head_size) continue;
-        if (is_forward) arrays.out[row][c] = second_sums[c] / total;
-        if (!is_forward) arrays.first_gradient[row][c] = first_sums[c] * job.scale;
-        if (Pass == AttentionPass::key_gradient) arrays.second_gradient[row][c] = second_sums[c];
+        if (is_forward) arrays.out[row][c] = static_cast<T>(second_sums[c] / total);
+        if (!is_forward) arrays.first_gradient[row][c] = static_cast<T>(first_sums[c] * job.scale);
+        if (Pass == AttentionPass::key_gradient)
+          arrays.second_gradient[row][c] = static_cast<T>(second_sums[c]);
       }
       if (Pass == AttentionPass::query_gradient) arrays.dots[position] = total;
       if (is_forward && arrays.log_sums != nullptr) {
@@ -126,15 +150,16 @@ class PlainAttention {
   };
 
   /// Rows and channels that do not exist are zeros.
-  PUMICE_HD static void stage(const AttentionJob& job, const HeadArrays<float>& arrays, int start,
-                              int count, int item, Local& local) {
+  template <class T>
+  PUMICE_HD PUMICE_IN_KERNEL static void stage(const AttentionJob& job, const HeadArrays<T>& arrays,
+                                               int start, int count, int item, Local& local) {
     for (int i = item; i < stage_rows * Width; i += items) {
       const int j = i / Width;
       const int c = i % Width;
       const bool exists = j < count && c < job.head_size;
       const std::int64_t row = job.row_at(start + lesser(j, count - 1));
-      local.first[j][c] = exists ? arrays.other_first[row][c] : 0;
-      local.second[j][c] = exists ? arrays.other_second[row][c] : 0;
+      local.first[j][c] = exists ? static_cast<float>(arrays.other_first[row][c]) : 0;
+      local.second[j][c] = exists ? static_cast<float>(arrays.other_second[row][c]) : 0;
     }
     if (Pass == AttentionPass::key_gradient && item < count) {
       local.log_sums[item] = arrays.log_sums[start + item];
@@ -173,13 +198,16 @@ class PlainAttention {
 };
 
 /// Calls `launch.template operator()<Kernel>()` with the narrowest kernel that holds a head.
-template <class Launch>
+template <class... Types, class Launch>
 void visit_plain_attention(const AttentionJob& job, const Launch& launch) {
   visit_pass(job.pass, [&]<AttentionPass Pass>() {
-    if (job.head_size <= 16) return launch.template operator()<PlainAttention<16, Pass>>();
-    if (job.head_size <= 20) return launch.template operator()<PlainAttention<20, Pass>>();
-    if (job.head_size <= 32) return launch.template operator()<PlainAttention<32, Pass>>();
-    launch.template operator()<PlainAttention<max_head_size, Pass>>();
+    if (job.head_size <= 16)
+      return launch.template operator()<PlainAttention<16, Pass, Types...>>();
+    if (job.head_size <= 20)
+      return launch.template operator()<PlainAttention<20, Pass, Types...>>();
+    if (job.head_size <= 32)
+      return launch.template operator()<PlainAttention<32, Pass, Types...>>();
+    launch.template operator()<PlainAttention<max_head_size, Pass, Types...>>();
   });
 }
 

@@ -31,29 +31,29 @@ using EveryType =
 /// some devices refuse a kernel that mentions it.
 template <class ToWord, class FromWord, bool with_float64>
 struct CastPack {
-  static constexpr int lanes = pack_lanes(std::max(sizeof(ToWord), sizeof(FromWord)));
-  using Out = Pack<ToWord, lanes>;
-  using In = Pack<FromWord, lanes>;
+  static constexpr int most_lanes = pack_lanes(std::max(sizeof(ToWord), sizeof(FromWord)));
 
   DType to;
   DType from;
 
+  template <class Out, class In>
   PUMICE_HD PUMICE_IN_KERNEL void operator()(Out& out, const In& in) const {
     from_any(out, in, EveryType());
   }
 
-  template <class... From>
+  template <class Out, class In, class... From>
   PUMICE_HD PUMICE_IN_KERNEL void from_any(Out& out, const In& in, TypeList<From...> types) const {
     (to_any<From>(out, in, types), ...);
   }
 
-  template <class From, class... To>
+  template <class From, class Out, class In, class... To>
   PUMICE_HD PUMICE_IN_KERNEL void to_any(Out& out, const In& in, TypeList<To...> /*types*/) const {
     (cast_if_chosen<To, From>(out, in), ...);
   }
 
-  template <class To, class From>
-  PUMICE_HD PUMICE_IN_KERNEL void cast_if_chosen(Out& out, const In& in) const {
+  template <class To, class From, int lanes>
+  PUMICE_HD PUMICE_IN_KERNEL void cast_if_chosen(Pack<ToWord, lanes>& out,
+                                                 const Pack<FromWord, lanes>& in) const {
     if constexpr (sizeof(To) == sizeof(ToWord) && sizeof(From) == sizeof(FromWord) &&
                   !std::is_same_v<To, From> &&
                   with_float64 == (std::is_same_v<To, double> || std::is_same_v<From, double>)) {
@@ -69,8 +69,8 @@ struct CastPack {
 template <class ToWord, class FromWord, bool with_float64>
 void cast(const Stream& stream, const CopyJob& job) {
   using Body = CastPack<ToWord, FromWord, with_float64>;
-  map_packs<Body::lanes, ToWord, FromWord>(stream, Body{job.target.dtype(), job.source.dtype()},
-                                           job.target, {Input{&job.source}});
+  map_packs<Body::most_lanes, ToWord, FromWord>(
+      stream, Body{job.target.dtype(), job.source.dtype()}, job.target, {Input{&job.source}});
 }
 
 inline void copy_or_cast(const Stream& stream, const CopyJob& job) {

@@ -21,37 +21,42 @@ constexpr bool belongs =
 
 template <class T, Group group>
 struct ApplyFormula {
-  static constexpr int lanes = pack_lanes(sizeof(T), group == Group::costly ? 4 : 8);
+  static constexpr int most_lanes = pack_lanes(sizeof(T), group == Group::costly ? 4 : 8);
   using Result = std::conditional_t<group == Group::predicate, Stored<bool>, T>;
+  template <int lanes>
   using Values = Pack<Computed<T>, lanes>;
+  template <int lanes>
   using Results = Pack<Computed<Result>, lanes>;
 
   Op chosen;
 
+  template <int lanes>
   PUMICE_HD PUMICE_IN_KERNEL void operator()(Pack<Result, lanes>& out, const Pack<T, lanes>& a,
                                              const Pack<T, lanes>& b) const {
-    Results results{};
+    Results<lanes> results{};
     choose(results, widen(a), widen(b), EveryOp());
     PUMICE_UNROLL
     for (int i = 0; i < lanes; ++i) out.lane[i] = static_cast<Result>(results.lane[i]);
   }
 
-  PUMICE_HD static Values widen(const Pack<T, lanes>& pack) {
-    Values values;
+  template <int lanes>
+  PUMICE_HD static Values<lanes> widen(const Pack<T, lanes>& pack) {
+    Values<lanes> values;
     PUMICE_UNROLL
     for (int i = 0; i < lanes; ++i) values.lane[i] = pack.lane[i];
     return values;
   }
 
-  template <int... ops>
-  PUMICE_HD PUMICE_IN_KERNEL void choose(Results& results, const Values& a, const Values& b,
+  template <int lanes, int... ops>
+  PUMICE_HD PUMICE_IN_KERNEL void choose(Results<lanes>& results, const Values<lanes>& a,
+                                         const Values<lanes>& b,
                                          std::integer_sequence<int, ops...> /*every op*/) const {
     static_cast<void>((apply_if_chosen<static_cast<Op>(ops)>(results, a, b) || ...));
   }
 
-  template <Op op>
-  PUMICE_HD PUMICE_IN_KERNEL bool apply_if_chosen(Results& results, const Values& a,
-                                                  const Values& b) const {
+  template <Op op, int lanes>
+  PUMICE_HD PUMICE_IN_KERNEL bool apply_if_chosen(Results<lanes>& results, const Values<lanes>& a,
+                                                  const Values<lanes>& b) const {
     if constexpr (belongs<op, T, group>) {
       if (chosen == op) {
         PUMICE_UNROLL
@@ -66,8 +71,8 @@ struct ApplyFormula {
 template <class T, Group group>
 void run_group(const Stream& stream, const ElementwiseJob& job) {
   using Body = ApplyFormula<T, group>;
-  map_packs<Body::lanes, typename Body::Result, T, T>(stream, Body{job.op}, job.target,
-                                                      {job.a, job.b});
+  map_packs<Body::most_lanes, typename Body::Result, T, T>(stream, Body{job.op}, job.target,
+                                                           {job.a, job.b});
 }
 
 struct Choose {

@@ -52,8 +52,11 @@ template <template <class, class> class Pass, class T, class Reducer>
 void run_passes(const Stream& stream, const Reducer& reducer, const AxisSplit& lines,
                 const void* source, const std::int64_t* source_positions, void* target) {
   using Value = typename Reducer::Value;
-  Pass<T, Reducer> pass{Pass<T, Reducer>::plan_for(stream, lines), reducer,
-                        static_cast<const T*>(source), source_positions};
+  Pass<T, Reducer> pass{};
+  pass.plan = pass.plan_for(lines);
+  pass.reducer = reducer;
+  pass.source = static_cast<const T*>(source);
+  pass.source_positions = source_positions;
   const AxisSplit rest{lines.outer, pass.plan.values_per_line(), lines.inner};
   if (rest.length == 1) {
     if constexpr (Reducer::has_positions) {

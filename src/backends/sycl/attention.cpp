@@ -1,6 +1,7 @@
 #include "backends/gpu/attention.hpp"
 
-#include "backends/sycl/tiles.hpp"
+#include "backends/sycl/attention/matrix_attention.hpp"
+#include "backends/sycl/tiles/launch.hpp"
 
 namespace pumice::detail::sycl_target {
 
@@ -9,11 +10,11 @@ struct AttentionItem {
   using Local = typename Kernel::Local;
   static constexpr int items = Kernel::items;
 
-  AttentionItem(const AttentionJob& work, sycl::group<1> own_group)
+  AttentionItem(const AttentionJob& work, sycl::nd_item<1> own)
       : job(work),
-        group(own_group),
-        number(static_cast<unsigned>(group.get_group_id(0))),
-        item(static_cast<int>(group.get_local_id(0))) {}
+        group(own.get_group()),
+        number(static_cast<unsigned>(own.get_group(0))),
+        item(static_cast<int>(own.get_local_id(0))) {}
 
   void meet() const { sycl::group_barrier(group); }
   void run(Local& local) const { Kernel::run(job, *this, local); }
@@ -25,7 +26,8 @@ struct AttentionItem {
 };
 
 void run(const Stream& stream, const AttentionJob& job) {
-  visit_plain_attention(job, [&]<class Kernel>() {
+  if (try_matrix_units(stream, job)) return;
+  visit_plain_attention<Float16, BFloat16, float>(job, [&]<class Kernel>() {
     launch_tiles<AttentionItem<Kernel>>(stream, job.tile_count(Kernel::tile_rows), job);
   });
 }

@@ -1,104 +1,120 @@
 // Chooses and launches a kernel for either contraction.
 
 #include <algorithm>
+#include <map>
+#include <mutex>
+#include <tuple>
 
 #include "backends/sycl/conv/gradient_blocks.hpp"
-#include "backends/sycl/conv/gradient_tiles.hpp"
-#include "backends/sycl/conv/group_tiles.hpp"
 #include "backends/sycl/conv/item_blocks.hpp"
+#include "backends/sycl/conv/kernel_lists.hpp"
 
 namespace pumice::detail::sycl_target {
 namespace {
 
-/// Calls `visit.operator()<Tile>(name)` for each GPU kernel. The last is for the smallest devices.
-template <class T, class Job, class Visit>
-void for_each_tile(const Visit& visit) {
-  constexpr bool is_single = std::is_same_v<T, float>;
-  if constexpr (std::is_same_v<Job, ConvJob>) {
-    if constexpr (is_single) {
-      visit.template operator()<GroupTile<T, 128, 32, 32>>("tiles-128x32");
-      visit.template operator()<GroupTile<T, 64, 128, 64>>("tiles-64x128");
-    }
-    visit.template operator()<GroupTile<T, 64, 64, 32>>("tiles-64x64");
-    visit.template operator()<GroupTile<T, 32, 32, 16>>("tiles-small");
-  } else {
-    if constexpr (is_single) {
-      visit.template operator()<GradientTile<T, 64, 8, 4, 32>>("tiles-64");
-      visit.template operator()<GradientTile<T, 32, 4, 8, 64>>("tiles-32");
-    } else {
-      visit.template operator()<GradientTile<T, 64, 4, 1, 16>>("tiles-64");
-    }
-    visit.template operator()<GradientTile<T, 32, 4, 2, 16>>("tiles-small");
-  }
-}
-
 constexpr std::int64_t blocks_id = -1;
 
-template <class T, class Job>
-ConvVariant blocks_variant(const DeviceInfo& info, const ConvProblem& problem) {
-  ConvVariant variant{"item-blocks", blocks_id, {cpu_lanes<T>, 1}};
-  if constexpr (std::is_same_v<Job, FilterGradientJob>) {
-    variant.chunk = GradientBlocks<T>::chunk;
-    variant.splits = problem.taps + 8 * info.compute_units;
+template <class Job>
+const KernelList<Job>& kernels_for(Device device, const ConvProblem& problem) {
+  static auto& mutex = *new std::mutex;
+  static auto& known = *new std::map<std::tuple<int, DType, bool>, KernelList<Job>>;
+  const bool takes_units = itemsize(problem.dtype) == 2 || problem.allow_tf32;
+  const std::scoped_lock lock(mutex);
+  const auto [entry, is_new] =
+      known.try_emplace({device.index(), problem.dtype, takes_units}, device_traits(device));
+  if (is_new && takes_units) offer_matrix_kernels(entry->second, problem.dtype);
+  if (is_new) offer_plain_kernels(entry->second, problem.dtype);
+  return entry->second;
+}
+
+std::int64_t tile_count(const TileKernel<ConvJob>& kernel, const ConvProblem& problem) {
+  return ceil_div(problem.rows, kernel.rows) * ceil_div(problem.out_channels, kernel.columns);
+}
+
+/// For each split.
+std::int64_t tile_count(const TileKernel<FilterGradientJob>& kernel, const ConvProblem& problem) {
+  return std::int64_t{ceil_div(problem.in_channels, kernel.rows)} *
+         ceil_div(problem.out_channels, kernel.columns);
+}
+
+/// Only its order matters: the turns that a core takes, times a tile's cost as fitted on an H100.
+double estimated_time(const TileKernel<ConvJob>& kernel, const ConvProblem& problem, int cores) {
+  const double turns = static_cast<double>(tile_count(kernel, problem)) / cores;
+  const double stage =
+      kernel.follows_chains
+          ? 8. * (kernel.rows * kernel.columns + 24 * (kernel.rows + kernel.columns))
+          : kernel.rows * (kernel.columns + 80) + 90 * kernel.columns;
+  return (turns + 2) * stage * (kernel.depth + 8) * ceil_div(problem.in_channels, kernel.depth);
+}
+
+double estimated_time(const TileKernel<FilterGradientJob>& kernel, const ConvProblem& problem,
+                      int /*cores*/) {
+  const double loads = kernel.rows + kernel.columns;
+  return static_cast<double>(tile_count(kernel, problem)) *
+         (kernel.follows_chains ? 4 * loads + kernel.rows * kernel.columns / 6.
+                                : loads + kernel.rows * kernel.columns / 128.);
+}
+
+ConvVariant describe(const TileKernel<ConvJob>& kernel, const ConvProblem& problem, int /*cores*/) {
+  return {kernel.name.c_str(), 0, {kernel.columns, 16 / itemsize(problem.dtype)}, true};
+}
+
+ConvVariant describe(const TileKernel<FilterGradientJob>& kernel, const ConvProblem& problem,
+                     int cores) {
+  ConvVariant variant{kernel.name.c_str(), 0, {1, 16 / itemsize(problem.dtype)}, true};
+  // Whole waves of groups, with enough splits to even out the taps.
+  const std::int64_t tiles = tile_count(kernel, problem);
+  const std::int64_t wave = std::int64_t{cores} * kernel.resident_groups;
+  variant.splits = static_cast<int>(round_up(3 * problem.taps * tiles / 2, wave) / tiles);
+  variant.chunk = kernel.depth;
+  return variant;
+}
+
+ConvVariant blocks_variant(const DeviceTraits& device, const ConvProblem& problem) {
+  ConvVariant variant{"item-blocks", blocks_id, {64 / itemsize(problem.dtype), 1}};
+  if (problem.contraction == Contraction::filter_gradient) {
+    variant.chunk = GradientBlocks<float>::chunk;
+    variant.splits = problem.taps + 8 * device.cores;
   }
   return variant;
 }
 
-/// Only its order matters: a tile's products and loads, times the turns that a compute unit takes.
-template <class Tile>
-std::int64_t estimated_time(const DeviceInfo& info, const ConvProblem& problem) {
-  const std::int64_t tiles = Tile::count(problem);
-  const bool is_shared_out = problem.contraction == Contraction::filter_gradient;
-  return (is_shared_out ? tiles : ceil_div(tiles, info.compute_units)) *
-         (Tile::rows * Tile::columns + 24 * (Tile::rows + Tile::columns));
-}
-
-template <class T, class Job>
-std::vector<ConvVariant> variants_as(const DeviceInfo& info, const ConvProblem& problem) {
-  const GroupLimits limits(sycl_queue(current_stream(info.device)).get_device());
+template <class Job>
+std::vector<ConvVariant> variants_for(int index, const ConvProblem& problem) {
+  const KernelList<Job>& list = kernels_for<Job>(Device(DeviceKind::sycl, index), problem);
+  const DeviceTraits& device = list.device;
+  if (problem.dtype == DType::float64 && !device.has_float64) return {};
+  // A CPU reads each feature many times, so it is quicker to widen them all first.
+  if (itemsize(problem.dtype) == 2 && !device.is_gpu) return {};
   std::vector<ConvVariant> variants;
-  std::int64_t next_id = 0;
-  std::int64_t least = 0;
-  for_each_tile<T, Job>([&]<class Tile>(const char* name) {
-    ConvVariant variant{name, next_id++, Tile::layout, true};
-    if (!limits.allow<Tile>()) return;
-    if constexpr (std::is_same_v<Job, FilterGradientJob>) {
-      variant.chunk = Tile::chunk;
-      variant.splits =
-          problem.taps + static_cast<int>(4 * info.compute_units / Tile::count(problem));
-    }
-    variants.push_back(variant);
-    const std::int64_t time = estimated_time<Tile>(info, problem);
-    if (variants.size() > 1 && time >= least) return;
+  variants.reserve(list.kernels.size() + 1);
+  double least = 0;
+  for (std::int64_t id = 0; id < std::ssize(list.kernels); ++id) {
+    const TileKernel<Job>& kernel = list.kernels[id];
+    if (problem.has_chains && !kernel.follows_chains) continue;
+    variants.push_back(describe(kernel, problem, device.cores));
+    variants.back().id = id;
+    const double time = estimated_time(kernel, problem, device.cores);
+    if (variants.size() > 1 && time >= least) continue;
     least = time;
     std::swap(variants.front(), variants.back());
-  });
+  }
   // A GPU has too little private memory for the blocks.
-  if (!info.is_gpu) variants.insert(variants.begin(), blocks_variant<T, Job>(info, problem));
+  if (!device.is_gpu) variants.insert(variants.begin(), blocks_variant(device, problem));
   return variants;
-}
-
-template <class Job>
-std::vector<ConvVariant> variants_for(int device, const ConvProblem& problem) {
-  const DeviceInfo& info = device_info(Device(DeviceKind::sycl, device));
-  if (problem.dtype == DType::float32) return variants_as<float, Job>(info, problem);
-  if (problem.dtype != DType::float64 || !info.has_float64) return {};
-  return variants_as<double, Job>(info, problem);
-}
-
-template <class T, template <class> class Blocks, class Job>
-void submit_as(const Stream& stream, const Job& job) {
-  if (job.variant.id == blocks_id) return Blocks<T>::submit(stream, job);
-  std::int64_t next_id = 0;
-  for_each_tile<T, Job>([&]<class Tile>(const char* /*name*/) {
-    if (next_id++ == job.variant.id) Tile::submit(stream, job);
-  });
 }
 
 template <template <class> class Blocks, class Job>
 void submit_variant(const Stream& stream, const Job& job) {
-  visit_one_of<float, double>(job.problem.dtype,
-                              [&]<class T>() { submit_as<T, Blocks>(stream, job); });
+  if (job.variant.id != blocks_id) {
+    return kernels_for<Job>(stream.device(), job.problem)
+        .kernels[job.variant.id]
+        .submit(stream, job);
+  }
+  if constexpr (builds_spirv) {
+    visit_one_of<float, double>(job.problem.dtype,
+                                [&]<class T>() { Blocks<T>::submit(stream, job); });
+  }
 }
 
 }  // namespace

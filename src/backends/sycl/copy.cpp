@@ -1,4 +1,5 @@
 #include "backends/gpu/copy.hpp"
+#include "backends/gpu/triangles.hpp"
 #include "backends/sycl/map_packs.hpp"
 
 namespace pumice::detail::sycl_target {
@@ -28,6 +29,7 @@ void run(const Stream& stream, const FillJob& job) {
 }
 
 void run(const Stream& stream, const TriangleJob& job) {
+  if (device_traits(stream.device()).is_gpu) return split_triangles_in_packs(stream, job);
   visit_word(job.element_bytes, [&]<class W>() {
     using Kernel = SplitTriangles<W>;
     launch_grid(stream, job.matrices * job.rows, job.columns, Kernel{job, Divisor(job.rows)});

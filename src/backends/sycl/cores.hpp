@@ -18,8 +18,7 @@ struct OnCores {
 template <class Functor>
 void launch_blocks(const Stream& stream, std::int64_t count, const Functor& functor) {
   const sycl::nd_range<1> range(static_cast<std::size_t>(count), 1);
-  check_sycl("launch a kernel",
-             [&] { sycl_queue(stream).parallel_for(range, OnCores<Functor>{functor}); });
+  launch_range(stream, range, OnCores<Functor>{functor});
 }
 
 }  // namespace pumice::detail::sycl_target

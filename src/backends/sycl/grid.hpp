@@ -16,6 +16,7 @@ inline constexpr int grid_lanes = 16;
 enum class GroupShape : std::uint8_t {
   wide,
   square,  ///< Uses whole cache lines of a transposed operand too.
+  tall,    ///< The same, where a cell is a vector.
 };
 
 /// The groups lie along one axis, since some GPUs allow few along the other.
@@ -26,7 +27,7 @@ struct ForEachCell {
   std::int64_t columns;
   Divisor groups_across;
 
-  void operator()(sycl::nd_item<2> item) const {
+  PUMICE_IN_KERNEL void operator()(sycl::nd_item<2> item) const {
     const auto signed_of = [](std::size_t value) { return static_cast<std::int64_t>(value); };
     std::int64_t down = signed_of(item.get_group(1));
     const std::int64_t left = groups_across.peel(down) * signed_of(item.get_local_range(1));
@@ -44,7 +45,7 @@ void launch_grid(const Stream& stream, std::int64_t rows, std::int64_t columns,
                  const Functor& functor, GroupShape shape = GroupShape::wide) {
   if (rows <= 0 || columns <= 0) return;
   const std::int64_t items = items_per_group(stream, rows * columns);
-  std::int64_t widest = items;
+  std::int64_t widest = shape == GroupShape::tall ? lesser<std::int64_t>(items, 8) : items;
   while (shape == GroupShape::square && widest > grid_lanes && widest * widest > items) widest /= 2;
   const std::int64_t across = ceil_div(columns, widest);
   const std::int64_t width =
@@ -52,10 +53,8 @@ void launch_grid(const Stream& stream, std::int64_t rows, std::int64_t columns,
   const std::int64_t height = lesser(rows, items / width);
   const sycl::range<2> group(height, width);
   const sycl::range<2> all(height, ceil_div(rows, height) * across * width);
-  check_sycl("launch a kernel", [&] {
-    sycl_queue(stream).parallel_for(sycl::nd_range<2>(all, group),
-                                    ForEachCell<Functor>{functor, rows, columns, Divisor(across)});
-  });
+  launch_range(stream, sycl::nd_range<2>(all, group),
+               ForEachCell<Functor>{functor, rows, columns, Divisor(across)});
 }
 
 }  // namespace pumice::detail::sycl_target

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "backends/sycl/cores.hpp"
+#include "backends/sycl/device_traits.hpp"
 #include "backends/sycl/grid.hpp"
 #include "core/elements.hpp"
 
@@ -78,16 +79,20 @@ class GridParts {
 
   void run() const {
     const std::int64_t columns = walk_.shape[0];
-    // A CPU device does short rows one element at a time.
-    const bool minds_short_rows = walk_.ndim > 1 && walk_.count >= 16 * joined_rows * columns &&
-                                  !device_info(stream_.device()).is_gpu;
-    if (minds_short_rows && columns < 4 * grid_lanes && can_join_rows()) return join_rows();
+    const bool is_gpu = device_traits(stream_.device()).is_gpu;
+    // A CPU device does short rows one element at a time, and so does a GPU with ragged ones.
+    const bool has_many_rows =
+        walk_.ndim > 1 && walk_.count >= (is_gpu ? 1024 : 16) * joined_rows * columns;
+    const bool are_short = columns < 4 * grid_lanes && (!is_gpu || columns % 8 != 0);
+    if (has_many_rows && are_short && can_join_rows()) return join_rows();
     if (walk_.ndim > most_grid_axes || walk_.strides[0][0] != bytes_[0] ||
-        (minds_short_rows && columns < grid_lanes)) {
+        (!is_gpu && has_many_rows && columns < grid_lanes)) {
       return pass_through_buffers();
     }
-    for (int k = 1; k < N; ++k) {
-      if (is_worth_turning(k)) return turn_bands();
+    if constexpr (builds_spirv) {
+      for (int k = 1; !is_gpu && k < N; ++k) {
+        if (is_worth_turning(k)) return turn_bands();
+      }
     }
     visit_(walk_);
   }
@@ -116,8 +121,7 @@ class GridParts {
   bool is_worth_turning(int k) const {
     return walk_.ndim == 2 && walk_.strides[k][1] == bytes_[k] &&
            std::abs(walk_.strides[k][0]) > bytes_[k] &&
-           lesser(walk_.shape[0], walk_.shape[1]) >= 2 * TurnSquares<char>::side &&
-           !device_info(stream_.device()).is_gpu;
+           lesser(walk_.shape[0], walk_.shape[1]) >= 2 * TurnSquares<char>::side;
   }
 
   Tensor make_buffer(int k, std::int64_t count) const {

@@ -1,100 +1,51 @@
-// A pass sees each line as rows of a few interleaved lanes, and a work-item joins one lane of a
-// chunk of those rows. Neighbouring items so read neighbouring elements. Passes repeat until one
-// value is left.
-
-#include "backends/gpu/reduce.hpp"
-#include "backends/sycl/grid.hpp"
+#include "backends/gpu/reduce_lanes.hpp"
+#include "backends/sycl/reduce_grid.hpp"
+#include "backends/sycl/tiles/launch.hpp"
+#include "backends/sycl/tiles/neighbors.hpp"
 
 namespace pumice::detail::sycl_target {
 namespace {
 
-struct Plan {
-  Plan(const AxisSplit& lines, bool is_gpu) : length(lines.length), inner(lines.inner) {
-    // A CPU prefetches only a few rows that lie far apart.
-    if (!is_gpu && lines.inner >= 256) steps = 16;
-    while (length > steps && lanes * lines.inner < 32 && grid_lanes * lanes <= length) lanes *= 2;
-    width = lanes * lines.inner;
-    chunks = Divisor(ceil_div(length, steps * lanes));
-    const std::int64_t last_length = length - (chunks.value() - 1) * steps * lanes;
-    last_steps = static_cast<int>(last_length / lanes);
-    last_width = last_length % lanes * lines.inner;
-  }
-
-  std::int64_t values_per_line() const { return chunks.value() * lanes; }
-
-  std::int64_t length;
-  Divisor inner;
-  Divisor chunks;
-  int steps = 64;
-  int lanes = 1;
-  std::int64_t width;
-  /// A line's last chunk has this many whole rows, and then one of this width.
-  int last_steps;
-  std::int64_t last_width;
-};
-
 template <class T, class Reducer>
-struct ReducePass {
-  using Value = typename Reducer::Value;
+struct GroupPass : LanePass<T, Reducer> {
   using State = typename Reducer::State;
 
-  Plan plan;
-  Reducer reducer;
-  const T* source;
-  const std::int64_t* source_positions;  ///< Null in the first pass.
-  Value* values = nullptr;               ///< Null in the last pass of a search.
-  std::int64_t* positions = nullptr;
-
-  static Plan plan_for(const Stream& stream, const AxisSplit& lines) {
-    return {lines, device_info(stream.device()).is_gpu};
-  }
-  void submit(const Stream& stream, const AxisSplit& lines) const {
-    launch_grid(stream, lines.outer * plan.chunks.value(), plan.width, *this);
-  }
-
-  PUMICE_IN_KERNEL void operator()(std::int64_t row, std::int64_t column) const {
-    std::int64_t line = row;
-    const std::int64_t chunk = plan.chunks.peel(line);
-    const std::int64_t first = chunk * plan.steps * plan.lanes;
-    const std::int64_t start = (line * plan.length + first) * plan.inner.value();
-    const std::int64_t first_position = first + plan.inner.quotient(column);
-    const auto load = [&](std::int64_t step) PUMICE_IN_KERNEL -> State {
-      const std::int64_t at = start + step * plan.width + column;
-      const auto value = static_cast<Value>(static_cast<Computed<T>>(source[at]));
-      if constexpr (Reducer::has_positions) {
-        if (source_positions != nullptr) return {value, source_positions[at]};
-        return {value, first_position + step * plan.lanes};
-      } else {
-        return value;
-      }
-    };
-    const auto join_four = [&](std::int64_t step) PUMICE_IN_KERNEL {
-      return reducer.join(reducer.join(load(step), load(step + 1)),
-                          reducer.join(load(step + 2), load(step + 3)));
+  struct Tile {
+    static constexpr int items = 1 << group_lane_bits;
+    struct Local {
+      State room[items];
     };
 
-    const bool is_last = chunk + 1 == plan.chunks.value();
-    const int steps = is_last ? plan.last_steps : plan.steps;
-    State state = reducer.nothing();
-    int step = 0;
-    for (; step + 8 <= steps; step += 8) {
-      state = reducer.join(state, reducer.join(join_four(step), join_four(step + 4)));
-    }
-    for (; step < steps; ++step) state = reducer.join(state, load(step));
-    if (is_last && column < plan.last_width) state = reducer.join(state, load(steps));
+    const GroupPass& pass;
+    sycl::nd_item<1> item;
 
-    const std::int64_t at = row * plan.width + column;
-    if constexpr (Reducer::has_positions) {
-      if (values != nullptr) values[at] = state.value;
-      positions[at] = state.position;
-    } else {
-      values[at] = state;
+    PUMICE_IN_KERNEL void run(Local& local) const {
+      const auto number = static_cast<std::int64_t>(item.get_global_id(0));
+      const bool all_meet = pass.plan.meeting == Meeting::all;
+      pass.run(number, number < pass.count, [&](State state) PUMICE_IN_KERNEL {
+        return join_neighbors(item, local.room, state,
+                              all_meet ? 0 : group_lane_bits - group_team_bits,
+                              all_meet ? pass.plan.lane_bits : group_lane_bits,
+                              [&](State a, State b) { return pass.reducer.join(a, b); });
+      });
     }
+  };
+
+  std::int64_t count = 0;
+
+  void submit(const Stream& stream, const AxisSplit& lines) {
+    count = this->items(lines);
+    launch_tiles<Tile>(stream, ceil_div(count, Tile::items), *this);
   }
 };
 
 }  // namespace
 
-void run(const Stream& stream, const ReduceJob& job) { reduce<ReducePass>(stream, job); }
+void run(const Stream& stream, const ReduceJob& job) {
+  if constexpr (builds_spirv) {
+    if (!device_traits(stream.device()).is_gpu) return reduce<GridPass>(stream, job);
+  }
+  reduce<GroupPass>(stream, job);
+}
 
 }  // namespace pumice::detail::sycl_target

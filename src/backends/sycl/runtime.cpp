@@ -4,10 +4,12 @@
 #include <cstdlib>
 #include <deque>
 #include <memory>
-#include <mutex>
-#include <string_view>
+#include <string>
 #include <vector>
 
+#include "backends/sycl/device_traits.hpp"
+#include "backends/sycl/old_tbb.hpp"
+#include "backends/sycl/queues.hpp"
 #include "backends/sycl/uploads.hpp"
 #include "core/fail.hpp"
 #include "core/jobs/conv.hpp"
@@ -28,17 +30,71 @@ class SyclEvent final : public EventState {
   void synchronize() override {
     check_sycl("finish its work", [&] { event_.wait_and_throw(); });
   }
-  const sycl::event& handle() const { return event_; }
+  void* native() override { return &event_; }
 
  private:
   sycl::event event_;
 };
 
 struct SyclDevice {
-  sycl::device device;
-  sycl::context context;
-  std::vector<std::weak_ptr<sycl::queue>> queues;
+  SyclDevice(const sycl::device& device, int listed_as)
+      : traits(device), queues(device), number(listed_as) {}
+
+  sycl_target::DeviceTraits traits;
+  Queues queues;
+  /// Its place in the runtime's list.
+  int number;
 };
+
+/// Filled once, before any other use.
+auto& devices = *new std::deque<SyclDevice>;
+
+void wait_for_all_devices() noexcept {
+  try {
+    for (SyclDevice& device : devices) device.queues.wait();
+  } catch (const std::exception&) {
+    return;  // There is no caller left to tell.
+  }
+}
+
+int place_among(const std::vector<sycl::device>& listed, const sycl::device& device) {
+  const auto found = std::ranges::find(listed, device);
+  return found != listed.end() ? static_cast<int>(found - listed.begin()) : -1;
+}
+
+DeviceInfo add_device(const sycl::device& device, int number) {
+  namespace info = sycl::info::device;
+  if (!sycl_target::builds_spirv && sycl_target::vendor_of(device) == sycl_target::Vendor::intel) {
+    fail(ErrorKind::device, "this build has no code for it; add spir64 to PUMICE_SYCL_TARGETS");
+  }
+  if (!device.has(sycl::aspect::usm_device_allocations)) {
+    fail(ErrorKind::device, "it has no unified shared memory");
+  }
+  std::string name = device.get_info<info::name>();
+  name.erase(name.find_last_not_of(' ') + 1);
+  DeviceInfo described{
+      .device = Device(DeviceKind::sycl, static_cast<int>(devices.size())),
+      .description =
+          name + " (" + device.get_platform().get_info<sycl::info::platform::name>() + ")",
+      .memory_bytes = static_cast<std::int64_t>(device.get_info<info::global_mem_size>()),
+      .compute_units = static_cast<int>(device.get_info<info::max_compute_units>())};
+  const sycl_target::DeviceTraits& traits = devices.emplace_back(device, number).traits;
+  described.is_gpu = traits.is_gpu;
+  described.has_float64 = traits.has_float64;
+  return described;
+}
+
+/// Throws if a block is too large for one allocation, though not for the device's memory.
+void check_allocation_limit(const sycl::device& device, int index, std::size_t bytes) {
+  constexpr int mebibyte_bits = 20;
+  const std::size_t limit = device.get_info<sycl::info::device::max_mem_alloc_size>();
+  if (bytes <= limit || bytes > device.get_info<sycl::info::device::global_mem_size>()) return;
+  fail(ErrorKind::out_of_memory, "cannot allocate ", bytes >> mebibyte_bits, " MiB on ",
+       Device(DeviceKind::sycl, index), ", whose driver limits one allocation to ",
+       limit >> mebibyte_bits,
+       " MiB (4 GB on most Intel GPUs); work in smaller pieces, as `pumice run` does with "
+       "--max-memory");
+}
 
 /// They cut both the page faults of a fresh block and the TLB misses of gathering rows.
 void ask_for_huge_pages(void* block, std::size_t bytes) {
@@ -46,17 +102,6 @@ void ask_for_huge_pages(void* block, std::size_t bytes) {
   if (bytes >= 2 * huge_page && std::align(huge_page, huge_page, block, bytes) != nullptr) {
     madvise(block, bytes / huge_page * huge_page, MADV_HUGEPAGE);
   }
-}
-
-/// `PUMICE_SYCL_AS_GPU=1` gives every device a GPU's kernels and launches, so that tests reach
-/// them.
-bool counts_as_gpu(const sycl::device& device) {
-  const char* setting = std::getenv("PUMICE_SYCL_AS_GPU");
-  return device.is_gpu() || (setting != nullptr && std::string_view(setting) == "1");
-}
-
-void rethrow_first(const sycl::exception_list& errors) {
-  if (errors.size() > 0) std::rethrow_exception(*errors.begin());
 }
 
 class SyclBackend final : public Backend {
@@ -67,40 +112,46 @@ class SyclBackend final : public Backend {
     // Kernels are compiled at first launch. The runtime keeps them between runs only on request.
     setenv("SYCL_CACHE_PERSISTENT", "1", 0);
     BackendInfo found;
-    auto candidates = check_sycl("list devices", [] { return sycl::device::get_devices(); });
+    const auto add_problem = [&](const std::string& problem) {
+      found.problem += found.problem.empty() || problem.empty() ? problem : "; " + problem;
+    };
+    listed_ = check_sycl("list devices", [] { return sycl::device::get_devices(); });
+    auto candidates = listed_;
     std::ranges::stable_partition(candidates, [](const auto& device) { return device.is_gpu(); });
     for (const sycl::device& device : candidates) {
       try {
-        found.devices.push_back(add_device(device));
+        found.devices.push_back(add_device(device, place_among(listed_, device)));
       } catch (const std::exception& error) {
-        found.problem += join_text(found.problem.empty() ? "" : "; ", "skipped ",
-                                   device.get_info<sycl::info::device::name>(), ": ", error.what());
+        add_problem(
+            join_text("skipped ", device.get_info<sycl::info::device::name>(), ": ", error.what()));
       }
     }
-    if (candidates.empty()) {
+    if (std::ranges::none_of(listed_, &sycl::device::is_cpu)) add_problem(explain_old_tbb());
+    if (listed_.empty() && found.problem.empty()) {
       found.problem =
           "the SYCL runtime sees no device; install an OpenCL or Level Zero driver, and check "
           "ONEAPI_DEVICE_SELECTOR";
     }
     // A kernel still running while the runtime unloads would crash the exit.
-    static SyclBackend* const self = this;
-    std::atexit([] { self->wait_for_all_devices(); });
+    std::atexit(wait_for_all_devices);
     return found;
   }
 
   void* allocate(int device, std::size_t bytes) override {
-    const SyclDevice& owner = devices_[device];
+    const Queues& owner = devices[device].queues;
     return check_sycl("allocate memory", [&] {
-      void* block = sycl::aligned_alloc_device(block_alignment, bytes, owner.device, owner.context);
-      if (block != nullptr && owner.device.is_cpu()) ask_for_huge_pages(block, bytes);
+      void* block =
+          sycl::aligned_alloc_device(block_alignment, bytes, owner.device(), owner.context());
+      if (block == nullptr) check_allocation_limit(owner.device(), device, bytes);
+      if (block != nullptr && owner.device().is_cpu()) ask_for_huge_pages(block, bytes);
       return block;
     });
   }
 
   void deallocate(int device, void* block) noexcept override {
     try {
-      wait_for_all_queues(devices_[device]);
-      sycl::free(block, devices_[device].context);
+      devices[device].queues.wait();
+      sycl::free(block, devices[device].queues.context());
     } catch (const std::exception&) {
       return;  // The device has failed, and its next op says so.
     }
@@ -124,22 +175,18 @@ class SyclBackend final : public Backend {
   }
 
   std::shared_ptr<void> create_stream(int device) override {
-    SyclDevice& owner = devices_[device];
-    return check_sycl("create a queue", [&] {
-      return track(owner, sycl::queue(owner.context, owner.device, rethrow_first,
-                                      sycl::property::queue::in_order()));
-    });
+    return check_sycl("create a queue", [&] { return devices[device].queues.create(); });
   }
 
   std::shared_ptr<void> adopt_stream(int device, void* native) override {
-    SyclDevice& owner = devices_[device];
+    Queues& owner = devices[device].queues;
     const auto* queue = static_cast<const sycl::queue*>(native);
-    if (queue == nullptr || !queue->is_in_order() || queue->get_device() != owner.device ||
-        queue->get_context() != owner.context) {
-      fail(ErrorKind::value, "adopt: expected an in-order queue on ",
-           Device(DeviceKind::sycl, device), ", in its platform's default context");
+    if (queue == nullptr || queue->get_device() != owner.device() ||
+        queue->get_context() != owner.context()) {
+      fail(ErrorKind::value, "adopt: expected a queue on ", Device(DeviceKind::sycl, device),
+           " in its platform's default context, where tensors are; make it as sycl::queue(device)");
     }
-    return track(owner, *queue);
+    return check_sycl("create a queue", [&] { return owner.adopt(*queue); });
   }
 
   void synchronize(const Stream& stream) override {
@@ -151,12 +198,30 @@ class SyclBackend final : public Backend {
 
   std::shared_ptr<EventState> record(const Stream& stream) override {
     return std::make_shared<SyclEvent>(check_sycl(
-        "record an event", [&] { return sycl_queue(stream).ext_oneapi_submit_barrier(); }));
+        "record an event", [&] { return static_cast<StreamQueue&>(sycl_queue(stream)).record(); }));
   }
 
   void wait(const Stream& stream, EventState& event) override {
     check_sycl("wait for an event", [&] {
-      sycl_queue(stream).ext_oneapi_submit_barrier({static_cast<SyclEvent&>(event).handle()});
+      if (!event.is_complete())
+        follow(sycl_queue(stream), *static_cast<sycl::event*>(event.native()));
+    });
+  }
+
+  std::shared_ptr<EventState> adopt_event(void* native) override {
+    return std::make_shared<SyclEvent>(*static_cast<sycl::event*>(native));
+  }
+
+  int runtime_number(int device) override { return devices[device].number; }
+
+  int runtime_number_of(const void* native) override {
+    return place_among(listed_, static_cast<const sycl::queue*>(native)->get_device());
+  }
+
+  bool can_use(int device, const void* memory) override {
+    return check_sycl("inspect a pointer", [&] {
+      return sycl::get_pointer_type(memory, devices[device].queues.context()) !=
+             sycl::usm::alloc::unknown;
     });
   }
 
@@ -166,67 +231,17 @@ class SyclBackend final : public Backend {
                : sycl_target::list_filter_gradient_variants(device, problem);
   }
 
-  void wait_for_all_devices() noexcept {
-    try {
-      for (const SyclDevice& device : devices_) wait_for_all_queues(device);
-    } catch (const std::exception&) {
-      return;  // There is no caller left to tell.
-    }
-  }
-
  private:
-  DeviceInfo add_device(const sycl::device& device) {
-    namespace info = sycl::info::device;
-    if (!device.has(sycl::aspect::usm_device_allocations)) {
-      fail(ErrorKind::device, "it has no unified shared memory");
-    }
-    std::string name = device.get_info<info::name>();
-    name.erase(name.find_last_not_of(' ') + 1);
-    DeviceInfo described{
-        .device = Device(DeviceKind::sycl, static_cast<int>(devices_.size())),
-        .description =
-            name + " (" + device.get_platform().get_info<sycl::info::platform::name>() + ")",
-        .memory_bytes = static_cast<std::int64_t>(device.get_info<info::global_mem_size>()),
-        .compute_units = static_cast<int>(device.get_info<info::max_compute_units>()),
-        .is_gpu = counts_as_gpu(device),
-        .has_float64 = device.has(sycl::aspect::fp64)};
-    devices_.push_back({device, device.get_platform().ext_oneapi_get_default_context(), {}});
-    return described;
-  }
-
-  /// One handle for each distinct queue. Releasing it waits, so untracked queues have no work.
-  std::shared_ptr<sycl::queue> track(SyclDevice& owner, const sycl::queue& queue) {
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(owner.queues, [](const auto& known) { return known.expired(); });
-    for (const auto& known : owner.queues) {
-      if (auto handle = known.lock(); handle != nullptr && *handle == queue) return handle;
-    }
-    std::shared_ptr<sycl::queue> handle(new sycl::queue(queue), [](sycl::queue* owned) {
-      const std::unique_ptr<sycl::queue> released(owned);
-      try {
-        released->wait();
-      } catch (const sycl::exception&) {
-        return;  // The device has failed, and its next op says so.
-      }
-    });
-    owner.queues.push_back(handle);
-    return handle;
-  }
-
-  void wait_for_all_queues(const SyclDevice& owner) {
-    const std::scoped_lock lock(mutex_);
-    for (const auto& known : owner.queues) {
-      if (const auto queue = known.lock()) queue->wait();
-    }
-  }
-
-  std::deque<SyclDevice> devices_;
-  std::mutex mutex_;
+  std::vector<sycl::device> listed_;
   Uploads uploads_;
 };
 
 }  // namespace
 
-extern "C" PUMICE_API Backend* pumice_backend_v2() { return new SyclBackend; }
+const sycl_target::DeviceTraits& sycl_target::device_traits(Device device) {
+  return devices[device.index()].traits;
+}
+
+extern "C" PUMICE_API Backend* pumice_backend_v3() { return new SyclBackend; }
 
 }  // namespace pumice::detail

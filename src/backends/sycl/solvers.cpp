@@ -38,10 +38,8 @@ struct WorkGroup {
 template <class Functor>
 void launch_groups(const Stream& stream, std::int64_t count, const Functor& functor) {
   const sycl::nd_range<1> range(static_cast<std::size_t>(count) * WorkGroup::size, WorkGroup::size);
-  check_sycl("launch a kernel", [&] {
-    sycl_queue(stream).parallel_for(range, [functor](sycl::nd_item<1> item) {
-      functor(WorkGroup{item.get_group()}, static_cast<std::int64_t>(item.get_group(0)));
-    });
+  launch_range(stream, range, [functor](sycl::nd_item<1> item) {
+    functor(WorkGroup{item.get_group()}, static_cast<std::int64_t>(item.get_group(0)));
   });
 }
 

@@ -24,6 +24,9 @@ inline constexpr int cpu_lanes = 64 / sizeof(T);
 template <class T, int lanes = gpu_lanes<T>>
 using Vector = T __attribute__((ext_vector_type(lanes)));
 
+/// The bytes of a vector of any elements.
+using RawVector = Vector<std::uint32_t>;
+
 /// Moves the first `count` elements of a run, which may be none, widened for summing.
 template <class T, int lanes = gpu_lanes<SumOf<T>>>
 class Run {

@@ -16,9 +16,9 @@ namespace {
 
 constexpr int max_patch_size = 1 << 16;
 
-/// Only CUDA has kernels that read 16 bits.
+/// The CPU has no kernels that read 16 bits.
 DType kernel_dtype(const Tensor& features) {
-  return features.device().kind() == DeviceKind::cuda ? features.dtype() : DType::float32;
+  return features.device().is_host() ? DType::float32 : features.dtype();
 }
 
 /// Takes the queries, keys and values side by side, and the order of the rows. In a live graph, a
@@ -109,6 +109,7 @@ class PatchAttention final : public Op {
                                     static_cast<std::uint32_t>(rows), starts.data<std::int32_t>()});
     }
     use(stream, AttentionJob{.dtype = out.dtype(),
+                             .allow_tf32 = call.run().allow_tf32,
                              .rows = static_cast<int>(rows),
                              .heads = heads_,
                              .head_size = head_size_,

@@ -54,8 +54,9 @@ struct AttentionTile {
 /// with the keys just before it. No pass stores the scores.
 struct AttentionJob {
   AttentionPass pass = AttentionPass::forward;
-  /// Of every array that is not typed here: float32, or on a device with matrix units 16 bits.
+  /// Of every array that is not typed here: float32, or on a device 16 bits too.
   DType dtype;
+  bool allow_tf32;
   int rows;
   int heads;
   int head_size;

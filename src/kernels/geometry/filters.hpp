@@ -26,14 +26,13 @@ struct PackFilter {
   FilterLayout layout;
   To* packed;
 
-  /// A run along the inputs, of `layout.in_multiple` elements.
+  /// A run of `layout.in_multiple` elements.
   struct alignas(16) Vector {
     static constexpr int size = 16 / sizeof(To);
     To at[size];
   };
 
-  PUMICE_HD bool runs_along_out() const { return layout.in_multiple == 1; }
-  PUMICE_HD int run() const { return runs_along_out() ? layout.panel : int{Vector::size}; }
+  PUMICE_HD int run() const { return layout.in_multiple == 1 ? layout.panel : int{Vector::size}; }
 
   PUMICE_HD void operator()(std::int64_t item) const {
     const int in_channels = plain.in_channels;
@@ -46,7 +45,7 @@ struct PackFilter {
     const int panels = layout.panels(out_channels);
     const std::int64_t tap = panel_index / panels;
     int out = static_cast<int>(panel_index - tap * panels) * layout.panel;
-    int in = runs_along_out() ? inside : inside * run();
+    int in = layout.in_multiple == 1 ? inside : inside * run();
     if (layout.stage_channels > 0) {
       const int vectors = layout.stage_channels / run();
       const int row = inside / vectors % layout.panel;
@@ -66,11 +65,18 @@ struct PackFilter {
         packed[item * run() + i] = element(in / 2 * 2 + i % 2, out + i / 2);
       return;
     }
-    if (runs_along_out()) {
+    if (layout.in_multiple == 1) {
       for (int i = 0; i < run(); ++i) packed[item * run() + i] = element(in, out + i);
       return;
     }
     Vector vector;
+    if (layout.panel > 1 && layout.stage_channels == 0) {
+      for (int i = 0; i < Vector::size; ++i) {
+        vector.at[i] = element(in / layout.panel, out + in % layout.panel + i);
+      }
+      reinterpret_cast<Vector*>(packed)[item] = vector;
+      return;
+    }
     const From* source = tap_weights + in * in_stride + out * out_stride;
     const bool is_one_vector = std::is_same_v<From, To> && in_stride == 1 && out < out_channels &&
                                in + Vector::size <= in_channels &&

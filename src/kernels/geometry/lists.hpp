@@ -162,6 +162,7 @@ struct LinkEdges {
       std::int64_t taps[batch];
       list.index.read_back(last, first, sources);
       list.tap.read_back(last, first, taps);
+      PUMICE_UNROLL
       for (int i = 0; i < batch; ++i) {
         if (last - i >= first) link(item, last - i, sources[i], taps[i], seen_taps);
       }

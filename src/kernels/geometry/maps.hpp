@@ -4,6 +4,7 @@
 
 #include <pumice/kernel/walk.hpp>
 
+#include "core/device_code.hpp"
 #include "core/integer_math.hpp"
 #include "kernels/geometry/cell.hpp"
 #include "kernels/row_table.hpp"
@@ -119,11 +120,12 @@ struct Proposer {
   Divisor slots;
 
   /// `number` counts each input's slots in turn.
-  PUMICE_HD Proposal propose(std::int64_t number) const {
+  PUMICE_HD PUMICE_IN_KERNEL Proposal propose(std::int64_t number) const {
     std::int64_t slot = slots.peel(number);
     Proposal proposal{inputs.load(number), static_cast<std::int32_t>(number), 0};
     bool exists = true;
     int tap_weight = 1;
+    PUMICE_UNROLL
     for (int a = max_grid_dims - 1; a >= 0; --a) {
       if (a + 1 >= inputs.columns) continue;
       std::int32_t& position = proposal.site.column[a + 1];
@@ -137,7 +139,7 @@ struct Proposer {
   }
 
   /// Moves `position` to the other grid. Returns the tap, or the window's size if there is none.
-  PUMICE_HD int link(int a, int choice, std::int32_t& position) const {
+  PUMICE_HD PUMICE_IN_KERNEL int link(int a, int choice, std::int32_t& position) const {
     const GridWindow::Axis& axis = window.axis[a];
     if (rule == Rule::fine_reached) {
       position = axis.fine(position, choice);

@@ -1,7 +1,7 @@
 #pragma once
 
-// The kernels in this folder give each work-item a contiguous chunk and need no barrier. They serve
-// back ends that have no vendor library for the job.
+// The kernels in this folder give each work-item a contiguous chunk and need no barrier. They suit
+// CPUs.
 
 #include <algorithm>
 #include <cstdint>
@@ -23,11 +23,9 @@ struct Chunks {
 
 /// Enough chunks to occupy the device. For exact work only: the split depends on the device.
 inline Chunks split_into_chunks(const Stream& stream, std::int64_t items) {
-  const DeviceInfo& info = device_info(stream.device());
-  const int units = stream.device().is_host() ? num_threads() : info.compute_units;
-  const std::int64_t wanted = std::int64_t{units} * (info.is_gpu ? 128 : 1);
-  const std::int64_t size =
-      std::max<std::int64_t>(ceil_div(items, wanted), info.is_gpu ? 64 : 8192);
+  const int cores =
+      stream.device().is_host() ? num_threads() : device_info(stream.device()).compute_units;
+  const std::int64_t size = std::max<std::int64_t>(ceil_div(items, cores), 8192);
   return {items, size, ceil_div(items, size)};
 }
 

@@ -17,7 +17,7 @@ struct Pack {
 
 /// Up to `Width` neighbouring channels of a row, which one work item handles. Each back end picks
 /// the width that suits it.
-template <int Width>
+template <int Width, bool OnGpu = true>
 struct Channels {
   template <class V>
   using Values = Pack<V, Width>;
@@ -91,7 +91,9 @@ struct Channels {
   }
 
  private:
-  static constexpr bool moves_vectors = PUMICE_DEVICE_PASS && PUMICE_TARGET::items_move_vectors;
+  /// A CPU's compiler makes its own vectors, along a loop or across items, which ours would
+  /// prevent.
+  static constexpr bool moves_vectors = PUMICE_DEVICE_PASS && OnGpu;
 
   template <class T>
   struct InPlace {

@@ -43,6 +43,34 @@ TEST(KernelKit, ReadsOverlappingInputsAsTheyWere) {
   EXPECT_EQ(difference.to_vector<int>(), (std::vector{0, -1, 1, 0}));
 }
 
+TEST(KernelKit, GivesTheRowMajorIndexWhateverTheStrides) {
+  struct Number {
+    void operator()(kernel::LinearIndex index, int& out) const {
+      out = static_cast<int>(index.value);
+    }
+  };
+  const Tensor out = transpose(empty({7, 101, 211}, DType::int32));
+  for (const Tensor& view : {out, transpose(out), slice(out, 1, {}, {}, -2)}) {
+    parallel_for<Number>(Indexer<int>(view), {});
+    EXPECT_EQ(view.to_vector<int>(), counting(view.shape()).to_vector<int>());
+  }
+}
+
+TEST(KernelKit, GivesEachCallOfAChangingFunctorItsOwnCopy) {
+  struct Accumulate {
+    int total;
+    void operator()(int value, int& out) { out = total += value; }
+  };
+  struct Count {
+    int* next;
+    void operator()(std::int64_t i) { *(next += i) = static_cast<int>(i); }
+  };
+  const Tensor out = empty({100'000}, DType::int32);
+  parallel_for<Count>("cpu", out.size(), {}, out.data<int>());
+  parallel_for<Accumulate>(Indexer<const int, int>(out, out), {}, 5);
+  EXPECT_EQ(out.to_vector<int>(), (counting(out.shape()) + 5).to_vector<int>());
+}
+
 TEST(KernelKit, AcceptsNoElements) {
   const Tensor none = empty({0, 3}, DType::int32);
   EXPECT_TRUE(

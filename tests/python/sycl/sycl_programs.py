@@ -84,6 +84,29 @@ def within_small_limits():
     assert_array_equal(pumice.linalg.inv(pumice.asarray(a, device=DEVICE)).numpy(), a / 4)
 
 
+def products_on_matrix_units():
+    sizes = [(64, 16, 64), (70, 37, 19), (20, 700, 33), (250, 43, 256)]
+    for dtype in ["float16", ml_dtypes.bfloat16]:
+        check_products(dtype, sizes)
+    (a, x), (b, y) = whole_numbers(130, 70), whole_numbers(70, 90)
+    assert_array_equal(pumice.matmul(x, y, allow_tf32=True).numpy(), a @ b)
+
+
+def too_large_a_block():
+    try:
+        pumice.empty(300 << 20, "uint8", device=DEVICE)
+    except MemoryError as error:
+        print("refused:", error)
+
+
+def after_open3ds_tbb():
+    ctypes.CDLL(os.environ["TBB"])
+    try:
+        pumice.zeros(1, device=DEVICE)
+    except RuntimeError as error:
+        print("refused:", error)
+
+
 def mark(text):
     ctypes.CDLL(None).fflush(None)
     os.write(sys.stdout.fileno(), f"\nmark: {text}\n".encode())

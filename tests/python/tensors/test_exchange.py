@@ -44,15 +44,37 @@ def test_numpy_shares_memory_both_ways(dtype):
 @pytest.mark.parametrize("dtype", [torch.bool, torch.int16, torch.bfloat16, torch.float32], ids=str)
 def test_torch_shares_memory_both_ways(device, dtype):
     if device.startswith("sycl"):
-        with pytest.raises(BufferError, match="only CPU and CUDA"):
-            pumice.asarray([1], device=device).__dlpack__()
-        return
+        pytest.skip("PyTorch's tensors are on the CPU or CUDA")
     source = torch.arange(12, device=device).to(dtype).reshape(3, 4).T
     tensor = pumice.asarray(source)
     assert tensor.device == device
     assert tensor.numpy().tolist() == source.tolist()
     back = torch.from_dlpack(tensor)
     assert (back.data_ptr(), back.stride(), back.dtype) == (source.data_ptr(), (1, 4), dtype)
+
+
+class Foreign:
+    """Another library's array, which shares a tensor's memory and may misname its device."""
+
+    def __init__(self, tensor, elsewhere=None):
+        self.__dlpack__ = tensor.__dlpack__
+        self.__dlpack_device__ = (tensor if elsewhere is None else elsewhere).__dlpack_device__
+
+
+def test_a_capsule_shares_memory_on_every_device(device):
+    source = pumice.arange(12, device=device).reshape(3, 4).T * 1
+    view = pumice.from_dlpack(Foreign(source[::2]))
+    view += 100
+    assert view.device == device
+    assert source.numpy()[:, 0].tolist() == [100, 1, 102, 3]
+    assert source.__dlpack_device__()[0] == {"cpu": 1, "cuda": 2, "sycl": 14}[device.split(":")[0]]
+
+
+def test_memory_that_a_sycl_device_cannot_reach_is_refused(device):
+    if not device.startswith("sycl"):
+        pytest.skip("for SYCL devices")
+    with pytest.raises(BufferError, match="default context"):
+        pumice.from_dlpack(Foreign(pumice.ones(3), pumice.ones(3, device=device)))
 
 
 def test_a_consumer_can_ask_for_a_copy_on_the_cpu(device):

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/sycl/blocks.hpp"
+#include "backends/sycl/conv/gradient_parts.hpp"
 #include "backends/sycl/conv/operands.hpp"
 
 namespace pumice::detail::sycl_target {
@@ -13,11 +14,11 @@ class GradientBlocks {
   static constexpr int chunk = 64;
 
   static void submit(const Stream& stream, const FilterGradientJob& job) {
-    launch_blocks(stream, GradientOperands<T>{{job}}.parts(side, side), GradientBlocks(job));
+    launch_blocks(stream, Part::count(job, side, side), GradientBlocks(job));
   }
 
   PUMICE_IN_KERNEL void operator()(std::int64_t index) const {
-    const Part part = operands_.part(index, side, side);
+    const Part part(operands_.job, static_cast<std::uint32_t>(index), side, side);
     if (part.split.step == 0) return;
     const int panels = ceil_div(part.columns, lanes);
     const int padded_rows = round_up(part.rows, Group::rows);
@@ -45,7 +46,7 @@ class GradientBlocks {
  private:
   using Group = RowGroup<T>;
   using Sums = typename Group::Sums;
-  using Part = typename GradientOperands<T>::Part;
+  using Part = GradientPart<T>;
   static constexpr int lanes = cpu_lanes<T>;
   static constexpr int side = 128;
 
@@ -55,7 +56,7 @@ class GradientBlocks {
     Sums gradients[chunk][side / lanes + 1];
   };
 
-  explicit GradientBlocks(const FilterGradientJob& job) : operands_{{job}} {}
+  explicit GradientBlocks(const FilterGradientJob& job) : operands_{job} {}
 
   PUMICE_IN_KERNEL void pack(const Part& part, Pair pair, int k, Packed& to) const {
     for (int c = 0; c < part.rows; c += lanes) {
@@ -63,7 +64,8 @@ class GradientBlocks {
           operands_.template input<lanes>(pair.entry, part.first_in + c, part.rows - c);
     }
     to.inputs[k][ceil_div(part.rows, lanes)] = 0;
-    const T* gradient = operands_.gradient_row(pair) + part.first_out;
+    const T* gradient = static_cast<const T*>(operands_.job.gradient) +
+                        pair.output * operands_.job.gradient_stride + part.first_out;
     for (int c = 0; c < part.columns; c += lanes) {
       to.gradients[k][c / lanes] = Run<T, lanes>::load(gradient + c, part.columns - c);
     }
@@ -80,7 +82,7 @@ class GradientBlocks {
     for (int r = 0; r < Group::rows; ++r) sums[r * panels] += group.products[r];
   }
 
-  GradientOperands<T> operands_;
+  InputOperands<T, FilterGradientJob> operands_;
 };
 
 }  // namespace pumice::detail::sycl_target

@@ -1,135 +1,124 @@
 #pragma once
 
-#include "backends/sycl/conv/operands.hpp"
-#include "backends/sycl/outer_products.hpp"
+#include "backends/sycl/conv/gather.hpp"
+#include "backends/sycl/conv/gradient_parts.hpp"
+#include "backends/sycl/tiles/launch.hpp"
+#include "backends/sycl/tiles/sheet.hpp"
 
 namespace pumice::detail::sycl_target {
 
-/// The filter gradient for GPUs. A work-group owns a square of one split's sums, and gathers both
+/// The filter gradient for GPUs. A work-group owns a tile of one split's sums, and gathers both
 /// rows of a chunk of pairs through local memory. Pairs are dense, so no work goes to absent taps.
 /// Layers of items each take part of a chunk, and are added in order at the end.
-template <class T, int Side, int ItemRows, int Layers, int Chunk>
+template <class Products, int Layers, int Chunk, int Resident, bool FollowsChains, int Stages>
 class GradientTile {
-  using Products = OuterProducts<T, Side, ItemRows>;
-  static constexpr int lanes = gpu_lanes<T>;
-  static constexpr int row_vectors = Side / lanes;
+  using T = typename Products::Element;
+  using Staged = typename Products::Staged;
+  using Inputs = Panel<T, Staged, Chunk, Products::rows, !Products::reads_turned>;
+  using Gradients = Panel<T, Staged, Chunk, Products::columns>;
 
  public:
-  static constexpr int rows = Side;
-  static constexpr int columns = Side;
-  static constexpr int chunk = Chunk;
+  using Job = FilterGradientJob;
+  static constexpr int rows = Products::rows;
+  static constexpr int columns = Products::columns;
+  static constexpr int depth = Chunk;
   static constexpr int items = Products::items * Layers;
-  static constexpr FilterLayout layout{1, lanes};
+  static constexpr int resident_groups = Resident;
+  static constexpr int sub_group_items = Products::sub_group_items;
+  static constexpr bool is_for_this_target = Products::is_for_this_target;
+  static constexpr bool follows_chains = FollowsChains;
 
   struct Stage {
-    Vector<T> inputs[Chunk][row_vectors];
-    Vector<T> gradients[Chunk][row_vectors];
+    Inputs inputs;
+    Gradients gradients;
   };
+  using Totals = Sheet<Products, sizeof(Stage[Stages]), Layers>;
   union Local {
-    Stage stages[2];
-    Vector<T> totals[Side][row_vectors];
+    Stage stages[Stages];
+    Totals totals;
   };
-
-  /// For each split.
-  static std::int64_t count(const ConvProblem& problem) {
-    return std::int64_t{ceil_div(problem.in_channels, Side)} * ceil_div(problem.out_channels, Side);
-  }
 
   static void submit(const Stream& stream, const FilterGradientJob& job) {
-    launch_tiles<GradientTile>(stream, count(job.problem) * job.pairs.count,
-                               GradientOperands<T>{{job}});
+    launch_tiles<GradientTile>(stream, GradientPart<Sum>::count(job, rows, columns), job);
   }
 
-  PUMICE_IN_KERNEL GradientTile(const GradientOperands<T>& operands, sycl::group<1> group)
-      : operands_(operands),
-        group_(group),
-        id_(static_cast<int>(group.get_local_id(0))),
-        part_(operands.part(static_cast<std::int64_t>(group.get_group_id(0)), Side, Side)),
+  PUMICE_IN_KERNEL GradientTile(const FilterGradientJob& job, sycl::nd_item<1> item)
+      : job_(job),
+        group_(item.get_group()),
+        id_(static_cast<unsigned>(item.get_local_id(0))),
+        part_(job, static_cast<std::uint32_t>(item.get_group(0)), rows, columns),
         first_pair_(part_.split.begin),
-        products_(id_ % Products::items) {}
+        inputs_(id_),
+        gradients_(id_),
+        products_(item, id_ % Products::items) {}
 
   PUMICE_IN_KERNEL void run(Local& local) {
     if (part_.split.step == 0) return;
     fetch_pairs();
     run_stages(group_, *this, local.stages);
-#pragma unroll 1
-    for (int layer = 0; layer < Layers; ++layer) {
-      sycl::group_barrier(group_);
-      if (layer != id_ / Products::items) continue;
-      products_.each_run([&](int row, int column, Vector<T> sums) PUMICE_IN_KERNEL {
-        Vector<T>& total = local.totals[row][column / lanes];
-        if (layer > 0) sums += total;
-        total = sums;
-      });
-    }
-    sycl::group_barrier(group_);
-    if (own_channel() >= part_.columns) return;
-    for (int row = id_ / row_vectors; row < part_.rows; row += pairs_per_pass) {
-      *reinterpret_cast<Vector<T>*>(part_.sums + row * part_.stride + own_channel()) =
-          local.totals[row][id_ % row_vectors];
-    }
+    local.totals.drain(group_, products_, layer(), [&](int first) PUMICE_IN_KERNEL {
+      constexpr int row_vectors = columns / gpu_lanes<Sum>;
+#pragma unroll 4
+      for (unsigned i = id_; i < Totals::rows * row_vectors; i += items) {
+        const int row = i / row_vectors;
+        const int column = i % row_vectors * gpu_lanes<Sum>;
+        if (first + row >= part_.rows || column >= part_.columns) continue;
+        *reinterpret_cast<Vector<Sum>*>(part_.sums + (first + row) * part_.stride + column) =
+            local.totals.vector_at(row, column);
+      }
+    });
   }
 
-  PUMICE_IN_KERNEL bool fetch() {
-    if (first_pair_ >= part_.split.end) return false;
-    const int channel = own_channel();
-    operands_.gather(inputs_, part_.first_in + channel, [&](int pass) PUMICE_IN_KERNEL {
-      return channel < part_.rows ? pairs_[pass].entry : -1;
-    });
-#pragma unroll
-    for (int pass = 0; pass < passes; ++pass) {
-      gradients_[pass] = 0;
-      if (channel < part_.columns && pairs_[pass].output >= 0) {
-        gradients_[pass] = *reinterpret_cast<const Vector<T>*>(
-            operands_.gradient_row(pairs_[pass]) + part_.first_out + channel);
-      }
-    }
+  PUMICE_IN_KERNEL unsigned fetch(Stage& next) {
+    if (first_pair_ >= static_cast<std::uint32_t>(part_.split.end)) return 0;
+    gather<FollowsChains>(inputs_, next.inputs, VectorRows<T>(job_.features, job_.feature_stride),
+                          job_.chains, entries_, part_.first_in, part_.rows);
+    gather<false>(gradients_, next.gradients, VectorRows<T>(job_.gradient, job_.gradient_stride),
+                  {}, outputs_, part_.first_out, part_.columns);
     first_pair_ += part_.split.step;
     fetch_pairs();
-    return true;
+    return 1;
   }
 
-  PUMICE_IN_KERNEL void put(Stage& stage) const {
-#pragma unroll
-    for (int pass = 0; pass < passes; ++pass) {
-      stage.inputs[pair_of(pass)][id_ % row_vectors] = inputs_[pass];
-      stage.gradients[pair_of(pass)][id_ % row_vectors] = gradients_[pass];
-    }
+  PUMICE_IN_KERNEL void put(Stage& stage, unsigned /*tag*/) const {
+    inputs_.put(stage.inputs);
+    gradients_.put(stage.gradients);
   }
 
-  PUMICE_IN_KERNEL void multiply(const Stage& stage) {
-    const int first = id_ / Products::items * (Chunk / Layers);
-#pragma unroll 4
-    for (int k = 0; k < Chunk / Layers; ++k) {
-      products_.add(stage.inputs[first + k], stage.gradients[first + k]);
-    }
+  PUMICE_IN_KERNEL void multiply(const Stage& stage, unsigned /*tag*/) {
+    products_.template add_turned<Chunk / Layers>(stage.inputs, stage.gradients,
+                                                  layer() * (Chunk / Layers));
   }
 
  private:
-  static constexpr int pairs_per_pass = items / row_vectors;
-  static constexpr int passes = Chunk / pairs_per_pass;
-  static_assert(Chunk % pairs_per_pass == 0 && Chunk % Layers == 0);
+  using Sum = SumOf<T>;
 
-  PUMICE_IN_KERNEL int pair_of(int pass) const { return pass * pairs_per_pass + id_ / row_vectors; }
-  PUMICE_IN_KERNEL int own_channel() const { return id_ % row_vectors * lanes; }
+  PUMICE_IN_KERNEL int layer() const { return Layers > 1 ? id_ / Products::items : 0; }
+
+  PUMICE_IN_KERNEL Pair pair_at(int line) const {
+    const std::uint32_t p = first_pair_ + line;
+    return p < static_cast<std::uint32_t>(part_.split.end) ? job_.pairs.pair(p) : Pair{-1, -1};
+  }
 
   /// A chunk ahead, so that no gather waits for its addresses.
   PUMICE_IN_KERNEL void fetch_pairs() {
 #pragma unroll
-    for (int pass = 0; pass < passes; ++pass) {
-      const std::int64_t p = first_pair_ + pair_of(pass);
-      pairs_[pass] = p < part_.split.end ? operands_.job.pairs.pair(p) : Pair{-1, -1};
-    }
+    for (int pass = 0; pass < inputs_.passes; ++pass)
+      entries_[pass] = pair_at(inputs_.line(pass)).entry;
+#pragma unroll
+    for (int pass = 0; pass < gradients_.passes; ++pass)
+      outputs_[pass] = pair_at(gradients_.line(pass)).output;
   }
 
-  const GradientOperands<T>& operands_;
+  const FilterGradientJob& job_;
   sycl::group<1> group_;
-  int id_;
-  typename GradientOperands<T>::Part part_;
-  std::int64_t first_pair_;
-  Pair pairs_[passes];
-  Vector<T> inputs_[passes];
-  Vector<T> gradients_[passes];
+  unsigned id_;
+  GradientPart<Sum> part_;
+  std::uint32_t first_pair_;
+  std::int32_t entries_[Fetcher<Inputs, items>::passes];
+  std::int32_t outputs_[Fetcher<Gradients, items>::passes];
+  Fetcher<Inputs, items, Stages> inputs_;
+  Fetcher<Gradients, items, Stages> gradients_;
   Products products_;
 };
 

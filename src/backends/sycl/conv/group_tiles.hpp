@@ -1,243 +1,194 @@
 #pragma once
 
-#include "backends/sycl/conv/operands.hpp"
-#include "backends/sycl/tiles.hpp"
+#include "backends/sycl/conv/gather.hpp"
+#include "backends/sycl/conv/tile_writer.hpp"
+#include "backends/sycl/tiles/launch.hpp"
+#include "backends/sycl/tiles/sheet.hpp"
 
 namespace pumice::detail::sycl_target {
 
 /// The kernel for GPUs. A work-group owns a tile of sorted rows and of channels. For each tap that
-/// the tile has, it gathers the input rows and the weights through local memory. A team sums
-/// `TeamRows` rows by 32 channels in registers, and skips each 16 rows that lack the tap.
-template <class T, int Rows, int Columns, int TeamRows>
+/// the tile has, it gathers the input rows and the weights through local memory, `Depth` channels
+/// at a time, and skips each 16 rows that lack the tap.
+template <class Products, int Depth, int Resident, bool FollowsChains, int Stages>
 class GroupTile {
-  static constexpr int lanes = gpu_lanes<T>;
-  static constexpr int team_columns = 32;
-  static constexpr int stage_vectors = 4;
+  using T = typename Products::Element;
+  using Inputs = Panel<T, typename Products::Staged, Products::rows, Depth>;
+  using Weights = Panel<T, typename Products::Staged, Depth, Products::columns>;
+  using Entries = Panel<std::int32_t, std::int32_t, taps_per_mask, Products::rows>;
 
  public:
-  static constexpr int rows = Rows;
-  static constexpr int columns = Columns;
-  static constexpr int items = Rows / TeamRows * (Columns / team_columns) * team_items;
-  /// [taps, out, in], so that weights are staged just as inputs are.
-  static constexpr FilterLayout layout{1, lanes};
+  using Job = ConvJob;
+  static constexpr int rows = Products::rows;
+  static constexpr int columns = Products::columns;
+  static constexpr int depth = Depth;
+  static constexpr int items = Products::items;
+  static constexpr int resident_groups = Resident;
+  static constexpr int sub_group_items = Products::sub_group_items;
+  static constexpr bool is_for_this_target = Products::is_for_this_target;
+  static constexpr bool follows_chains = FollowsChains;
 
-  /// A few vectors of input channels, for each row and then each column.
   struct Stage {
-    Vector<T> vectors[(Rows + Columns) * stage_vectors];
-
-    Vector<T>& at(int line, int vector) {
-      return vectors[line * stage_vectors + swizzled_vector(line, vector, stage_vectors)];
-    }
+    Inputs inputs;
+    Weights weights;
   };
-  using Local = Stage[2];
-
-  static std::int64_t count(const ConvProblem& problem) {
-    return ceil_div(problem.rows, Rows) * ceil_div(problem.out_channels, Columns);
-  }
+  struct Local {
+    union {
+      Stage stages[Stages];
+      Sheet<Products, sizeof(Stage[Stages])> sheet;
+    };
+    /// Each row's entry for each tap of a mask word.
+    Entries entries;
+    std::int32_t out_rows[rows];
+    /// For each tap of a mask word, a bit for each group of rows that has it.
+    std::uint32_t groups_with[taps_per_mask];
+  };
 
   static void submit(const Stream& stream, const ConvJob& job) {
-    launch_tiles<GroupTile>(stream, count(job.problem), ConvOperands<T>{{job}});
+    launch_tiles<GroupTile>(
+        stream, ceil_div(job.problem.rows, rows) * ceil_div(job.problem.out_channels, columns),
+        with_epilogue_flags(job));
   }
 
-  PUMICE_IN_KERNEL GroupTile(const ConvOperands<T>& operands, sycl::group<1> group)
-      : operands_(operands), group_(group), id_(static_cast<int>(group.get_local_id(0))) {
-    const auto index = static_cast<std::uint32_t>(group.get_group_id(0));
-    const auto across = static_cast<std::uint32_t>(ceil_div(job().problem.out_channels, Columns));
-    first_position_ = std::int64_t{index / across} * Rows;
-    first_column_ = static_cast<int>(index % across) * Columns;
-    team_row_ = id_ / team_items % (Rows / TeamRows) * TeamRows;
-    team_column_ = id_ / team_items / (Rows / TeamRows) * team_columns;
+  PUMICE_IN_KERNEL GroupTile(const ConvJob& job, sycl::nd_item<1> item)
+      : job_(job),
+        group_(item.get_group()),
+        id_(static_cast<unsigned>(item.get_local_id(0))),
+        inputs_(id_),
+        weights_(id_),
+        products_(item, id_) {
+    const auto index = static_cast<std::uint32_t>(item.get_group(0));
+    first_position_ = index / panels() * rows;
+    panel_ = static_cast<int>(index % panels());
   }
 
-  PUMICE_IN_KERNEL void run(Local& stages) {
-    for (int word = 0; word * taps_per_mask < job().problem.taps; ++word) {
+  PUMICE_IN_KERNEL void run(Local& local) {
+    local_ = &local;
+    for (unsigned row = id_; row < rows; row += items) {
+      local.out_rows[row] = output_at(first_position_ + row);
+    }
+    for (int word = 0; word * taps_per_mask < job_.problem.taps; ++word) {
       if (word > 0) sycl::group_barrier(group_);
       begin_word(word);
-      run_stages(group_, *this, stages);
+      run_stages(group_, *this, local.stages);
     }
-    store();
+    const TileWriter<T, columns, items> writer(job_, panel_ * columns, id_);
+    local.sheet.drain(group_, products_, 0, [&](int first) PUMICE_IN_KERNEL {
+      writer.write(local.sheet, local.out_rows + first);
+    });
   }
 
-  PUMICE_IN_KERNEL bool fetch() {
-    const int depth = job().problem.in_channels;
-    if (channel_ >= depth) {
-      if (taps_left_ == 0) return false;
+  PUMICE_IN_KERNEL unsigned fetch(Stage& next) {
+    const int channels = job_.problem.in_channels;
+    if (channel_ >= channels) {
+      if (taps_left_ == 0) return 0;
       begin_tap();
     }
-    const int channel = channel_ + id_ % stage_vectors * lanes;
-    const bool inside = channel < depth;
-    operands_.gather(fetched_inputs_, channel,
-                     [&](int pass) PUMICE_IN_KERNEL { return inside ? entries_[pass] : -1; });
-    const T* weights = static_cast<const T*>(job().filter) + channel +
-                       std::int64_t{first_tap_ + bit_} * job().problem.out_channels * depth;
+    std::int32_t entries[input_passes];
 #pragma unroll
-    for (int pass = 0; pass < column_passes; ++pass) {
-      const int column = first_column_ + channel_at(line_of(pass));
-      fetched_weights_[pass] = 0;
-      if (inside && column < job().problem.out_channels) {
-        fetched_weights_[pass] =
-            *reinterpret_cast<const Vector<T>*>(weights + std::int64_t{column} * depth);
-      }
+    for (int pass = 0; pass < input_passes; ++pass) {
+      entries[pass] = inputs_.takes(pass) ? local_->entries.at[bit_][inputs_.line(pass)] : -1;
     }
-    channel_ += stage_vectors * lanes;
-    return true;
+    gather<FollowsChains>(inputs_, next.inputs, VectorRows<T>(job_.features, job_.feature_stride),
+                          job_.chains, entries, channel_, channels - channel_);
+    const RawVector* weights = static_cast<const RawVector*>(job_.filter) + next_weights_ + id_;
+#pragma unroll
+    for (int pass = 0; pass < weights_.passes; ++pass) {
+      weights_.fetch(next.weights, pass, weights + pass * items,
+                     weights_.line(pass) < channels - channel_);
+    }
+    next_weights_ += Depth * Weights::line_vectors;
+    channel_ += Depth;
+    return local_->groups_with[bit_];
   }
 
-  PUMICE_IN_KERNEL void put(Stage& stage) {
-#pragma unroll
-    for (int pass = 0; pass < row_passes; ++pass) {
-      stage.at(line_of(pass), id_ % stage_vectors) = fetched_inputs_[pass];
-    }
-#pragma unroll
-    for (int pass = 0; pass < column_passes; ++pass) {
-      stage.at(Rows + line_of(pass), id_ % stage_vectors) = fetched_weights_[pass];
-    }
-    staged_bit_ = 1U << bit_;
+  PUMICE_IN_KERNEL void put(Stage& stage, unsigned groups) const {
+    inputs_.put(stage.inputs, [&](int row) { return (groups >> row / group_rows & 1) != 0; });
+    weights_.put(stage.weights);
   }
 
-  PUMICE_IN_KERNEL void multiply(Stage& stage) {
-    std::uint32_t team_mask = 0;
-#pragma unroll
-    for (const std::uint32_t mask : band_masks_) team_mask |= mask;
-    if ((team_mask & staged_bit_) == 0) return;
-    const TeamPlace place(id_);
-#pragma unroll 1
-    for (int vector = 0; vector < stage_vectors; ++vector) {
-      // By `channel_at`, these are neighbouring channels.
-      Vector<T> weights[item_columns];
-      const Vector<T>* first_weights = &stage.at(Rows + team_column_ + 2 * place.column, vector);
-#pragma unroll
-      for (int c = 0; c < item_columns; ++c) {
-        weights[c] = first_weights[(c / 2 * 8 + c % 2) * stage_vectors];
-      }
-      // Lines that are 8 apart are swizzled alike.
-      const Vector<T>* inputs = &stage.at(team_row_ + place.row, vector);
-#pragma unroll
-      for (int band = 0; band < bands; ++band) {
-        if ((band_masks_[band] & staged_bit_) == 0) continue;
-#pragma unroll
-        for (int r = 2 * band; r < 2 * band + 2; ++r) {
-          add_row(sums_[r], inputs[r * TeamPlace::rows * stage_vectors], weights);
-        }
-      }
-    }
+  PUMICE_IN_KERNEL void multiply(const Stage& stage, unsigned groups) {
+    products_.template add<Depth>(stage.inputs, stage.weights, groups);
   }
 
  private:
-  static constexpr int band_rows = SortedTiles::group_rows;
-  static constexpr int bands = TeamRows / band_rows;
-  static constexpr int item_rows = TeamRows / TeamPlace::rows;
-  static constexpr int item_columns = team_columns / TeamPlace::columns;
-  static constexpr int lines_per_pass = items / stage_vectors;
-  static constexpr int row_passes = Rows / lines_per_pass;
-  static constexpr int column_passes = Columns / lines_per_pass;
-  static_assert(Rows % lines_per_pass == 0 && Columns % lines_per_pass == 0);
-  static_assert(SortedTiles::row_multiple % Rows == 0 && band_rows == 2 * TeamPlace::rows);
+  static constexpr int group_rows = SortedTiles::group_rows;
+  static constexpr int input_passes = Fetcher<Inputs, items>::passes;
+  static_assert(SortedTiles::row_multiple % rows == 0 && items >= taps_per_mask);
 
-  PUMICE_IN_KERNEL const ConvJob& job() const { return operands_.job; }
-  PUMICE_IN_KERNEL int line_of(int pass) const {
-    return pass * lines_per_pass + id_ / stage_vectors;
+  PUMICE_IN_KERNEL std::uint32_t panels() const {
+    return ceil_div<std::uint32_t>(job_.problem.out_channels, columns);
   }
 
-  /// Without a list, a position is its own row.
-  PUMICE_IN_KERNEL std::int32_t row_from(const std::int32_t* list, int tap, int row) const {
-    const std::int64_t position = first_position_ + row;
-    if (list != nullptr) return list[tap * job().tiles.padded_rows + position];
-    return position < job().problem.rows ? static_cast<std::int32_t>(position) : -1;
+  /// Without a map, a position is its own row.
+  PUMICE_IN_KERNEL std::int32_t output_at(std::uint32_t position) const {
+    if (job_.tiles.order != nullptr) return job_.tiles.order[position];
+    return position < job_.problem.rows ? static_cast<std::int32_t>(position) : -1;
   }
 
   PUMICE_IN_KERNEL void begin_word(int word) {
-    const auto mask_at = [&](int row) PUMICE_IN_KERNEL {
-      if (job().tiles.order == nullptr) return 1U;
-      return job().tiles.masks_of_word(word)[first_position_ / band_rows + row / band_rows];
-    };
+    const bool has_masks = job_.tiles.order != nullptr;
+    const std::uint32_t* masks = job_.tiles.masks_of_word(word) + first_position_ / group_rows;
+    std::uint32_t groups = 0;
     taps_left_ = 0;
 #pragma unroll
-    for (int row = 0; row < Rows; row += band_rows) taps_left_ |= mask_at(row);
-#pragma unroll
-    for (int band = 0; band < bands; ++band) {
-      band_masks_[band] = mask_at(team_row_ + band * band_rows);
+    for (int group = 0; group < rows / group_rows; ++group) {
+      const std::uint32_t mask = has_masks ? masks[group] : 1;
+      taps_left_ |= mask;
+      groups |= (mask >> id_ % taps_per_mask & 1) << group;
     }
+    if (id_ < taps_per_mask) local_->groups_with[id_] = groups;
     first_tap_ = word * taps_per_mask;
-    channel_ = job().problem.in_channels;
-    fetch_next_entries();
+    channel_ = job_.problem.in_channels;
+    if (has_masks) {
+      list_entries();
+    } else {
+      for (unsigned row = id_; row < rows; row += items)
+        local_->entries.at[0][row] = local_->out_rows[row];
+    }
+    sycl::group_barrier(group_);
+  }
+
+  /// All at once, so that no gather waits for its addresses.
+  PUMICE_IN_KERNEL void list_entries() const {
+    Fetcher<Entries, items> entries(id_);
+    const auto is_needed = [&](int bit) { return (taps_left_ >> bit % taps_per_mask & 1) != 0; };
+    const std::int32_t* first = job_.tiles.inputs + first_position_;
+#pragma unroll
+    for (int pass = 0; pass < entries.passes; ++pass) {
+      const int bit = entries.line(pass);
+      entries.fetch(local_->entries, pass,
+                    first + (first_tap_ + bit) * job_.tiles.padded_rows + entries.offset(pass),
+                    is_needed(bit));
+    }
+    entries.put(local_->entries, is_needed);
   }
 
   PUMICE_IN_KERNEL void begin_tap() {
     bit_ = static_cast<int>(sycl::ctz(taps_left_));
     taps_left_ &= taps_left_ - 1;
     channel_ = 0;
-#pragma unroll
-    for (int pass = 0; pass < row_passes; ++pass) entries_[pass] = next_entries_[pass];
-    fetch_next_entries();
+    const std::int64_t panel = std::int64_t{first_tap_ + bit_} * panels() + panel_;
+    next_weights_ = panel * job_.problem.in_channels * Weights::line_vectors;
   }
 
-  /// A tap ahead, so that no gather waits for its addresses.
-  PUMICE_IN_KERNEL void fetch_next_entries() {
-    if (taps_left_ == 0) return;
-    const int tap = first_tap_ + static_cast<int>(sycl::ctz(taps_left_));
-#pragma unroll
-    for (int pass = 0; pass < row_passes; ++pass) {
-      next_entries_[pass] = row_from(job().tiles.inputs, tap, line_of(pass));
-    }
-  }
-
-  PUMICE_IN_KERNEL static void add_row(T (&sums)[item_columns], Vector<T> inputs,
-                                       const Vector<T> (&weights)[item_columns]) {
-#pragma unroll
-    for (int i = 0; i < lanes * item_columns; ++i) {
-      const int k = i / item_columns;
-      const int c = i % item_columns;
-      sums[c] = sycl::fma(inputs[k], weights[c][k], sums[c]);
-    }
-  }
-
-  PUMICE_IN_KERNEL void store() const {
-    const TeamPlace place(id_);
-    const int column = first_column_ + team_column_ + place.column * item_columns;
-#pragma unroll
-    for (int r = 0; r < item_rows; ++r) {
-      const std::int32_t row =
-          row_from(job().tiles.order, 0, team_row_ + r * TeamPlace::rows + place.row);
-      if (row < 0) continue;
-#pragma unroll
-      for (int c = 0; c < item_columns; c += lanes) {
-        Vector<T> run;
-#pragma unroll
-        for (int i = 0; i < lanes; ++i) run[i] = sums_[r][c + i];
-        operands_.template finish<lanes>(row, column + c, run);
-      }
-    }
-    if (!job().epilogue.has_rare_activation()) return;
-#pragma unroll 1
-    for (int r = 0; r < item_rows; ++r) {
-      const std::int32_t row =
-          row_from(job().tiles.order, 0, team_row_ + r * TeamPlace::rows + place.row);
-      if (row >= 0) operands_.activate_stored(row, column, item_columns);
-    }
-  }
-
-  const ConvOperands<T>& operands_;
+  const ConvJob& job_;
   sycl::group<1> group_;
-  int id_;
-  std::int64_t first_position_;
-  int first_column_;
-  int team_row_;
-  int team_column_;
+  unsigned id_;
+  std::uint32_t first_position_;
+  int panel_;
+  Local* local_ = nullptr;
 
-  // Where fetching stands: at a tap's bit in a mask word, and at a channel.
+  // Where fetching stands: at a tap of a mask word, and at a channel.
   int first_tap_ = 0;
   std::uint32_t taps_left_ = 0;
   int bit_ = 0;
   int channel_ = 0;
-  std::int32_t entries_[row_passes] = {};
-  std::int32_t next_entries_[row_passes] = {};
-  Vector<T> fetched_inputs_[row_passes];
-  Vector<T> fetched_weights_[column_passes];
+  std::int64_t next_weights_ = 0;  ///< In vectors.
+  Fetcher<Inputs, items, Stages> inputs_;
+  Fetcher<Weights, items, Stages> weights_;
 
-  std::uint32_t staged_bit_ = 0;
-  std::uint32_t band_masks_[bands];
-  T sums_[item_rows][item_columns] = {};
+  Products products_;
 };
 
 }  // namespace pumice::detail::sycl_target

@@ -1,5 +1,7 @@
 #pragma once
 
+// How the kernels for CPU devices read and write.
+
 #include "backends/sycl/vectors.hpp"
 #include "core/formulas/activations.hpp"
 #include "core/jobs/filter_gradient.hpp"
@@ -23,31 +25,6 @@ struct InputOperands {
       sum += Run<T, lanes>::load(input_row(row) + channel, count) * weight;
     });
     return sum;
-  }
-
-  /// The same for each `entry_of(pass)`, from rows of whole, aligned vectors. Without chains, all
-  /// the loads are in flight at once.
-  template <int passes, class EntryOf>
-  PUMICE_IN_KERNEL void gather(Vector<T> (&to)[passes], int channel,
-                               const EntryOf& entry_of) const {
-    const auto load = [&](std::int64_t row) PUMICE_IN_KERNEL {
-      return *reinterpret_cast<const Vector<T>*>(input_row(row) + channel);
-    };
-#pragma unroll
-    for (Vector<T>& vector : to) vector = 0;
-    if (job.chains.links == nullptr) {
-#pragma unroll
-      for (int pass = 0; pass < passes; ++pass) {
-        if (entry_of(pass) >= 0) to[pass] = load(entry_of(pass));
-      }
-      return;
-    }
-#pragma unroll
-    for (int pass = 0; pass < passes; ++pass) {
-      job.chains.template for_each_source<T>(
-          entry_of(pass),
-          [&](std::int64_t row, T weight) PUMICE_IN_KERNEL { to[pass] += load(row) * weight; });
-    }
   }
 };
 
@@ -87,48 +64,6 @@ struct ConvOperands : InputOperands<T, ConvJob> {
     const int end = lesser(column + columns, job.problem.out_channels);
 #pragma unroll 1
     for (; column < end; ++column) out[column] = activate(job.epilogue.activation, out[column]);
-  }
-};
-
-template <class T>
-struct GradientOperands : InputOperands<T, FilterGradientJob> {
-  using InputOperands<T, FilterGradientJob>::job;
-
-  /// A part of one split's sums: `rows` input channels by `columns` output channels.
-  struct Part {
-    PairSplit split;
-    int first_in;
-    int first_out;
-    int rows;
-    int columns;
-    T* sums;
-    std::int64_t stride;
-  };
-
-  std::int64_t parts(int rows, int columns) const {
-    return std::int64_t{job.pairs.count} * ceil_div(job.problem.in_channels, rows) *
-           ceil_div(job.problem.out_channels, columns);
-  }
-
-  PUMICE_IN_KERNEL Part part(std::int64_t index, int rows, int columns) const {
-    const int in = job.problem.in_channels;
-    const int out = job.problem.out_channels;
-    const int across = ceil_div(out, columns);
-    const int down = ceil_div(in, rows);
-    const std::int64_t split = index / across / down;
-    const auto first_in = static_cast<int>(index / across % down * rows);
-    const auto first_out = static_cast<int>(index % across * columns);
-    return {job.pairs.split(static_cast<int>(split)),
-            first_in,
-            first_out,
-            lesser(rows, in - first_in),
-            lesser(columns, out - first_out),
-            static_cast<T*>(job.sums) + (split * in + first_in) * out + first_out,
-            out};
-  }
-
-  const T* gradient_row(Pair pair) const {
-    return static_cast<const T*>(job.gradient) + pair.output * job.gradient_stride;
   }
 };
 

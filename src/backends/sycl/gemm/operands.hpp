@@ -67,4 +67,32 @@ struct ProductParts {
   Divisor slices;
 };
 
+template <class Kernel>
+std::int64_t count_parts(const MatmulJob& job) {
+  return job.batch * ceil_div(job.rows, Kernel::rows) * ceil_div(job.columns, Kernel::columns);
+}
+
+/// Large tiles load less, which pays if they fill the device and add little padding.
+template <class Large, class Small>
+bool suits_large_tiles(const MatmulJob& job, int cores) {
+  const std::int64_t large = count_parts<Large>(job);
+  return large >= cores && 3 * large * Large::rows * Large::columns <
+                               4 * count_parts<Small>(job) * Small::rows * Small::columns;
+}
+
+/// Returns true, for callers that say whether they did the job.
+template <class T, class Kernel>
+bool multiply_by(const Stream& stream, const MatmulJob& job) {
+  const std::int64_t parts = count_parts<Kernel>(job);
+  multiply_in_slices<T>(stream, job, Kernel::parts_to_fill_a_device / parts,
+                        [&](const Product<T>& product) {
+                          Kernel::submit(stream, parts * product.slices,
+                                         ProductParts<T>(product, Kernel::rows, Kernel::columns));
+                        });
+  return true;
+}
+
+/// False, having done nothing, if the device has no matrix units that the job may use.
+bool try_matrix_units(const Stream& stream, const MatmulJob& job);
+
 }  // namespace pumice::detail::sycl_target

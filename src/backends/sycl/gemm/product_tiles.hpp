@@ -1,7 +1,9 @@
 #pragma once
 
 #include "backends/sycl/gemm/operands.hpp"
-#include "backends/sycl/outer_products.hpp"
+#include "backends/sycl/tiles/launch.hpp"
+#include "backends/sycl/tiles/outer_products.hpp"
+#include "backends/sycl/tiles/panels.hpp"
 
 namespace pumice::detail::sycl_target {
 
@@ -14,7 +16,7 @@ class PanelLoader {
 
  public:
   /// The extra vector keeps a store along the depth off a single bank.
-  using Panel = Vector<Sum>[Depth][Side / lanes + 1];
+  using Lines = Vector<Sum>[Depth][Side / lanes + 1];
 
   PUMICE_IN_KERNEL PanelLoader(const T* corner, std::int64_t depth_stride,
                                std::int64_t width_stride, int width, int id)
@@ -38,7 +40,7 @@ class PanelLoader {
     next_ += stage_stride_;
   }
 
-  PUMICE_IN_KERNEL void put(Panel& panel) const {
+  PUMICE_IN_KERNEL void put(Lines& panel) const {
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
       if (is_dense_across_) {
@@ -70,22 +72,23 @@ class PanelLoader {
 
 /// The product for GPUs. A work-group owns a square of the output, and stages both operands in
 /// local memory. A work-item sums `ItemRows` rows by 8 columns in registers.
-template <class T, int Side, int ItemRows>
+template <class T, int Side, int ItemRows, int Depth = 8, int Resident = 1>
 class ProductTile {
   using Sum = SumOf<T>;
-  using Products = OuterProducts<Sum, Side, ItemRows>;
-  static constexpr int depth = 8;
+  using Products = OuterProducts<T, Side, ItemRows>;
+  static constexpr int depth = Depth;
   using Loader = PanelLoader<T, Side, depth, Products::items>;
 
  public:
   static constexpr int rows = Side;
   static constexpr int columns = Side;
   static constexpr int items = Products::items;
+  static constexpr int resident_groups = Resident;
   static constexpr std::int64_t parts_to_fill_a_device = 256;
 
   struct Stage {
-    typename Loader::Panel left;
-    typename Loader::Panel right;
+    typename Loader::Lines left;
+    typename Loader::Lines right;
   };
   using Local = Stage[2];
 
@@ -93,48 +96,52 @@ class ProductTile {
     launch_tiles<ProductTile>(stream, count, parts);
   }
 
-  PUMICE_IN_KERNEL ProductTile(const ProductParts<T>& parts, sycl::group<1> group)
-      : ProductTile(parts, group, parts.product.a, parts.product.b,
-                    static_cast<int>(group.get_local_id(0))) {}
+  PUMICE_IN_KERNEL ProductTile(const ProductParts<T>& parts, sycl::nd_item<1> item)
+      : ProductTile(parts, item, parts.product.a, parts.product.b,
+                    static_cast<int>(item.get_local_id(0))) {}
 
   PUMICE_IN_KERNEL void run(Local& stages) {
     run_stages(group_, *this, stages);
-    products_.each_run([&](int row, int column, Vector<Sum> sums) PUMICE_IN_KERNEL {
-      parts_.template store<gpu_lanes<Sum>>(part_, row, column, sums);
-    });
+#pragma unroll
+    for (int band = 0; band < Products::bands; ++band) {
+      products_.each_run(band, [&](int row, int column, Vector<Sum> sums) PUMICE_IN_KERNEL {
+        parts_.template store<gpu_lanes<Sum>>(part_, band * Products::band_rows + row, column,
+                                              sums);
+      });
+    }
   }
 
-  PUMICE_IN_KERNEL bool fetch() {
-    if (depth_left_ <= 0) return false;
+  PUMICE_IN_KERNEL unsigned fetch(Stage& /*next*/) {
+    if (depth_left_ <= 0) return 0;
     const auto present = static_cast<int>(lesser<std::int64_t>(depth, depth_left_));
     left_.fetch(present);
     right_.fetch(present);
     depth_left_ -= depth;
-    return true;
+    return 1;
   }
 
-  PUMICE_IN_KERNEL void put(Stage& stage) const {
+  PUMICE_IN_KERNEL void put(Stage& stage, unsigned /*tag*/) const {
     left_.put(stage.left);
     right_.put(stage.right);
   }
 
-  PUMICE_IN_KERNEL void multiply(const Stage& stage) {
+  PUMICE_IN_KERNEL void multiply(const Stage& stage, unsigned /*tag*/) {
 #pragma unroll 4
-    for (int k = 0; k < depth; ++k) products_.add(stage.left[k], stage.right[k]);
+    for (int k = 0; k < depth; ++k) products_.add_one(stage.left[k], stage.right[k]);
   }
 
  private:
-  PUMICE_IN_KERNEL ProductTile(const ProductParts<T>& parts, sycl::group<1> group,
+  PUMICE_IN_KERNEL ProductTile(const ProductParts<T>& parts, sycl::nd_item<1> item,
                                const Matrices& a, const Matrices& b, int id)
       : parts_(parts),
-        group_(group),
-        part_(parts.part(static_cast<std::int64_t>(group.get_group_id(0)))),
+        group_(item.get_group()),
+        part_(parts.part(static_cast<std::int64_t>(item.get_group(0)))),
         depth_left_(part_.end - part_.begin),
         left_(a.at<T>(part_.matrix, part_.top, part_.begin), a.column_stride, a.row_stride,
               part_.rows, id),
         right_(b.at<T>(part_.matrix, part_.begin, part_.left), b.row_stride, b.column_stride,
                part_.columns, id),
-        products_(id) {}
+        products_(item, id) {}
 
   const ProductParts<T>& parts_;
   sycl::group<1> group_;

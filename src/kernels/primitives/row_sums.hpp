@@ -1,13 +1,14 @@
+#pragma once
+
 // Each work item sums one part of the rows for a span of channels. A second launch adds the parts.
 
 #include "kernels/launch.hpp"
 #include "kernels/rows/job.hpp"
 
 namespace pumice::detail::PUMICE_TARGET {
-namespace {
 
 /// Rows are added in runs, and then the runs, which keeps long sums accurate.
-constexpr int run_rows = 64;
+inline constexpr int run_rows = 64;
 
 template <class Functor>
 struct SumParts {
@@ -23,7 +24,7 @@ struct SumParts {
     const int spans = ceil_div(channels, width);
     const std::int64_t part = item / spans;
     const int start = static_cast<int>(item - part * spans) * width;
-    const Channels<width> span{start, lesser(int{width}, channels - start)};
+    const Channels<width, false> span{start, lesser(int{width}, channels - start)};
     const auto constants = functor.constants(span);
     Sum* totals = parts + 2 * (part * channels + start);
     span.each([&](int c) { totals[2 * c] = totals[2 * c + 1] = 0; });
@@ -62,9 +63,7 @@ struct AddParts {
   }
 };
 
-}  // namespace
-
-void run(const Stream& stream, const RowSumJob& job) {
+inline void sum_rows_in_parts(const Stream& stream, const RowSumJob& job) {
   const std::int64_t part_rows = round_up(ceil_div(job.rows, RowSumJob::most_parts), run_rows);
   const std::int64_t count = ceil_div(job.rows, part_rows);
   std::visit(

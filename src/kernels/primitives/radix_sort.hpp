@@ -1,3 +1,5 @@
+#pragma once
+
 #include <utility>
 
 #include <pumice/tensor.hpp>
@@ -7,7 +9,6 @@
 #include "kernels/primitives/chunks.hpp"
 
 namespace pumice::detail::PUMICE_TARGET {
-namespace {
 
 /// One counting pass. Each chunk counts in a row of its own, so threads share no cache line, and
 /// the counts are scanned digit by digit, which is the order of the output.
@@ -59,9 +60,9 @@ struct ScatterByDigit : RadixPass<Key> {
 };
 
 template <class Key>
-void sort(const Stream& stream, const SortPairsJob& job) {
+void sort_keys_in_chunks(const Stream& stream, const SortPairsJob& job) {
   const Chunks chunks = split_into_chunks(stream, job.count);
-  const int widest_digit = chunks.size >= 4096 ? 11 : 6;
+  constexpr int widest_digit = 11;
   // An odd number of passes ends in the output arrays.
   const int passes = ceil_div(job.bits, widest_digit) | 1;
   const int digit_bits = ceil_div(job.bits, passes);
@@ -86,14 +87,12 @@ void sort(const Stream& stream, const SortPairsJob& job) {
   }
 }
 
-}  // namespace
-
-void run(const Stream& stream, const SortPairsJob& job) {
+inline void sort_in_chunks(const Stream& stream, const SortPairsJob& job) {
   if (job.count == 0) return;
   if (job.key_bytes == 4) {
-    sort<std::uint32_t>(stream, job);
+    sort_keys_in_chunks<std::uint32_t>(stream, job);
   } else {
-    sort<std::uint64_t>(stream, job);
+    sort_keys_in_chunks<std::uint64_t>(stream, job);
   }
 }
 

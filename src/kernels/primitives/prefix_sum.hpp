@@ -1,3 +1,5 @@
+#pragma once
+
 #include <pumice/tensor.hpp>
 
 #include "core/jobs/primitives.hpp"
@@ -5,7 +7,6 @@
 #include "kernels/primitives/chunks.hpp"
 
 namespace pumice::detail::PUMICE_TARGET {
-namespace {
 
 struct SumChunk {
   Chunks chunks;
@@ -33,9 +34,7 @@ struct ScanChunk {
   }
 };
 
-}  // namespace
-
-void run(const Stream& stream, const PrefixSumJob& job) {
+inline void sum_prefixes_in_chunks(const Stream& stream, const PrefixSumJob& job) {
   if (job.count == 0) return;
   const Chunks chunks = split_into_chunks(stream, job.count);
   const Tensor scratch = empty({chunks.count - 1}, DType::int32, stream.device());
