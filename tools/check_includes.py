@@ -39,6 +39,7 @@ LAYERS = {
     "src/backends/gpu/": "gpu",
     "src/backends/cuda/": "cuda",
     "src/backends/sycl/": "sycl",
+    "tests/sycl/emulated/": "sycl",
     "src/ops/": "ops",
     "src/sparse/": "sparse",
     "src/io/": "io",
