@@ -31,6 +31,8 @@ if(PUMICE_CUDA AND CMAKE_CUDA_COMPILER)
 endif()
 
 find_program(PUMICE_ICPX icpx)
+set(PUMICE_SYCL_TARGETS spir64 CACHE STRING "The value of -fsycl-targets")
+separate_arguments(extra_flags NATIVE_COMMAND "${PUMICE_SYCL_FLAGS}")
 if(PUMICE_SYCL AND PUMICE_ICPX)
   # CMake allows one C++ compiler in a project, so icpx is called by hand.
   set(program $<TARGET_FILE_DIR:kernel_cpu>/kernel_sycl)
@@ -39,6 +41,7 @@ if(PUMICE_SYCL AND PUMICE_ICPX)
   add_custom_command(
     OUTPUT kernel_sycl.stamp
     COMMAND ${PUMICE_ICPX} -std=c++20 -O2 -fsycl -fp-model=precise -fno-sycl-id-queries-fit-in-int
+            -fsycl-targets=${PUMICE_SYCL_TARGETS} ${extra_flags}
             "-I$<JOIN:${includes},;-I>" ${CMAKE_CURRENT_SOURCE_DIR}/kernel.cpp
             $<TARGET_FILE:pumice::pumice> -Wl,--allow-shlib-undefined
             -Wl,-rpath,$<TARGET_FILE_DIR:pumice::pumice>:${compiler_folder}/../lib -o ${program}

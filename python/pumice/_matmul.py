@@ -37,7 +37,7 @@ def matmul(
 ) -> Tensor:
     """NumPy's matrix product. `out` has the result's shape and dtype, and may overlap the inputs.
 
-    `allow_tf32` lets a CUDA GPU round float32 inputs to 10 bits of mantissa, for speed.
+    `allow_tf32` lets a GPU round float32 inputs to 10 bits of mantissa, for speed.
     """
     if out is None and isinstance(a, Tensor) and isinstance(b, Tensor):
         return algebra.matmul(a, b, None, bool(allow_tf32))

@@ -5,7 +5,7 @@
 namespace pumice {
 
 struct MatmulOptions {
-  /// Lets a CUDA GPU round float32 inputs to 10 bits of mantissa, and so use its tensor cores.
+  /// Lets a GPU round float32 inputs to 10 bits of mantissa, and so use its tensor cores.
   bool allow_tf32 = false;
 };
 

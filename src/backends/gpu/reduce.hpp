@@ -38,6 +38,11 @@ struct Positions {
   PUMICE_HD State nothing() const {
     return {wants_least ? identity<Op::minimum, V>() : identity<Op::maximum, V>(), INT64_MAX};
   }
+  /// Whether a value replaces one that lies before it.
+  PUMICE_HD bool replaces(V later, V best) const {
+    const bool is_better = wants_least ? !(later >= best) : !(later <= best);
+    return is_better && !is_nan(best);
+  }
   PUMICE_HD State join(State a, State b) const {
     const bool ties = a.value == b.value || (is_nan(a.value) && is_nan(b.value));
     const bool beats = is_nan(a.value) || (wants_least ? a.value < b.value : a.value > b.value);

@@ -67,7 +67,8 @@ template <class T, class Reducer>
 struct LanePass {
   using Value = typename Reducer::Value;
   using State = typename Reducer::State;
-  static constexpr int batch = 16;
+  /// Positions take many registers, which would leave room for few items.
+  static constexpr int batch = Reducer::has_positions ? 4 : 16;
 
   LanePlan plan;
   Reducer reducer;
@@ -116,8 +117,12 @@ struct LanePass {
   }
 
   /// A batch's loads are all in flight at once, and are joined as a tree.
-  PUMICE_HD PUMICE_IN_KERNEL State reduce_lane(std::int64_t start, std::int64_t first,
+  PUMICE_HD PUMICE_IN_KERNEL State reduce_lane(std::int64_t start,
+                                               [[maybe_unused]] std::int64_t first,
                                                int steps) const {
+    if constexpr (Reducer::has_positions) {
+      if (source_positions == nullptr) return search_lane(start, first, steps);
+    }
     const std::int64_t stride = plan.inner.value() << plan.lane_bits;
     State state = reducer.nothing();
     PUMICE_KEEP_ROLLED
@@ -127,14 +132,12 @@ struct LanePass {
       if (done + batch <= steps) {
         PUMICE_UNROLL
         for (int i = 0; i < batch; ++i, start += stride) {
-          tree[i] = load(start, first + ((done + i) << plan.lane_bits));
+          tree[i] = load(start);
         }
       } else {
         PUMICE_UNROLL
         for (int i = 0; i < batch; ++i, start += stride) {
-          const int step = done + i;
-          tree[i] =
-              step < steps ? load(start, first + (step << plan.lane_bits)) : reducer.nothing();
+          tree[i] = done + i < steps ? load(start) : reducer.nothing();
         }
       }
       PUMICE_UNROLL
@@ -147,11 +150,35 @@ struct LanePass {
     return state;
   }
 
-  PUMICE_HD PUMICE_IN_KERNEL State load(std::int64_t at,
-                                        [[maybe_unused]] std::int64_t position) const {
+  /// The first pass of a search meets positions in order, so it compares values alone.
+  PUMICE_HD PUMICE_IN_KERNEL State search_lane(std::int64_t start, std::int64_t first,
+                                               int steps) const {
+    const std::int64_t stride = plan.inner.value() << plan.lane_bits;
+    constexpr int loads = 8;
+    const State nothing = reducer.nothing();
+    Value best = nothing.value;
+    int best_step = 0;
+    PUMICE_KEEP_ROLLED
+    for (int done = 0; done < steps; done += loads) {
+      Value loaded[loads];
+      PUMICE_UNROLL
+      for (int i = 0; i < loads; ++i, start += stride) {
+        loaded[i] = done + i < steps ? static_cast<Value>(source[start]) : nothing.value;
+      }
+      PUMICE_UNROLL
+      for (int i = 0; i < loads; ++i) {
+        const bool wins = reducer.replaces(loaded[i], best);
+        best = wins ? loaded[i] : best;
+        best_step = wins ? done + i : best_step;
+      }
+    }
+    return {best, steps > 0 ? first + (best_step << plan.lane_bits) : nothing.position};
+  }
+
+  PUMICE_HD PUMICE_IN_KERNEL State load(std::int64_t at) const {
     const auto value = static_cast<Value>(static_cast<Computed<T>>(source[at]));
     if constexpr (Reducer::has_positions) {
-      return {value, source_positions != nullptr ? source_positions[at] : position};
+      return {value, source_positions[at]};
     } else {
       return value;
     }

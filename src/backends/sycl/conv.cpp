@@ -40,19 +40,20 @@ std::int64_t tile_count(const TileKernel<FilterGradientJob>& kernel, const ConvP
 /// Only its order matters: the turns that a core takes, times a tile's cost as fitted on an H100.
 double estimated_time(const TileKernel<ConvJob>& kernel, const ConvProblem& problem, int cores) {
   const double turns = static_cast<double>(tile_count(kernel, problem)) / cores;
-  const double stage =
-      kernel.follows_chains
-          ? 8. * (kernel.rows * kernel.columns + 24 * (kernel.rows + kernel.columns))
-          : kernel.rows * (kernel.columns + 80) + 90 * kernel.columns;
-  return (turns + 2) * stage * (kernel.depth + 8) * ceil_div(problem.in_channels, kernel.depth);
+  const int area = kernel.rows * kernel.columns;
+  const int edge = kernel.rows + kernel.columns;
+  const double time = kernel.uses_units
+                          ? (turns + 1.5) * (area + 85 * edge) * (kernel.depth + 8)
+                          : 16 * (turns + 0.25) * (area + 10 * edge) * (kernel.depth + 1);
+  return time * ceil_div(problem.in_channels, kernel.depth);
 }
 
 double estimated_time(const TileKernel<FilterGradientJob>& kernel, const ConvProblem& problem,
                       int /*cores*/) {
-  const double loads = kernel.rows + kernel.columns;
-  return static_cast<double>(tile_count(kernel, problem)) *
-         (kernel.follows_chains ? 4 * loads + kernel.rows * kernel.columns / 6.
-                                : loads + kernel.rows * kernel.columns / 128.);
+  const double area = kernel.rows * kernel.columns;
+  const double edge = kernel.rows + kernel.columns;
+  const double tile = kernel.uses_units ? edge + area / 128 : 4 * edge + area / 6;
+  return static_cast<double>(tile_count(kernel, problem)) * tile;
 }
 
 ConvVariant describe(const TileKernel<ConvJob>& kernel, const ConvProblem& problem, int /*cores*/) {
@@ -91,7 +92,7 @@ std::vector<ConvVariant> variants_for(int index, const ConvProblem& problem) {
   double least = 0;
   for (std::int64_t id = 0; id < std::ssize(list.kernels); ++id) {
     const TileKernel<Job>& kernel = list.kernels[id];
-    if (problem.has_chains && !kernel.follows_chains) continue;
+    if (problem.has_chains && kernel.uses_units) continue;
     variants.push_back(describe(kernel, problem, device.cores));
     variants.back().id = id;
     const double time = estimated_time(kernel, problem, device.cores);

@@ -16,9 +16,12 @@ bool multiply(const Stream& stream, const MatmulJob& job) {
   }
   using Small = ProductTile<T, 64, std::is_same_v<T, double> ? 4 : 8>;
   if constexpr (!std::is_same_v<T, double>) {
-    using Large = ProductTile<T, 128, 8, 8, 2>;
+    // An item of an Intel GPU has too few registers for the taller share.
+    using Large = ProductTile<T, 128, 8, 16, 2>;
+    using Tall = ProductTile<T, 128, 16, 8, 2>;
     if (fits<Large>(device) && suits_large_tiles<Large, Small>(job, device.cores)) {
-      return multiply_by<T, Large>(stream, job);
+      return device.vendor == Vendor::intel ? multiply_by<T, Large>(stream, job)
+                                            : multiply_by<T, Tall>(stream, job);
     }
   }
   return fits<Small>(device) && multiply_by<T, Small>(stream, job);

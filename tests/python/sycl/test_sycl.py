@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import pumice
-from command import COMMAND
+from command import COMMAND, report
 
 BUILD = Path(COMMAND).parents[1]
 PLUGIN = BUILD / "lib/libpumice_sycl.so"
@@ -42,7 +42,7 @@ def sycl(device):
 
 @pytest.fixture
 def sycl_cpu(sycl):
-    if pumice.best_device() == sycl:
+    if next(x["is_gpu"] for x in report("devices")["devices"] if x["name"] == sycl):
         pytest.skip("for SYCL's CPU device")
     return sycl
 
@@ -201,6 +201,15 @@ def test_kernels_are_built_with_correctly_rounded_division(sycl_cpu):
     builds = re.findall(r"<--- urProgram(?:Build|Compile)\w*\(.*", calls)
     assert builds
     assert all("-cl-fp32-correctly-rounded-divide-sqrt" in build for build in builds)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "tf32"])
+def test_a_product_large_enough_for_the_largest_tiles(sycl, dtype):
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-1, 2, shape).astype("float32") for shape in [(1700, 203), (203, 2900)])
+    x, y = (pumice.asarray(m, device=sycl).astype(dtype.replace("tf", "float")) for m in (a, b))
+    product = pumice.matmul(x, y, allow_tf32=dtype == "tf32")
+    np.testing.assert_array_equal(product.astype("float32").numpy(), a @ b)
 
 
 def test_division_and_square_root_round_correctly(sycl):

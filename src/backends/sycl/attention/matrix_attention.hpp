@@ -85,9 +85,9 @@ class MatrixAttention {
   }
 
   /// Rows past the patch's end repeat its last one, and get no weight.
-  PUMICE_IN_KERNEL unsigned fetch(Stage& /*next*/) {
+  PUMICE_IN_KERNEL bool fetch() {
     const int last = tile_.patch.other_end - 1;
-    if (next_other_ > last) return 0;
+    if (next_other_ > last) return false;
 #pragma unroll
     for (int pass = 0; pass < first_.passes; ++pass) {
       if (!first_.takes(pass)) continue;
@@ -101,10 +101,10 @@ class MatrixAttention {
       other_dot_ = arrays_.dots[position];
     }
     next_other_ += others;
-    return 1;
+    return true;
   }
 
-  PUMICE_IN_KERNEL void put(Stage& stage, unsigned /*tag*/) const {
+  PUMICE_IN_KERNEL void put(Stage& stage) const {
     first_.put(stage.first);
     second_.put(stage.second);
     if (!owns_keys || id_ >= others) return;
@@ -112,7 +112,7 @@ class MatrixAttention {
     stage.dots[id_] = other_dot_;
   }
 
-  PUMICE_IN_KERNEL void multiply(const Stage& stage, unsigned /*tag*/) {
+  PUMICE_IN_KERNEL void multiply(const Stage& stage) {
     find_scores(stage.first, 0);
     if constexpr (!is_forward) find_scores(stage.second, 1);
     unit_.meet();

@@ -40,10 +40,9 @@ class VectorRows {
 
 /// Fetches `channels` channels, from `first` on, of what each pass's table entry stands for.
 /// Without chains, all the loads are in flight at once.
-template <bool FollowsChains, class T, class Fetcher, class Target>
-PUMICE_IN_KERNEL void gather(Fetcher& fetcher, Target& next, VectorRows<T> rows,
-                             const EdgeChains& chains, const std::int32_t* entries, int first,
-                             int channels) {
+template <bool FollowsChains, class T, class Fetcher>
+PUMICE_IN_KERNEL void gather(Fetcher& fetcher, VectorRows<T> rows, const EdgeChains& chains,
+                             const std::int32_t* entries, int first, int channels) {
   if constexpr (FollowsChains) {
     if (chains.links != nullptr) {
 #pragma unroll
@@ -58,7 +57,7 @@ PUMICE_IN_KERNEL void gather(Fetcher& fetcher, Target& next, VectorRows<T> rows,
 #pragma unroll
   for (int pass = 0; pass < Fetcher::passes; ++pass) {
     const int offset = fetcher.offset(pass);
-    fetcher.fetch(next, pass, rows.at(entries[pass], first + offset),
+    fetcher.fetch(pass, rows.at(entries[pass], first + offset),
                   offset < channels && entries[pass] >= 0);
   }
 }

@@ -10,7 +10,7 @@ namespace pumice::detail::sycl_target {
 /// The filter gradient for GPUs. A work-group owns a tile of one split's sums, and gathers both
 /// rows of a chunk of pairs through local memory. Pairs are dense, so no work goes to absent taps.
 /// Layers of items each take part of a chunk, and are added in order at the end.
-template <class Products, int Layers, int Chunk, int Resident, bool FollowsChains, int Stages>
+template <class Products, int Layers, int Chunk, int Resident, bool FollowsChains>
 class GradientTile {
   using T = typename Products::Element;
   using Staged = typename Products::Staged;
@@ -32,9 +32,9 @@ class GradientTile {
     Inputs inputs;
     Gradients gradients;
   };
-  using Totals = Sheet<Products, sizeof(Stage[Stages]), Layers>;
+  using Totals = Sheet<Products, sizeof(Stage[2]), Layers>;
   union Local {
-    Stage stages[Stages];
+    Stage stages[2];
     Totals totals;
   };
 
@@ -69,23 +69,23 @@ class GradientTile {
     });
   }
 
-  PUMICE_IN_KERNEL unsigned fetch(Stage& next) {
-    if (first_pair_ >= static_cast<std::uint32_t>(part_.split.end)) return 0;
-    gather<FollowsChains>(inputs_, next.inputs, VectorRows<T>(job_.features, job_.feature_stride),
-                          job_.chains, entries_, part_.first_in, part_.rows);
-    gather<false>(gradients_, next.gradients, VectorRows<T>(job_.gradient, job_.gradient_stride),
-                  {}, outputs_, part_.first_out, part_.columns);
+  PUMICE_IN_KERNEL bool fetch() {
+    if (first_pair_ >= static_cast<std::uint32_t>(part_.split.end)) return false;
+    gather<FollowsChains>(inputs_, VectorRows<T>(job_.features, job_.feature_stride), job_.chains,
+                          entries_, part_.first_in, part_.rows);
+    gather<false>(gradients_, VectorRows<T>(job_.gradient, job_.gradient_stride), {}, outputs_,
+                  part_.first_out, part_.columns);
     first_pair_ += part_.split.step;
     fetch_pairs();
-    return 1;
+    return true;
   }
 
-  PUMICE_IN_KERNEL void put(Stage& stage, unsigned /*tag*/) const {
+  PUMICE_IN_KERNEL void put(Stage& stage) const {
     inputs_.put(stage.inputs);
     gradients_.put(stage.gradients);
   }
 
-  PUMICE_IN_KERNEL void multiply(const Stage& stage, unsigned /*tag*/) {
+  PUMICE_IN_KERNEL void multiply(const Stage& stage) {
     products_.template add_turned<Chunk / Layers>(stage.inputs, stage.gradients,
                                                   layer() * (Chunk / Layers));
   }
@@ -117,8 +117,8 @@ class GradientTile {
   std::uint32_t first_pair_;
   std::int32_t entries_[Fetcher<Inputs, items>::passes];
   std::int32_t outputs_[Fetcher<Gradients, items>::passes];
-  Fetcher<Inputs, items, Stages> inputs_;
-  Fetcher<Gradients, items, Stages> gradients_;
+  Fetcher<Inputs, items> inputs_;
+  Fetcher<Gradients, items> gradients_;
   Products products_;
 };
 

@@ -10,7 +10,7 @@ namespace pumice::detail::sycl_target {
 /// The kernel for GPUs. A work-group owns a tile of sorted rows and of channels. For each tap that
 /// the tile has, it gathers the input rows and the weights through local memory, `Depth` channels
 /// at a time, and skips each 16 rows that lack the tap.
-template <class Products, int Depth, int Resident, bool FollowsChains, int Stages>
+template <class Products, int Depth, int Resident, bool FollowsChains>
 class GroupTile {
   using T = typename Products::Element;
   using Inputs = Panel<T, typename Products::Staged, Products::rows, Depth>;
@@ -34,8 +34,8 @@ class GroupTile {
   };
   struct Local {
     union {
-      Stage stages[Stages];
-      Sheet<Products, sizeof(Stage[Stages])> sheet;
+      Stage stages[2];
+      Sheet<Products, sizeof(Stage[2])> sheet;
     };
     /// Each row's entry for each tap of a mask word.
     Entries entries;
@@ -78,10 +78,10 @@ class GroupTile {
     });
   }
 
-  PUMICE_IN_KERNEL unsigned fetch(Stage& next) {
+  PUMICE_IN_KERNEL bool fetch() {
     const int channels = job_.problem.in_channels;
     if (channel_ >= channels) {
-      if (taps_left_ == 0) return 0;
+      if (taps_left_ == 0) return false;
       begin_tap();
     }
     std::int32_t entries[input_passes];
@@ -89,26 +89,28 @@ class GroupTile {
     for (int pass = 0; pass < input_passes; ++pass) {
       entries[pass] = inputs_.takes(pass) ? local_->entries.at[bit_][inputs_.line(pass)] : -1;
     }
-    gather<FollowsChains>(inputs_, next.inputs, VectorRows<T>(job_.features, job_.feature_stride),
-                          job_.chains, entries, channel_, channels - channel_);
+    gather<FollowsChains>(inputs_, VectorRows<T>(job_.features, job_.feature_stride), job_.chains,
+                          entries, channel_, channels - channel_);
     const RawVector* weights = static_cast<const RawVector*>(job_.filter) + next_weights_ + id_;
 #pragma unroll
     for (int pass = 0; pass < weights_.passes; ++pass) {
-      weights_.fetch(next.weights, pass, weights + pass * items,
-                     weights_.line(pass) < channels - channel_);
+      weights_.fetch(pass, weights + pass * items, weights_.line(pass) < channels - channel_);
     }
     next_weights_ += Depth * Weights::line_vectors;
     channel_ += Depth;
-    return local_->groups_with[bit_];
+    fetched_groups_ = local_->groups_with[bit_];
+    return true;
   }
 
-  PUMICE_IN_KERNEL void put(Stage& stage, unsigned groups) const {
-    inputs_.put(stage.inputs, [&](int row) { return (groups >> row / group_rows & 1) != 0; });
+  PUMICE_IN_KERNEL void put(Stage& stage) {
+    staged_groups_ = fetched_groups_;
+    inputs_.put(stage.inputs,
+                [&](int row) { return (staged_groups_ >> row / group_rows & 1) != 0; });
     weights_.put(stage.weights);
   }
 
-  PUMICE_IN_KERNEL void multiply(const Stage& stage, unsigned groups) {
-    products_.template add<Depth>(stage.inputs, stage.weights, groups);
+  PUMICE_IN_KERNEL void multiply(const Stage& stage) {
+    products_.template add<Depth>(stage.inputs, stage.weights, staged_groups_);
   }
 
  private:
@@ -157,7 +159,7 @@ class GroupTile {
 #pragma unroll
     for (int pass = 0; pass < entries.passes; ++pass) {
       const int bit = entries.line(pass);
-      entries.fetch(local_->entries, pass,
+      entries.fetch(pass,
                     first + (first_tap_ + bit) * job_.tiles.padded_rows + entries.offset(pass),
                     is_needed(bit));
     }
@@ -185,9 +187,11 @@ class GroupTile {
   int bit_ = 0;
   int channel_ = 0;
   std::int64_t next_weights_ = 0;  ///< In vectors.
-  Fetcher<Inputs, items, Stages> inputs_;
-  Fetcher<Weights, items, Stages> weights_;
+  Fetcher<Inputs, items> inputs_;
+  Fetcher<Weights, items> weights_;
 
+  std::uint32_t fetched_groups_ = 0;
+  std::uint32_t staged_groups_ = 0;
   Products products_;
 };
 

@@ -18,8 +18,8 @@ struct TileKernel {
   int columns;
   int depth;
   int resident_groups;
-  /// Those on matrix units do not.
-  bool follows_chains;
+  /// Those that do take no chains.
+  bool uses_units;
   void (*submit)(const Stream&, const Job&);
 };
 
@@ -34,7 +34,7 @@ class KernelList {
     if (!fits<Tile>(device)) return;
     kernels.push_back({join_text(family, '-', Tile::rows, 'x', Tile::columns, 'x', Tile::depth),
                        Tile::rows, Tile::columns, Tile::depth, Tile::resident_groups,
-                       Tile::follows_chains, &Tile::submit});
+                       !Tile::follows_chains, &Tile::submit});
   }
 
   const DeviceTraits& device;

@@ -10,17 +10,16 @@
 namespace pumice::detail::sycl_target {
 namespace {
 
-template <class T, int Rows, int Columns, int Depth, int Down, int Across, int PlaceRows,
-          int Resident>
+/// A stage has `Vectors` vectors of each row, once they are widened.
+template <class T, int Rows, int Columns, int Vectors, int Resident>
 void offer(KernelList<ConvJob>& list) {
-  list.offer<
-      GroupTile<RowProducts<T, Rows, Columns, Down, Across, PlaceRows>, Depth, Resident, true, 2>>(
-      "tiles");
+  constexpr int depth = Vectors * gpu_lanes<SumOf<T>>;
+  list.offer<GroupTile<RowProducts<T, Rows, Columns>, depth, Resident, true>>("tiles");
 }
 
 template <class T, int Side, int ItemRows, int Layers, int Chunk, int Resident>
 void offer(KernelList<FilterGradientJob>& list) {
-  list.offer<GradientTile<OuterProducts<T, Side, ItemRows>, Layers, Chunk, Resident, true, 2>>(
+  list.offer<GradientTile<OuterProducts<T, Side, ItemRows>, Layers, Chunk, Resident, true>>(
       "tiles");
 }
 
@@ -29,11 +28,11 @@ void offer(KernelList<FilterGradientJob>& list) {
 void offer_plain_kernels(KernelList<ConvJob>& list, DType dtype) {
   visit_float(dtype, [&]<class T>() {
     if constexpr (!std::is_same_v<T, double>) {
-      offer<T, 128, 32, 16, 4, 1, 8, 4>(list);
-      offer<T, 64, 128, 16, 2, 2, 4, 3>(list);
+      offer<T, 64, 32, 8, 5>(list);
+      offer<T, 64, 96, 4, 3>(list);
     }
-    offer<T, 64, 64, 64 / sizeof(SumOf<T>), 2, 2, 8, 3>(list);
-    offer<T, 32, 32, 64 / sizeof(SumOf<T>), 2, 1, 8, 4>(list);
+    offer<T, 64, 64, 8, std::is_same_v<T, double> ? 2 : 4>(list);
+    offer<T, 32, 32, 4, 4>(list);
   });
 }
 

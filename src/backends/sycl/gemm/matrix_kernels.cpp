@@ -46,8 +46,7 @@ Tensor in_whole_vectors(const Stream& stream, Matrices& operand, std::int64_t ba
 
 template <class Unit, int Rows, int Columns, int Steps, int Down, int Across, int Resident,
           int Stages = 2>
-using Tile = MatrixTile<UnitProducts<Unit, Rows, Columns, Down, Across>, Steps * Unit::depth,
-                        Resident, Stages>;
+using Tile = MatrixTile<UnitProducts<Unit, Rows, Columns, Down, Across>, Steps, Resident, Stages>;
 
 template <class T, class Kernel>
 bool try_tiles(const Stream& stream, MatmulJob job) {
@@ -63,7 +62,9 @@ template <class Unit>
 bool try_unit(const Stream& stream, const MatmulJob& job) {
   using T = typename Unit::Element;
   if constexpr (Unit::vendor == Vendor::nvidia) {
-    using Large = Tile<Unit, 128, 128, 2, 2, 2, 2, is_half<T> ? 4 : 2>;
+    // tf32 is rounded in registers, which leaves fewer for sums.
+    using Large = std::conditional_t<is_half<T>, Tile<Unit, 128, 256, 4, 2, 4, 1, 3>,
+                                     Tile<Unit, 128, 128, 2, 2, 2, 2>>;
     using Small = Tile<Unit, 64, 64, 4, 2, 2, 3, is_half<T> ? 3 : 2>;
     return (suits_large_tiles<Large, Small>(job, device_traits(stream.device()).cores) &&
             try_tiles<T, Large>(stream, job)) ||

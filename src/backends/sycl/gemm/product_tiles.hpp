@@ -111,21 +111,21 @@ class ProductTile {
     }
   }
 
-  PUMICE_IN_KERNEL unsigned fetch(Stage& /*next*/) {
-    if (depth_left_ <= 0) return 0;
+  PUMICE_IN_KERNEL bool fetch() {
+    if (depth_left_ <= 0) return false;
     const auto present = static_cast<int>(lesser<std::int64_t>(depth, depth_left_));
     left_.fetch(present);
     right_.fetch(present);
     depth_left_ -= depth;
-    return 1;
+    return true;
   }
 
-  PUMICE_IN_KERNEL void put(Stage& stage, unsigned /*tag*/) const {
+  PUMICE_IN_KERNEL void put(Stage& stage) const {
     left_.put(stage.left);
     right_.put(stage.right);
   }
 
-  PUMICE_IN_KERNEL void multiply(const Stage& stage, unsigned /*tag*/) {
+  PUMICE_IN_KERNEL void multiply(const Stage& stage) {
 #pragma unroll 4
     for (int k = 0; k < depth; ++k) products_.add_one(stage.left[k], stage.right[k]);
   }

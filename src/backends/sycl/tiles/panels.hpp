@@ -1,10 +1,9 @@
 #pragma once
 
-// How a tile's operands pass from global memory to local memory.
+// How a tile's operands pass from global memory, through registers, to local memory.
 
 #include <type_traits>
 
-#include "backends/sycl/tiles/nvidia.hpp"
 #include "backends/sycl/vectors.hpp"
 #include "core/integer_math.hpp"
 
@@ -30,7 +29,6 @@ struct alignas(32) Panel {
   static constexpr int lines = Lines;
   static constexpr int lanes = gpu_lanes<Element>;
   static constexpr int line_vectors = Length / lanes;
-  static constexpr bool is_verbatim = std::is_same_v<Element, Staged> && !Turns;
   /// With an odd number of vectors, the same one of 8 successive lines meets every bank once.
   static constexpr int pitch = (Turns ? Lines : Length) + gpu_lanes<Staged>;
 
@@ -38,7 +36,7 @@ struct alignas(32) Panel {
 
   PUMICE_IN_KERNEL void put(unsigned line, unsigned vector, RawVector raw) {
     const auto given = bit_cast<Elements<Element>>(raw);
-    if constexpr (is_verbatim) {
+    if constexpr (std::is_same_v<Element, Staged> && !Turns) {
       reinterpret_cast<RawVector*>(at[line])[vector] = raw;
     } else if constexpr (Turns) {
 #pragma unroll
@@ -57,11 +55,8 @@ struct alignas(32) Panel {
 };
 
 /// One item's share of a panel, on its way there. In each pass it takes one vector of one line.
-/// With two stages the vectors wait in registers, and with more they are copied straight there.
-template <class Target, int Items, int Stages = 2>
+template <class Target, int Items>
 class Fetcher {
-  static constexpr bool is_direct = Stages > 2;
-  static_assert(!is_direct || Target::is_verbatim);
   static constexpr int line_vectors = Target::line_vectors;
   static constexpr int vectors = Target::lines * line_vectors;
 
@@ -81,24 +76,21 @@ class Fetcher {
   PUMICE_IN_KERNEL int offset(int pass) const { return vector(pass) * Target::lanes; }
 
   /// Takes zeros unless `exists`.
-  PUMICE_IN_KERNEL void fetch([[maybe_unused]] Target& next, int pass, const void* source,
-                              bool exists) {
-    if constexpr (is_direct) {
-      if (takes(pass)) start_copy(&next.at[line(pass)][offset(pass)], source, exists);
-    } else {
-      held_[pass] = 0;
-      if (exists && takes(pass)) held_[pass] = *static_cast<const RawVector*>(source);
-    }
+  PUMICE_IN_KERNEL void fetch(int pass, const void* source, bool exists) {
+    held_[pass] = 0;
+    if (exists && takes(pass)) held_[pass] = *static_cast<const RawVector*>(source);
   }
   PUMICE_IN_KERNEL void hold(int pass, RawVector raw) { held_[pass] = raw; }
 
+  PUMICE_IN_KERNEL void put_pass(Target& panel, int pass) const {
+    if (takes(pass)) panel.put(line(pass), vector(pass), held_[pass]);
+  }
   /// Leaves out the lines for which `is_needed` is false.
   template <class IsNeeded>
   PUMICE_IN_KERNEL void put(Target& panel, const IsNeeded& is_needed) const {
-    if constexpr (is_direct) return;
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
-      if (takes(pass) && is_needed(line(pass))) panel.put(line(pass), vector(pass), held_[pass]);
+      if (is_needed(line(pass))) put_pass(panel, pass);
     }
   }
   PUMICE_IN_KERNEL void put(Target& panel) const {
@@ -114,28 +106,17 @@ class Fetcher {
   RawVector held_[passes];
 };
 
-/// Works through a tile's depth in stages. While one is multiplied the next ones are on their way,
-/// so each needs one barrier. `fetch(stage)` returns 0 at the end, and otherwise a byte that `put`
-/// and `multiply` get with that stage.
-template <class Tile, class Stage, int Stages>
-PUMICE_IN_KERNEL inline void run_stages(sycl::group<1> group, Tile& tile, Stage (&stages)[Stages]) {
-  unsigned on_their_way = 0;
-  const auto fetch = [&](Stage& stage, int place) PUMICE_IN_KERNEL {
-    on_their_way |= tile.fetch(stage) << 8 * place;
-    if constexpr (Stages > 2) close_batch_of_copies();
-  };
+/// Works through a tile's depth in stages. While one stage is multiplied, the next is on its way
+/// from global memory to registers, so each needs one barrier. `fetch()` is false at the end.
+template <class Tile, class Stage>
+PUMICE_IN_KERNEL inline void run_stages(sycl::group<1> group, Tile& tile, Stage (&stages)[2]) {
+  bool has_more = tile.fetch();
 #pragma unroll 1
-  for (int stage = 0; stage < Stages - 1; ++stage) fetch(stages[stage], stage);
-  int spare = Stages - 1;
-#pragma unroll 1
-  for (int turn = 0; on_their_way != 0; spare = turn, turn = turn + 1 == Stages ? 0 : turn + 1) {
-    const unsigned tag = on_their_way & 0xff;
-    on_their_way >>= 8;
-    tile.put(stages[turn], tag);
-    if constexpr (Stages > 2) wait_for_copies<Stages - 2>();
+  for (int turn = 0; has_more; turn ^= 1) {
+    tile.put(stages[turn]);
     sycl::group_barrier(group);
-    fetch(stages[spare], Stages - 2);
-    tile.multiply(stages[turn], tag);
+    has_more = tile.fetch();
+    tile.multiply(stages[turn]);
   }
 }
 

@@ -8,7 +8,7 @@ namespace pumice::detail::sycl_target {
 template <class Attempt>
 bool try_each_unit(const DeviceTraits& device, DType dtype, bool allow_tf32,
                    const Attempt& attempt) {
-  if (itemsize(dtype) != 2 && !(dtype == DType::float32 && allow_tf32)) return false;
+  if (itemsize(dtype) != 2 && (dtype != DType::float32 || !allow_tf32)) return false;
   bool is_done = false;
   visit_one_of<Float16, BFloat16, float>(dtype, [&]<class T>() {
     for_each_unit<T>([&]<class Unit>() {

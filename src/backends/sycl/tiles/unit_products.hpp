@@ -20,6 +20,7 @@ class UnitProducts {
   static constexpr int rows = Rows;
   static constexpr int columns = Columns;
   static constexpr int items = Down * Across * Unit::items;
+  static constexpr int step_depth = Unit::depth;
   static constexpr int band_rows = Down * group_rows;
   static constexpr int bands = Rows / band_rows;
   static constexpr bool reads_turned = Unit::reads_turned;
@@ -47,10 +48,31 @@ class UnitProducts {
     if (has_any) add_bands<Depth, steps, false>(left, right, 0, has);
   }
 
-  template <int Depth, class Left, class Right>
-  PUMICE_IN_KERNEL void add(const Left& left, const Right& right) {
-    add_bands<Depth, 1, false>(left, right, 0, [](int /*band*/) { return true; });
+  /// The factors for one step of the depth, for all rows.
+  struct Step {
+    typename Unit::template Left<false> left[bands * high];
+    typename Unit::Right right[wide];
+  };
+
+  template <class Left, class Right>
+  PUMICE_IN_KERNEL void load(Step& step, const Left& left, const Right& right, int k) const {
+#pragma unroll
+    for (int j = 0; j < wide; ++j)
+      unit_.load_right(step.right[j], right, k, column_ + j * Unit::columns);
+#pragma unroll
+    for (int i = 0; i < bands * high; ++i) {
+      unit_.template load_left<false>(step.left[i], left, row_of(i / high, i % high), k);
+    }
   }
+
+  PUMICE_IN_KERNEL void add(const Step& step) {
+#pragma unroll
+    for (int i = 0; i < bands * high * wide; ++i)
+      unit_.add(sums_[i / wide][i % wide], step.left[i / wide], step.right[i % wide]);
+  }
+
+  /// Keeps the compiler from moving loads and stores across this point.
+  PUMICE_IN_KERNEL void meet() const { unit_.meet(); }
 
   /// Both panels were given a line for each step of the depth.
   template <int Depth, class Left, class Right>
@@ -61,13 +83,17 @@ class UnitProducts {
   PUMICE_IN_KERNEL void store(int band, float* to, int pitch) {
 #pragma unroll
     for (int i = 0; i < high * wide; ++i) {
-      const int row = first_group_ * group_rows + i / wide * Unit::rows;
+      const int row = row_of(0, i / wide);
       unit_.store(sums_[band * high + i / wide][i % wide],
                   to + row * pitch + column_ + i % wide * Unit::columns, pitch);
     }
   }
 
  private:
+  PUMICE_IN_KERNEL int row_of(int band, int fragment) const {
+    return band * band_rows + first_group_ * group_rows + fragment * Unit::rows;
+  }
+
   template <int Depth, int Steps, bool Turned, class Left, class Right, class Has>
   PUMICE_IN_KERNEL void add_bands(const Left& left, const Right& right, int first, const Has& has) {
 #pragma unroll
@@ -84,7 +110,7 @@ class UnitProducts {
         if (!has(band)) continue;
 #pragma unroll
         for (int i = 0; i < Steps * high; ++i) {
-          const int row = band * band_rows + first_group_ * group_rows + i % high * Unit::rows;
+          const int row = row_of(band, i % high);
           typename Unit::template Left<Turned> a;
           unit_.template load_left<Turned>(a, left, Turned ? k(i / high) : row,
                                            Turned ? row : k(i / high));
