@@ -23,8 +23,8 @@ from timing import Call, heading, require_close, row, wall_times
 import pumice
 
 DEVICE = "sycl:0"
-IS_GPU = pumice.best_device() != "cpu"
-PEER = "cuda:0" if "cuda:0" in pumice.devices() else "cpu"
+IS_GPU = pumice.device_info(DEVICE).is_gpu
+PEER = "cuda:0" if IS_GPU and "cuda:0" in pumice.devices() else "cpu"
 DEVICES = DEVICE, PEER
 # Idle OpenMP threads spin for 0.2 s, and would take cores from SYCL's.
 SETTLING_SECONDS = 0.25 if PEER == "cpu" else 0

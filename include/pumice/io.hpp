@@ -1,5 +1,6 @@
 #pragma once
 
+#include <pumice/io/archives.hpp>
 #include <pumice/io/formats.hpp>
 #include <pumice/io/labelling.hpp>
 #include <pumice/io/output_file.hpp>

@@ -15,6 +15,12 @@ struct Lu {
   Tensor u;  ///< [k, n]: upper triangular.
 };
 
+/// The same factors as LAPACK's `getrf` leaves them.
+struct PackedLu {
+  Tensor ipiv;  ///< int32 [k]: step j swaps row j with row `ipiv[j] - 1`.
+  Tensor lu;    ///< [m, n]: u, with l below the diagonal.
+};
+
 /// `a = u[:, :k] @ diag(s) @ vh[:k]`, where k is the lesser of m and n.
 struct Svd {
   Tensor u;   ///< [m, m], or [m, k] if thin.
@@ -32,6 +38,7 @@ struct LeastSquares {
 
 /// With partial pivoting. `a` may be singular, and need not be square.
 PUMICE_API Lu lu(const Tensor& a);
+PUMICE_API PackedLu lu_ipiv(const Tensor& a);
 PUMICE_API Tensor det(const Tensor& a);
 
 /// The `x` with `a @ x = b`. `b` is a vector if it has one axis; otherwise the batches broadcast.

@@ -1,9 +1,13 @@
 // matmul, linalg and HashMap as C++ has them. The package's Python modules convert the arguments.
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 #include <pumice/hash_map.hpp>
+#include <pumice/io/archives.hpp>
 #include <pumice/linalg.hpp>
 #include <pumice/ops/matmul.hpp>
 
@@ -29,6 +33,11 @@ auto lu_parts(const Tensor& a) {
   return std::tuple(result.p, result.l, result.u);
 }
 
+auto lu_ipiv_parts(const Tensor& a) {
+  const linalg::PackedLu result = linalg::lu_ipiv(a);
+  return std::tuple(result.ipiv, result.lu);
+}
+
 auto svd_parts(const Tensor& a, bool full_matrices) {
   const linalg::Svd result = linalg::svd(a, full_matrices);
   return std::tuple(result.u, result.s, result.vh);
@@ -39,8 +48,23 @@ auto lstsq_parts(const Tensor& a, const Tensor& b, std::optional<double> rcond) 
   return std::tuple(result.solution, result.residuals, result.rank, result.singular_values);
 }
 
-auto insert_parts(HashMap& map, const Tensor& keys) {
-  const HashMap::Inserted result = map.insert(keys);
+HashMap make_map(int columns, DType dtype, Device device,
+                 const std::vector<std::pair<DType, Shape>>& values) {
+  std::vector<HashMap::ValueType> types;
+  types.reserve(values.size());
+  for (const auto& [value_dtype, shape] : values) types.push_back({value_dtype, shape});
+  return {columns, dtype, device, types};
+}
+
+HashMap map_from_items(const Tensor& keys, const Tensor& rows, const Tensor& free_rows,
+                       const std::vector<Tensor>& values) {
+  return HashMap::from_items({keys, rows, free_rows}, values);
+}
+
+auto insert_parts(HashMap& map, const Tensor& keys,
+                  const std::optional<std::vector<Tensor>>& values) {
+  const HashMap::Inserted result =
+      values ? map.insert_with_values(keys, *values) : map.insert(keys);
   return std::tuple(result.rows, result.is_new);
 }
 
@@ -53,6 +77,7 @@ void bind(nb::module_& module) {
   module.def("matmul", matmul_from_python, ReleaseGil())
       .def("addmm", addmm_from_python)
       .def("lu", lu_parts, ReleaseGil())
+      .def("lu_ipiv", lu_ipiv_parts, ReleaseGil())
       .def("det", linalg::det, ReleaseGil())
       .def("solve", linalg::solve, ReleaseGil())
       .def("inv", linalg::inv, ReleaseGil())
@@ -60,7 +85,17 @@ void bind(nb::module_& module) {
       .def("svdvals", linalg::svdvals, ReleaseGil())
       .def("lstsq", lstsq_parts, ReleaseGil());
   nb::class_<HashMap>(module, "HashMap")
-      .def(nb::init<int, DType, Device>())
+      .def_static("make", make_map)
+      .def_static("from_items", map_from_items, ReleaseGil())
+      .def_static("read", read_hash_map, ReleaseGil())
+      .def(
+          "write",
+          [](const HashMap& map, const std::filesystem::path& path) { write_hash_map(path, map); },
+          ReleaseGil())
+      .def("capacity", &HashMap::capacity, ReleaseGil())
+      .def("reserve", &HashMap::reserve, ReleaseGil())
+      .def("to", &HashMap::to, ReleaseGil())
+      .def("values", &HashMap::values, ReleaseGil())
       .def_prop_ro("columns", &HashMap::columns)
       .def_prop_ro("dtype", &HashMap::dtype)
       .def_prop_ro("device", &HashMap::device)

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -94,6 +95,8 @@ void bind(nb::module_& module) {
   nb::class_<ReadOptions>(module, "ReadOptions").def_static("make", read_options);
   module.def("read_cloud", read_cloud, ReleaseGil())
       .def("write_cloud", write, ReleaseGil())
+      .def("read_npz", read_npz, ReleaseGil())
+      .def("write_npz", write_npz, ReleaseGil())
       .def("read_npy", read_npy, ReleaseGil())
       .def("write_npy", nb::overload_cast<const fs::path&, const Tensor&>(write_npy), ReleaseGil());
 }

@@ -203,3 +203,13 @@ def read_npy(path: str | PathLike[str], *, device: str = "cpu") -> Tensor:
 def write_npy(path: str | PathLike[str], array: ArrayLike | Tensor) -> None:
     """Replaces `path` whole or not at all. NumPy has no bfloat16, so that becomes float32."""
     _core.write_npy(path, asarray(array))
+
+
+def read_npz(path: str | PathLike[str], *, device: str = "cpu") -> dict[str, Tensor]:
+    """Reads what `numpy.savez` or `savez_compressed` wrote, each array as `read_npy` does."""
+    return {name: array.to(device) for name, array in _core.read_npz(path)}
+
+
+def write_npz(path: str | PathLike[str], arrays: Mapping[str, ArrayLike | Tensor]) -> None:
+    """Writes named arrays as `numpy.savez` does, and otherwise as `write_npy`."""
+    _core.write_npz(path, [(name, asarray(array)) for name, array in arrays.items()])

@@ -14,7 +14,7 @@ from pumice._core import Tensor, algebra
 from pumice._matmul import tensors_together
 from pumice._types import TensorLike
 
-__all__ = ["LinAlgError", "det", "inv", "lstsq", "lu", "solve", "svd", "svdvals"]
+__all__ = ["LinAlgError", "det", "inv", "lstsq", "lu", "lu_ipiv", "solve", "svd", "svdvals"]
 
 
 class SVDResult(NamedTuple):
@@ -33,6 +33,11 @@ def _call[*Arguments, Result](op: Callable[[*Arguments], Result], *arguments: *A
 def lu(a: TensorLike) -> tuple[Tensor, Tensor, Tensor]:
     """`(p, l, u)` with `a = p @ l @ u`, by partial pivoting. `a` need not be square or regular."""
     return _call(algebra.lu, asarray(a))
+
+
+def lu_ipiv(a: TensorLike) -> tuple[Tensor, Tensor]:
+    """`(ipiv, lu)` as LAPACK has them: step `j` swaps row `j` with row `ipiv[j] - 1`."""
+    return _call(algebra.lu_ipiv, asarray(a))
 
 
 def det(a: TensorLike) -> Tensor:

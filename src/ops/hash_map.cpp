@@ -1,5 +1,8 @@
 
 #include <pumice/hash_map.hpp>
+
+#include <utility>
+
 #include <pumice/interrupt.hpp>
 #include <pumice/ops.hpp>
 
@@ -14,7 +17,7 @@ namespace {
 
 using namespace detail;
 
-constexpr int most_columns = 4;
+constexpr int most_columns = 256;
 constexpr std::int64_t most_keys = (std::int64_t{1} << 30) - 1;
 
 KeyWords words_of(const Tensor& keys) {
@@ -53,6 +56,16 @@ struct Arrays {
   Tensor states;
   Tensor free_rows;
 };
+
+Shape with_rows(std::int64_t rows, const Shape& row_shape) {
+  Shape shape{rows};
+  for (const std::int64_t size : row_shape) shape.push_back(size);
+  return shape;
+}
+
+Shape row_shape_of(const Tensor& values) {
+  return {values.shape().begin() + 1, values.shape().end()};
+}
 
 /// Turns flags into running counts, and waits for the total.
 std::int32_t count_flags(const Stream& stream, const Tensor& flags) {
@@ -105,14 +118,17 @@ class HashMap::State {
   /// most a quarter full afterwards, so that rebuilding takes constant time for each key added.
   void make_room(std::int64_t added) {
     const std::int64_t needed = size() + added;
-    if (needed > most_keys) {
-      fail(ErrorKind::value, "HashMap.insert: the map would hold ", needed,
-           " keys, but the limit is ", most_keys);
-    }
     std::int64_t capacity = arrays.capacity();
     if (needed <= capacity && filled_slots + added <= arrays.table.table.capacity() / 2) return;
-    if (needed > capacity) capacity = std::clamp(2 * capacity, needed, most_keys);
+    if (needed > capacity) capacity = std::max(std::min(2 * capacity, most_keys), needed);
+    rebuild(capacity);
+  }
 
+  void rebuild(std::int64_t capacity) {
+    if (capacity > most_keys) {
+      fail(ErrorKind::value, "HashMap: it would hold ", capacity, " keys, but the limit is ",
+           most_keys);
+    }
     const Arrays rebuilt(capacity, columns, arrays.keys.dtype(), stream());
     const auto carry = [](const Tensor& to, const Tensor& from, std::int64_t count) {
       slice(to, 0, 0, count).assign(slice(from, 0, 0, count));
@@ -121,8 +137,51 @@ class HashMap::State {
     carry(rebuilt.states, arrays.states, row_limit);
     carry(rebuilt.free_rows, arrays.free_rows, free_count);
     run(row_limit, LinkRows{rebuilt.store()});
+    std::vector<Tensor> moved = values;
+    for (Tensor& column : moved) {
+      if (column.shape(0) == capacity) continue;
+      const Tensor earlier = std::exchange(
+          column, empty(with_rows(capacity, row_shape_of(column)), column.dtype(), device));
+      carry(column, earlier, row_limit);
+    }
     arrays = rebuilt;
+    values = std::move(moved);
     filled_slots = size();
+  }
+
+  void check_values(const std::vector<Tensor>& given, std::int64_t count) const {
+    constexpr const char* op = "HashMap.insert";
+    if (given.size() != values.size()) {
+      fail(ErrorKind::value, op, ": got ", given.size(), " tensors of values, but the map has ",
+           values.size());
+    }
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      op_stream(op, values[i], given[i]);
+      if (promote_types(given[i].dtype(), values[i].dtype()) != values[i].dtype()) {
+        fail(ErrorKind::type, op, ": got ", given[i].dtype(), " values, but the map holds ",
+             values[i].dtype(), "; cast them if they fit");
+      }
+      if (const Shape shape = with_rows(count, row_shape_of(values[i]));
+          given[i].shape() != shape) {
+        fail(ErrorKind::value, op, ": got values of shape ", given[i].shape(), ", but expected ",
+             shape);
+      }
+    }
+  }
+
+  /// Without `given` values, new keys get zeros.
+  Inserted insert(const Tensor& keys, const std::vector<Tensor>* given);
+
+  Items items() const {
+    const Tensor rows = nonzero(slice(arrays.states, 0, 0, row_limit) == KeyStore::in_use)[0];
+    return {take(arrays.keys, rows, 0).astype(dtype), rows.astype(DType::int32),
+            slice(arrays.free_rows, 0, 0, free_count).copy()};
+  }
+
+  std::vector<Tensor> values_in_use() const {
+    std::vector<Tensor> views = values;
+    for (Tensor& view : views) view = slice(view, 0, 0, row_limit);
+    return views;
   }
 
   std::unique_lock<detail::Mutex> lock() {
@@ -150,17 +209,62 @@ class HashMap::State {
   Mutex mutex;
   bool is_half_changed = false;
   Arrays arrays;
+  std::vector<Tensor> values;  ///< Each has a row for each of the capacity.
   std::int32_t row_limit = 0;
   std::int32_t free_count = 0;
   std::int64_t filled_slots = 0;
 };
 
-HashMap::HashMap(int columns, DType dtype, Device device) {
+HashMap::HashMap(int columns, DType dtype, Device device) : HashMap(columns, dtype, device, {}) {}
+
+HashMap::HashMap(int columns, DType dtype, Device device, const std::vector<ValueType>& values) {
   if (columns < 1 || columns > most_columns) {
     fail(ErrorKind::value, "HashMap: got ", columns, " columns, but a key has 1 to ", most_columns);
   }
   if (!is_integer(dtype)) fail(ErrorKind::type, "HashMap: got ", dtype, ", but keys are integers");
   state_ = std::make_unique<State>(columns, dtype, device);
+  for (const ValueType& type : values)
+    state_->values.push_back(empty(with_rows(0, type.shape), type.dtype, device));
+}
+
+HashMap HashMap::from_items(const Items& items, const std::vector<Tensor>& values) {
+  const auto require = [](bool holds, const char* expected) {
+    if (!holds) fail(ErrorKind::value, "HashMap: these are not a map's items; expected ", expected);
+  };
+  const auto& [keys, rows, free_rows] = items;
+  require(keys.ndim() == 2 && keys.shape(1) <= most_columns &&
+              rows.shape() == Shape{keys.shape(0)} && free_rows.ndim() == 1 &&
+              rows.dtype() == DType::int32 && free_rows.dtype() == DType::int32,
+          "keys of [N, columns], an int32 row for each, and a list of free ones");
+  const std::int64_t limit = rows.size() + free_rows.size();
+  std::vector<ValueType> types;
+  for (const Tensor& column : values) {
+    require(column.ndim() > 0 && column.shape(0) == limit, "values for each row");
+    types.push_back({column.dtype(), row_shape_of(column)});
+  }
+  const Device device = keys.device();
+  const Tensor used = rows.to(device);
+  const Tensor unused = free_rows.to(device);
+  require(all(sort(concatenate({used, unused})) == arange(0, limit, 1, DType::int32, device))
+              .item<bool>(),
+          "each row once");
+
+  HashMap result(static_cast<int>(keys.shape(1)), keys.dtype(), device, types);
+  State& map = *result.state_;
+  map.rebuild(limit);
+  map.row_limit = static_cast<std::int32_t>(limit);
+  map.free_count = static_cast<std::int32_t>(unused.size());
+  map.filled_slots = map.size();
+  assign_at(map.arrays.keys, {used}, keys);
+  assign_at(map.arrays.states, {Slice{}}, 0);
+  assign_at(map.arrays.states, {used}, KeyStore::in_use);
+  slice(map.arrays.free_rows, 0, 0, map.free_count).assign(unused);
+  for (std::size_t i = 0; i < values.size(); ++i) map.values[i].assign(values[i].to(device));
+  // Linking many equal keys would take quadratic time, and inserting them does not.
+  require(all(HashMap(map.columns, map.dtype, device).insert(keys).is_new).item<bool>(),
+          "distinct keys");
+  map.run(limit, LinkRows{map.arrays.store()});
+  return result;
 }
 
 HashMap::~HashMap() = default;
@@ -181,32 +285,70 @@ std::int64_t HashMap::row_limit() const {
   return state_->row_limit;
 }
 
-HashMap::Inserted HashMap::insert(const Tensor& keys) {
-  State& map = *state_;
-  const auto lock = map.lock();
-  const Tensor batch = map.batch_of("HashMap.insert", keys);
+std::int64_t HashMap::capacity() const {
+  const auto lock = state_->lock();
+  return state_->arrays.capacity();
+}
+
+void HashMap::reserve(std::int64_t keys) {
+  const auto lock = state_->lock();
+  if (keys < 0) fail(ErrorKind::value, "HashMap.reserve: got ", keys, " keys; expected 0 or more");
+  if (keys > state_->arrays.capacity()) state_->rebuild(keys);
+}
+
+HashMap HashMap::to(Device device) const {
+  const auto lock = state_->lock();
+  Items items = state_->items();
+  items.keys = items.keys.to(device);
+  return from_items(items, state_->values_in_use());
+}
+
+std::vector<Tensor> HashMap::values() const {
+  const auto lock = state_->lock();
+  return state_->values_in_use();
+}
+
+HashMap::Inserted HashMap::insert(const Tensor& keys) { return state_->insert(keys, nullptr); }
+
+HashMap::Inserted HashMap::insert_with_values(const Tensor& keys,
+                                              const std::vector<Tensor>& values) {
+  return state_->insert(keys, &values);
+}
+
+HashMap::Inserted HashMap::State::insert(const Tensor& keys, const std::vector<Tensor>* given) {
+  const auto held = lock();
+  const Tensor batch = batch_of("HashMap.insert", keys);
+  if (given != nullptr) check_values(*given, batch.shape(0));
   const std::int64_t count = batch.shape(0);
-  Inserted result{map.find(batch), empty({count}, DType::bool_, map.device)};
+  Inserted result{find(batch), empty({count}, DType::bool_, device)};
   if (count == 0) return result;
   auto* rows = result.rows.data<std::int32_t>();
-  const Tensor counts = empty({count}, DType::int32, map.device);
+  const Tensor counts = empty({count}, DType::int32, device);
   {
-    const OwnedTable positions(count, map.stream());
-    map.run(count, ListMissingKeys{positions.table, words_of(batch), rows});
-    map.run(count, MarkFirstKeys{positions.table, words_of(batch), rows, result.is_new.data<bool>(),
-                                 counts.data<std::int32_t>()});
+    const OwnedTable positions(count, stream());
+    run(count, ListMissingKeys{positions.table, words_of(batch), rows});
+    run(count, MarkFirstKeys{positions.table, words_of(batch), rows, result.is_new.data<bool>(),
+                             counts.data<std::int32_t>()});
   }
-  const std::int32_t added = count_flags(map.stream(), counts);
+  const std::int32_t added = count_flags(stream(), counts);
   if (added == 0) return result;
 
-  map.make_room(added);
-  map.change([&] {
-    map.run(count, AddKeys{map.arrays.store(), words_of(batch), rows, counts.data<std::int32_t>(),
-                           map.free_count, map.row_limit});
-    const std::int32_t reused = std::min(added, map.free_count);
-    map.free_count -= reused;
-    map.row_limit += added - reused;
-    map.filled_slots += added;
+  const Tensor new_keys = values.empty() ? Tensor() : nonzero(result.is_new)[0];
+  make_room(added);
+  change([&] {
+    run(count, AddKeys{arrays.store(), words_of(batch), rows, counts.data<std::int32_t>(),
+                       free_count, row_limit});
+    const std::int32_t reused = std::min(added, free_count);
+    free_count -= reused;
+    row_limit += added - reused;
+    filled_slots += added;
+    if (values.empty()) return;
+    const Tensor new_rows = take(result.rows, new_keys, 0);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      assign_at(
+          values[i], {new_rows},
+          given != nullptr ? take((*given)[i], new_keys, 0) : zeros({}, values[i].dtype(), device));
+    }
   });
   return result;
 }
@@ -235,11 +377,8 @@ Tensor HashMap::erase(const Tensor& keys) {
 }
 
 HashMap::Items HashMap::items() const {
-  State& map = *state_;
-  const auto lock = map.lock();
-  const Tensor rows = nonzero(slice(map.arrays.states, 0, 0, map.row_limit) == KeyStore::in_use)[0];
-  return {take(map.arrays.keys, rows, 0).astype(map.dtype), rows.astype(DType::int32),
-          slice(map.arrays.free_rows, 0, 0, map.free_count).copy()};
+  const auto lock = state_->lock();
+  return state_->items();
 }
 
 }  // namespace pumice

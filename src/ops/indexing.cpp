@@ -209,6 +209,12 @@ void assign_at(const Tensor& a, const std::vector<Index>& indices, const Operand
     return;
   }
 
+  const Tensor* mask = indices.size() == 1 ? std::get_if<Tensor>(indices.data()) : nullptr;
+  if (mask != nullptr && mask->dtype() == DType::bool_ && mask->ndim() == a.ndim() &&
+      given != nullptr && given->ndim() > 1) {
+    fail(ErrorKind::type, "assign: got a value of shape ", given->shape(),
+         " for the elements that a mask picks; expected a number or one axis");
+  }
   Tensor source = given != nullptr
                       ? fit_value(*given, view.shape()).to(a.device()).astype(a.dtype())
                       : full({}, value.scalar(), a.dtype(), a.device());

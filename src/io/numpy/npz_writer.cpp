@@ -64,6 +64,10 @@ void write_npz_arrays(OutputFile& file, const std::vector<std::pair<std::string,
     if (!names.insert(name).second) {
       fail(ErrorKind::value, "two arrays would both be named ", in_quotes(key), "; rename one");
     }
+    if (key.size() > longest_npy_name || key.find('\0') != std::string::npos) {
+      fail(ErrorKind::value, "an array is named ", in_quotes(key), "; expected up to ",
+           longest_npy_name, " bytes, and no NUL");
+    }
     const Tensor host = array.to(Device()).contiguous();
     const std::string header = npy_header(npy_description(host.dtype()), host.shape());
     const std::string_view values(static_cast<const char*>(host.data()),

@@ -83,6 +83,12 @@ Lu lu(const Tensor& a) {
           slice(upper, -2, 0, diagonal).contiguous()};
 }
 
+PackedLu lu_ipiv(const Tensor& a) {
+  check_matrices("lu_ipiv", a);
+  const Factors factors = factor(a, batch_shape(a), solver_dtype("lu_ipiv", a));
+  return {factors.pivots, factors.triangles.contiguous()};
+}
+
 Tensor det(const Tensor& a) {
   check_square("det", a);
   Tensor result = empty(batch_shape(a), solver_dtype("det", a), a.device());

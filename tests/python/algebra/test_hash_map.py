@@ -48,7 +48,7 @@ def apply_to_both(table, serial, op, keys):
 
 @settings(max_examples=60)
 @given(
-    columns=st.integers(1, 4),
+    columns=st.sampled_from([1, 2, 3, 4, 9]),
     dtype=st.sampled_from(INTEGERS),
     calls=st.lists(
         st.tuples(st.sampled_from(["insert", "insert", "find", "erase"]), st.integers(0, 200)),
@@ -112,6 +112,125 @@ def test_a_pickled_map_has_the_same_rows_and_the_same_future(columns, dtype, dev
     assert_array_equal(copy.insert(keys)[0].numpy(), table.insert(keys)[0].numpy())
 
 
+VALUES = [("float32", (2, 3)), ("int64", ()), ("bfloat16", 1)]
+
+
+def values_for(keys, turn):
+    whole = keys[:, 0] + np.int16(1000 * turn)
+    return whole[:, None, None] * np.ones((2, 3), "f4"), whole, np.full((len(keys), 1), turn)
+
+
+def filled_map(device):
+    """A map that has grown and reused rows, and the turn in which each of its keys came."""
+    table, turns = pumice.HashMap(6, "int16", device=device, values=VALUES), {}
+    rng = np.random.default_rng(0)
+    for turn in range(1, 9):
+        keys = rng.integers(0, 200, (30 * turn, 1)).repeat(6, 1).astype("int16")
+        if turn % 3 == 0:
+            table.erase(keys)
+            turns = {key: came for key, came in turns.items() if key not in keys[:, 0]}
+            continue
+        first, second, third = values_for(keys, turn)
+        table.insert(keys, first, second, third.tolist())
+        turns = dict.fromkeys(keys[:, 0].tolist(), turn) | turns
+    return table, turns
+
+
+def check_values(table, turns):
+    keys, rows = table.items()
+    assert sorted(keys.numpy()[:, 0].tolist()) == sorted(turns)
+    assert [str(values.dtype) for values in table.values] == [dtype for dtype, _ in VALUES]
+    for key, row in zip(keys.numpy(), rows.tolist(), strict=True):
+        for held, wanted in zip(table.values, values_for(key[None], turns[key[0]]), strict=True):
+            assert_array_equal(held[row].astype("float32").numpy(), wanted[0])
+
+
+def test_a_key_keeps_the_values_that_it_came_with(device):
+    check_values(*filled_map(device))
+
+
+def test_a_key_without_values_gets_zeros_which_can_be_written(device):
+    table = pumice.HashMap(1, device=device, values=[("int32", ())])
+    table.insert([5, 6, 5], [50, 60, 70])
+    table.erase([5])
+    rows, _ = table.insert([7])
+    assert table.values[0].tolist() == [0, 60]
+    table.values[0][rows] += 3
+    table.insert(np.arange(100))
+    assert table.values[0][:2].tolist() == [3, 60]
+
+
+@pytest.mark.parametrize("way", ["pickle", "file", "moved"])
+def test_a_copy_has_the_same_values_and_the_same_future(device, way, tmp_path):
+    table, turns = filled_map(device)
+    table.save(tmp_path / "map.npz")
+    copy = {
+        "pickle": lambda: pickle.loads(pickle.dumps(table)),
+        "file": lambda: pumice.HashMap.load(tmp_path / "map.npz", device=device),
+        "moved": lambda: table.to("cpu").to(device),
+    }[way]()
+    assert (copy.device, copy.dtype) == (device, "int16")
+    check_values(copy, turns)
+    keys = np.arange(300, dtype="int16")[:, None].repeat(6, 1)
+    assert_array_equal(copy.insert(keys)[0].numpy(), table.insert(keys)[0].numpy())
+
+
+def test_reserving_keeps_the_values_in_place(device):
+    table = pumice.HashMap(1, device=device, values=[("int32", ())])
+    table.insert([1], [10])
+    table.reserve(1000)
+    view = table.values[0]
+    table.insert(np.arange(1000))
+    table.reserve(5)
+    view += 1
+    assert (table.capacity, table.values[0][0].item()) == (1000, 11)
+
+
+def test_values_that_do_not_fit_change_nothing(device):
+    table = pumice.HashMap(1, device=device, values=[("int32", 2)])
+    for values, error, text in [
+        ([[[1, 2]], [[3, 4]]], ValueError, "got 2 tensors of values, but the map has 1"),
+        ([[1, 2]], ValueError, r"shape \[2\], but expected \[1, 2\]"),
+        ([np.ones((1, 2))], TypeError, "float64 values, but the map holds int32"),
+    ]:
+        with pytest.raises(error, match=text):
+            table.insert([4], *values)
+    assert len(table) == 0
+
+
+SAVED = {
+    "pumice_hash_map": 1,
+    "keys": [[7], [9]],
+    "rows": np.array([0, 2], "int32"),
+    "free_rows": np.array([1], "int32"),
+    "values_0": [70, 0, 90],
+}
+
+
+def test_the_first_version_of_the_file_opens(tmp_path):
+    np.savez(tmp_path / "map.npz", **SAVED)
+    table = pumice.HashMap.load(tmp_path / "map.npz")
+    assert table.insert([9, 8], [1, 80])[0].tolist() == [2, 1]
+    assert table.values[0].tolist() == [70, 80, 90]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"pumice_hash_map": 2}, "version other than 1"),
+        ({"keys": None}, "no array 'keys'"),
+        ({"keys": [[7], [7]]}, "distinct keys"),
+        ({"keys": [[7.5], [9]]}, "keys are integers"),
+        ({"rows": np.array([0, 5], "int32")}, "each row once"),
+        ({"values_0": [1]}, "values for each row"),
+    ],
+)
+def test_a_damaged_file_is_named(change, cause, tmp_path):
+    np.savez(tmp_path / "map.npz", **{k: v for k, v in (SAVED | change).items() if v is not None})
+    with pytest.raises(OSError, match=f"map.npz.*{cause}"):
+        pumice.HashMap.load(tmp_path / "map.npz")
+
+
 def test_threads_take_turns(device):
     table = pumice.HashMap(1, device=device)
     with ThreadPoolExecutor(4) as pool:
@@ -124,8 +243,8 @@ def test_threads_take_turns(device):
 
 
 def test_errors_change_nothing(device):
-    for columns in (0, 5):
-        with pytest.raises(ValueError, match="a key has 1 to 4"):
+    for columns in (0, 257):
+        with pytest.raises(ValueError, match="a key has 1 to 256"):
             pumice.HashMap(columns, device=device)
     with pytest.raises(TypeError, match="keys are integers"):
         pumice.HashMap(1, "float32", device=device)

@@ -247,3 +247,17 @@ def test_results_repeat(device, shape):
     ]
     for results in zip(*runs, strict=True):
         assert len({result.numpy().tobytes() for result in results}) == 1
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (2, 5, 3), (3, 5), (70, 70)])
+def test_lu_ipiv_holds_the_factors_and_the_swaps(device, shape):
+    a = np.random.default_rng(0).normal(size=shape).astype("float32")
+    ipiv, lu = (x.numpy() for x in pumice.linalg.lu_ipiv(pumice.asarray(a, device=device)))
+    assert ipiv.dtype == "int32"
+    for index in np.ndindex(shape[:-2]):
+        swapped, k = a[index].copy(), min(shape[-2:])
+        for row, other in enumerate(ipiv[index] - 1):
+            swapped[[row, other]] = swapped[[other, row]]
+        lower = np.tril(lu[index], -1)[:, :k] + np.eye(shape[-2], k)
+        assert np.abs(lower).max() == 1
+        np.testing.assert_allclose(lower @ np.triu(lu[index])[:k], swapped, atol=1e-4)

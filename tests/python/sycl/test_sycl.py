@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import pumice
-from command import COMMAND, report
+from command import COMMAND
 
 BUILD = Path(COMMAND).parents[1]
 PLUGIN = BUILD / "lib/libpumice_sycl.so"
@@ -42,7 +42,7 @@ def sycl(device):
 
 @pytest.fixture
 def sycl_cpu(sycl):
-    if next(x["is_gpu"] for x in report("devices")["devices"] if x["name"] == sycl):
+    if pumice.device_info(sycl).is_gpu:
         pytest.skip("for SYCL's CPU device")
     return sycl
 

@@ -139,3 +139,12 @@ def test_nonzero_of_any_view(device, data, shape):
 def test_nonzero_counts_nan_and_not_negative_zero(device, dtype):
     a = np.resize(edge_values(dtype), 20_001)
     assert_same(pumice.nonzero(on(device, a))[0], np.flatnonzero(a != 0))
+
+
+def test_a_whole_mask_refuses_a_value_with_several_axes(device):
+    mask, value = np.array([[True, False], [False, True]]), np.array([[5.0, 6.0]])
+    for a in (np.zeros((2, 2)), pumice.zeros((2, 2), device=device)):
+        with pytest.raises(TypeError):
+            a[mask] = value
+        a[mask[0]] = value
+        assert a.tolist() == [[5, 6], [0, 0]]
