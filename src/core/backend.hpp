@@ -36,6 +36,9 @@ struct ConvJob;
 struct FilterGradientJob;
 struct AttentionJob;
 struct DetectionJob;
+struct SearchJob;
+struct PointJob;
+struct ContinuousJob;
 
 template <class Job>
 using Kernel = void (*)(const Stream&, const Job&);
@@ -46,7 +49,8 @@ using KernelTable =
                Kernel<HashJob>, Kernel<MatmulJob>, Kernel<LinalgJob>, Kernel<SortPairsJob>,
                Kernel<PrefixSumJob>, Kernel<GeometryJob>, Kernel<RowJob>, Kernel<RowSumJob>,
                Kernel<ChannelsJob>, Kernel<ConvJob>, Kernel<FilterGradientJob>,
-               Kernel<AttentionJob>, Kernel<DetectionJob>>;
+               Kernel<AttentionJob>, Kernel<DetectionJob>, Kernel<SearchJob>, Kernel<PointJob>,
+               Kernel<ContinuousJob>>;
 
 struct ConvProblem;
 struct ConvVariant;
@@ -107,8 +111,8 @@ class PUMICE_API Backend {
   const KernelTable kernels;
 };
 
-/// A plug-in exports `extern "C" Backend* pumice_backend_v3()`. Change the number with this file.
-inline constexpr const char* plugin_entry_point = "pumice_backend_v3";
+/// A plug-in exports `extern "C" Backend* pumice_backend_v4()`. Change the number with this file.
+inline constexpr const char* plugin_entry_point = "pumice_backend_v4";
 
 PUMICE_API Backend& backend_of(const Stream& stream);
 

@@ -32,6 +32,9 @@ void run(const Stream& stream, const ConvJob& job);
 void run(const Stream& stream, const FilterGradientJob& job);
 void run(const Stream& stream, const AttentionJob& job);
 void run(const Stream& stream, const DetectionJob& job);
+void run(const Stream& stream, const SearchJob& job);
+void run(const Stream& stream, const PointJob& job);
+void run(const Stream& stream, const ContinuousJob& job);
 
 /// A gather's shortcut. `rows` walks the starts of dense rows of `columns` elements of `bytes`
 /// each: the target's, the source's, and their offsets. Returns false if it has left the work

@@ -8,6 +8,7 @@
 #include "core/jobs/primitives.hpp"
 #include "core/op_stream.hpp"
 #include "kernels/geometry/job.hpp"
+#include "kernels/search/job.hpp"
 #include "sparse/checked_list.hpp"
 #include "sparse/coordinate_set.hpp"
 #include "sparse/rows.hpp"
@@ -100,7 +101,7 @@ FoundNeighbors search(const Stream& stream, const Tensor& points, const Tensor& 
                            nullptr,
                            options.kernel_size,
                            checked_length<Real>("voxel size", options.voxel_size)};
-  for_each_item(stream, count, visit);
+  run_search_kernel(stream, count, visit);
   const auto totals = tally.to_vector<std::uint32_t>();
   if (totals[1] != 0 || totals[0] > max_rows) {
     fail(ErrorKind::value, op, ": the radius ", radius, " gives over ", max_rows,
@@ -116,7 +117,7 @@ FoundNeighbors search(const Stream& stream, const Tensor& points, const Tensor& 
   visit.index = found.neighbors.index.data<std::int32_t>();
   if (options.return_distances) visit.distances = found.distances.data<Real>();
   if (options.kernel_size > 0) visit.taps = found.neighbors.kernel_index.data<std::int32_t>();
-  if (edges[0] > 0) for_each_item(stream, count, visit);
+  if (edges[0] > 0) run_search_kernel(stream, count, visit);
   return found;
 }
 

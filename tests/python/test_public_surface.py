@@ -85,7 +85,7 @@ def test_the_library_exports_only_its_own_names():
 
 def test_a_plug_in_and_the_extension_module_export_one_entry_point_each():
     for plug_in in LIBRARIES.glob("libpumice_*.so"):
-        assert exported(plug_in) == ["pumice_backend_v3"]
+        assert exported(plug_in) == ["pumice_backend_v4"]
     assert exported(pumice._core.__file__) == ["PyInit__core"]
 
 

@@ -65,6 +65,13 @@ enum class Op : std::uint8_t {
   sinh,
   cosh,
   tanh,
+  arcsinh,
+  arccosh,
+  arctanh,
+  signbit,
+  hypot,
+  copysign,
+  logaddexp,
 };
 
 struct OpSignature {
@@ -252,6 +259,28 @@ inline Tensor cosh(const Tensor& a, const Out& out = {}) {
 }
 inline Tensor tanh(const Tensor& a, const Out& out = {}) {
   return detail::apply(detail::Op::tanh, a, out);
+}
+inline Tensor arcsinh(const Tensor& a, const Out& out = {}) {
+  return detail::apply(detail::Op::arcsinh, a, out);
+}
+inline Tensor arccosh(const Tensor& a, const Out& out = {}) {
+  return detail::apply(detail::Op::arccosh, a, out);
+}
+inline Tensor arctanh(const Tensor& a, const Out& out = {}) {
+  return detail::apply(detail::Op::arctanh, a, out);
+}
+inline Tensor signbit(const Tensor& a, const Out& out = {}) {
+  return detail::apply(detail::Op::signbit, a, out);
+}
+inline Tensor hypot(const Operand& a, const Operand& b, const Out& out = {}) {
+  return detail::apply(detail::Op::hypot, a, b, out);
+}
+inline Tensor copysign(const Operand& a, const Operand& b, const Out& out = {}) {
+  return detail::apply(detail::Op::copysign, a, b, out);
+}
+/// `log(exp(a) + exp(b))`, without overflow.
+inline Tensor logaddexp(const Operand& a, const Operand& b, const Out& out = {}) {
+  return detail::apply(detail::Op::logaddexp, a, b, out);
 }
 
 /// `a` where `condition` is not zero, and `b` elsewhere.

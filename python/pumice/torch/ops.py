@@ -14,6 +14,7 @@ from pumice._engine.autograd import run_layer
 from pumice._engine.dispatch import uncompiled
 from pumice._engine.layers import autocast_dtype, points_layer
 from pumice._masks import refuse_masked
+from pumice.ops import _lists, _search
 from pumice.torch._boxes import rotated_iou, rotated_nms
 from pumice.torch._tensor import SparseTensor
 from pumice.torch._transformer_ops import is_serialized, rotary, serialize
@@ -86,7 +87,7 @@ def invert_neighbors_list(
 ) -> Any:
     """As `pumice.ops.invert_neighbors_list`."""
     arguments = dict(locals())
-    return ops._Inverted(
+    return _lists._Inverted(
         *call_with_views(ops.invert_neighbors_list, inp_neighbors_index, arguments)
     )
 
@@ -103,7 +104,7 @@ def fixed_radius_search(
     """As `pumice.ops.fixed_radius_search`, with the same options."""
     arguments = dict(locals())
     arguments |= arguments.pop("options")
-    return ops._Found(*call_with_views(ops.fixed_radius_search, points, arguments))
+    return _search._Found(*call_with_views(ops.fixed_radius_search, points, arguments))
 
 
 @uncompiled

@@ -18,4 +18,4 @@ target_compile_options(pumice_cuda PRIVATE --expt-relaxed-constexpr --fmad=false
                                            -Xfatbin=-compress-all -Xcompiler=-Wall,-Wextra)
 target_link_libraries(pumice_cuda PRIVATE pumice ${CMAKE_DL_LIBS})
 target_link_options(pumice_cuda PRIVATE LINKER:--no-undefined)
-pumice_export_only(pumice_cuda pumice_backend_v3)
+pumice_export_only(pumice_cuda pumice_backend_v4)

@@ -175,6 +175,6 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-extern "C" PUMICE_API Backend* pumice_backend_v3() { return new CudaBackend; }
+extern "C" PUMICE_API Backend* pumice_backend_v4() { return new CudaBackend; }
 
 }  // namespace pumice::detail

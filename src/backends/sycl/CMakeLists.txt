@@ -60,7 +60,7 @@ add_library(common OBJECT ${sources} ${PUMICE_PORTABLE_KERNELS})
 function(add_plug_in target folder)
   add_library(${target} MODULE ${matrix_sources} $<TARGET_OBJECTS:common>)
   target_link_libraries(${target} PRIVATE ${PUMICE_CORE_LIBRARY})
-  pumice_export_only(${target} pumice_backend_v3)
+  pumice_export_only(${target} pumice_backend_v4)
   file(RELATIVE_PATH runtime_from_plugin ${folder} ${runtime_folder})
   # The relative path serves a checkout that has moved, and the absolute one an installation.
   set_target_properties(

@@ -242,6 +242,6 @@ const sycl_target::DeviceTraits& sycl_target::device_traits(Device device) {
   return devices[device.index()].traits;
 }
 
-extern "C" PUMICE_API Backend* pumice_backend_v3() { return new SyclBackend; }
+extern "C" PUMICE_API Backend* pumice_backend_v4() { return new SyclBackend; }
 
 }  // namespace pumice::detail

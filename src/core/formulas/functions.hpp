@@ -38,5 +38,23 @@ PUMICE_FORMULA(T, sinh, (T a), math::sinh(a), Domain::floats, Cost::costly);
 PUMICE_FORMULA(T, cosh, (T a), math::cosh(a), Domain::floats, Cost::costly);
 PUMICE_FORMULA(T, tanh, (T a), math::tanh(a), Domain::floats, Cost::costly);
 PUMICE_FORMULA(T, arctan2, (T a, T b), math::atan2(a, b), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, arcsinh, (T a), math::asinh(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, arccosh, (T a), math::acosh(a), Domain::floats, Cost::costly);
+PUMICE_FORMULA(T, arctanh, (T a), math::atanh(a), Domain::floats, Cost::costly);
+
+PUMICE_FORMULA(bool, signbit, (T a), math::signbit(a), Domain::floats);
+PUMICE_FORMULA(T, copysign, (T a, T b), math::copysign(a, b), Domain::floats);
+PUMICE_FORMULA(T, hypot, (T a, T b), math::hypot(a, b), Domain::floats, Cost::costly);
+
+template <>
+struct Formula<Op::logaddexp> {
+  static constexpr Rule rule{"logaddexp", Domain::floats, Cost::costly};
+  template <class T>
+  PUMICE_HD static T apply(T a, T b) {
+    // Equal infinities have no difference.
+    const T gap = a == b ? T{0} : math::fabs(a - b);
+    return (a > b ? a : b) + math::log1p(math::exp(-gap));
+  }
+};
 
 }  // namespace pumice::detail

@@ -14,7 +14,6 @@
 #include "kernels/geometry/maps.hpp"
 #include "kernels/geometry/pairs.hpp"
 #include "kernels/geometry/points.hpp"
-#include "kernels/geometry/search.hpp"
 #include "kernels/geometry/selection.hpp"
 #include "kernels/geometry/sites.hpp"
 #include "kernels/geometry/tiles.hpp"
@@ -26,22 +25,21 @@ namespace pumice::detail {
 /// back end needs.
 struct GeometryJob {
   std::int64_t count;
-  std::variant<FindBounds, ImportCells<std::int32_t>, ImportCells<std::int64_t>,
-               MakeSortKeys<std::uint32_t>, MakeSortKeys<std::uint64_t>, MarkGroupStarts,
-               WriteGroups, QuantizePoints<float, float>, QuantizePoints<float, double>,
-               QuantizePoints<double, double>, QuantizePoints<double, float>, FindExtremes,
-               PreparePoints, PickClasses, CountVoxels, MarkFirstPoints, MarkEarlyVoxels,
-               SelectVoxels, PlaceCells, ListPoints, AveragePoints<float>, AveragePoints<double>,
-               SpreadRows<std::uint8_t>, SpreadRows<std::uint16_t>, SpreadRows<std::uint32_t>,
-               SpreadRows<std::uint64_t>, InsertCells, FindCells, LookUpTaps, ProposeOutputs,
-               LinkProposals, MarkSites, LinkSites, SwapEnds, MakeTapMasks, MergeTapMasks,
-               ArrangeTiles, Joined<InsertCells>, Joined<LookUpTaps>, Joined<SwapEnds>,
-               Joined<MakeTapMasks>, Joined<MergeTapMasks>, Joined<ArrangeTiles>,
-               PackFilter<std::uint16_t>, PackFilter<std::uint32_t>, PackFilter<std::uint64_t>,
-               PackFilter<float, Float16>, PackFilter<float, BFloat16>, CountPairs, WritePairs,
-               DealSplits, CheckSplits, WeighEdges<float>, WeighEdges<double>, LinkEdges,
-               UnlinkEntries, ListEntries, KeyEdgesBySource, FindSplits, UnravelCells,
-               SearchRadius<float>, SearchRadius<double>, FindBatchStarts, MakeCurveKeys>
+  std::variant<
+      FindBounds, ImportCells<std::int32_t>, ImportCells<std::int64_t>, MakeSortKeys<std::uint32_t>,
+      MakeSortKeys<std::uint64_t>, MarkGroupStarts, WriteGroups, QuantizePoints<float, float>,
+      QuantizePoints<float, double>, QuantizePoints<double, double>, QuantizePoints<double, float>,
+      FindExtremes, PreparePoints, PickClasses, CountVoxels, MarkFirstPoints, MarkEarlyVoxels,
+      SelectVoxels, PlaceCells, ListPoints, AveragePoints<float>, AveragePoints<double>,
+      SpreadRows<std::uint8_t>, SpreadRows<std::uint16_t>, SpreadRows<std::uint32_t>,
+      SpreadRows<std::uint64_t>, InsertCells, FindCells, LookUpTaps, ProposeOutputs, LinkProposals,
+      MarkSites, LinkSites, SwapEnds, MakeTapMasks, MergeTapMasks, ArrangeTiles,
+      Joined<InsertCells>, Joined<LookUpTaps>, Joined<SwapEnds>, Joined<MakeTapMasks>,
+      Joined<MergeTapMasks>, Joined<ArrangeTiles>, PackFilter<std::uint16_t>,
+      PackFilter<std::uint32_t>, PackFilter<std::uint64_t>, PackFilter<float, Float16>,
+      PackFilter<float, BFloat16>, CountPairs, WritePairs, DealSplits, CheckSplits,
+      WeighEdges<float>, WeighEdges<double>, LinkEdges, UnlinkEntries, ListEntries,
+      KeyEdgesBySource, FindSplits, UnravelCells, FindBatchStarts, MakeCurveKeys>
       functor;
 };
 

@@ -22,7 +22,7 @@ from pumice._core import elementwise
 OPS = [name for name in dir(elementwise) if not name.startswith("_")]
 OPS = [name for name in OPS if name not in ("where", "clip", "isclose")]
 COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
-INEXACT = ("power", "exp", "log1", "log2", "sin", "cos", "tan", "arc")
+INEXACT = ("power", "exp", "log1", "log2", "sin", "cos", "tan", "arc", "hypot", "logaddexp")
 
 
 def trunc_divide(a, b):

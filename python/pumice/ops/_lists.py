@@ -3,33 +3,17 @@
 Output o owns the edges from `neighbors_row_splits[o]` up to `[o + 1]`. Edge e reads the input
 `neighbors_index[e]` through the tap `neighbors_kernel_index[e]`, scaled by
 `neighbors_importance[e]`. `filters` is [..., in, out]. An importance that is None or empty is all
-ones. All arrays must be on one device, where the result is too.
+ones.
 """
 
-from enum import Enum
 from operator import index
 from typing import Literal, NamedTuple
-
-from numpy.typing import ArrayLike
 
 from pumice._arrays import asarray
 from pumice._core import Tensor
 from pumice._core import neighbors as _core
+from pumice.ops._arguments import Array, member, optional
 
-__all__ = [
-    "fill_column",
-    "fill_column_transpose",
-    "fixed_radius_search",
-    "invert_neighbors_list",
-    "sparse_conv",
-    "sparse_conv_backprop_features",
-    "sparse_conv_backprop_filter",
-    "sparse_conv_transpose",
-    "sparse_conv_transpose_backprop_features",
-    "sparse_conv_transpose_backprop_filter",
-]
-
-type Array = ArrayLike | Tensor
 type Method = Literal["fused", "im2col"]
 
 
@@ -56,7 +40,7 @@ def sparse_conv(
         asarray(filters),
         asarray(inp_features),
         _edges(neighbors_index, neighbors_kernel_index, neighbors_row_splits, neighbors_importance),
-        _core.Gathering(_optional(inp_importance), bool(normalize)),
+        _core.Gathering(optional(inp_importance), bool(normalize)),
         _options(method, max_temp_mem_MB, allow_tf32),
     )
 
@@ -82,7 +66,7 @@ def sparse_conv_backprop_filter(
         asarray(inp_features),
         asarray(out_features_gradient),
         _edges(neighbors_index, neighbors_kernel_index, neighbors_row_splits, neighbors_importance),
-        _core.Gathering(_optional(inp_importance), bool(normalize)),
+        _core.Gathering(optional(inp_importance), bool(normalize)),
         _options(method, max_temp_mem_MB, allow_tf32),
     )
 
@@ -108,7 +92,7 @@ def sparse_conv_backprop_features(
         asarray(inp_features),
         asarray(out_features_gradient),
         _edges(neighbors_index, neighbors_kernel_index, neighbors_row_splits, neighbors_importance),
-        _core.Gathering(_optional(inp_importance), bool(normalize)),
+        _core.Gathering(optional(inp_importance), bool(normalize)),
         _options(method, max_temp_mem_MB, allow_tf32),
     )
 
@@ -229,7 +213,7 @@ def fill_column(
         index(num_kernel_elements),
         index(begin),
         index(end),
-        _core.Gathering(_optional(inp_importance), bool(normalize)),
+        _core.Gathering(optional(inp_importance), bool(normalize)),
     )
 
 
@@ -271,73 +255,18 @@ def invert_neighbors_list(
 ) -> _Inverted:
     """The same edges, owned by their `num_points` inputs. Each row keeps the given order."""
     lists = asarray(inp_neighbors_index), asarray(inp_neighbors_row_splits)
-    return _Inverted(*_core.invert(index(num_points), *lists, _optional(inp_neighbors_attributes)))
-
-
-class _Found(NamedTuple):
-    neighbors_index: Tensor
-    neighbors_row_splits: Tensor
-    neighbors_distance: Tensor
-    neighbors_kernel_index: Tensor
-
-
-def fixed_radius_search(
-    points: Array,
-    queries: Array,
-    radius: float,
-    points_row_splits: Array | None = None,
-    queries_row_splits: Array | None = None,
-    *,
-    metric: Literal["L1", "L2", "Linf"] = "L2",
-    ignore_query_point: bool = False,
-    return_distances: bool = False,
-    kernel_size: int = 0,
-    voxel_size: float = 1.0,
-) -> _Found:
-    """For each query, the points of its batch within `radius`. Both are [count, 3].
-
-    Distances are squared for "L2". With a `kernel_size`, each edge gets the nearest tap of a cube
-    of that many voxels round its query, for filters [z, y, x, in, out].
-    """
-    options = _core.SearchOptions(
-        _member(_core.Metric, "metric", metric),
-        bool(ignore_query_point),
-        bool(return_distances),
-        _optional(points_row_splits),
-        _optional(queries_row_splits),
-        index(kernel_size),
-        float(voxel_size),
-    )
-    return _Found(*_core.search(asarray(points), asarray(queries), float(radius), options))
-
-
-def _optional(array: Array | None) -> Tensor:
-    return asarray(() if array is None else array)
-
-
-def _member[Choice: Enum](choices: type[Choice], argument: str, name: str) -> Choice:
-    if name not in choices.__members__:
-        raise ValueError(f"{argument} is {name!r}; expected one of {list(choices.__members__)}")
-    return choices[name]
+    return _Inverted(*_core.invert(index(num_points), *lists, optional(inp_neighbors_attributes)))
 
 
 def _edges(inputs: Array, taps: Array, splits: Array, importance: Array | None) -> _core.Neighbors:
-    return _core.Neighbors(asarray(inputs), asarray(taps), asarray(splits), _optional(importance))
+    return _core.Neighbors(asarray(inputs), asarray(taps), asarray(splits), optional(importance))
 
 
 def _scattering(
     importance: Array | None, normalize: bool, sums: Array | None, splits: Array | None
 ) -> _core.Scattering:
-    return _core.Scattering(
-        _optional(importance), bool(normalize), _optional(sums), _optional(splits)
-    )
+    return _core.Scattering(optional(importance), bool(normalize), optional(sums), optional(splits))
 
 
 def _options(method: Method, megabytes: int, allow_tf32: bool) -> _core.Options:
-    return _core.Options(
-        _member(_core.Method, "method", method), index(megabytes), bool(allow_tf32)
-    )
-
-
-def __dir__() -> list[str]:
-    return __all__
+    return _core.Options(member(_core.Method, "method", method), index(megabytes), bool(allow_tf32))

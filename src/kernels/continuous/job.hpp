@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "core/backend.hpp"
+
+namespace pumice::detail {
+
+/// Runs one of the continuous functors on items 0 to `count`. Listing a functor here is all that a
+/// back end needs.
+struct ContinuousJob {
+  std::int64_t count;
+  std::variant<std::monostate> functor;
+};
+
+template <class Functor>
+void run_continuous_kernel(const Stream& stream, std::int64_t count, const Functor& functor) {
+  if (count > 0) submit(stream, ContinuousJob{count, functor});
+}
+
+}  // namespace pumice::detail
