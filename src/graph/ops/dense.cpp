@@ -1,6 +1,7 @@
 // Ops on every cell of a grid. A dense convolution is a sparse one whose voxels fill the grid, so
 // it runs on the same tuned contractions, with the same epilogues.
 
+#include <algorithm>
 #include <mutex>
 
 #include <pumice/ops/creation.hpp>
