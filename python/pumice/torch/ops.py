@@ -45,7 +45,7 @@ def sparse_conv(
     max_temp_mem_MB: int = 64,
     allow_tf32: bool = False,
     *,
-    method: ops.Method = "fused",
+    method: _lists.Method = "fused",
 ) -> Tensor:
     """As `pumice.ops.sparse_conv`. The importances get no gradient."""
     edges = neighbors_index, neighbors_kernel_index, neighbors_row_splits, neighbors_importance
@@ -69,7 +69,7 @@ def sparse_conv_transpose(
     max_temp_mem_MB: int = 64,
     allow_tf32: bool = False,
     *,
-    method: ops.Method = "fused",
+    method: _lists.Method = "fused",
 ) -> Tensor:
     """As `pumice.ops.sparse_conv_transpose`. The importances get no gradient."""
     edges = neighbors_index, neighbors_kernel_index, neighbors_row_splits, neighbors_importance
@@ -133,7 +133,7 @@ def _convolve(
     normalize: bool,
     megabytes: int,
     allow_tf32: bool,
-    method: ops.Method,
+    method: _lists.Method,
 ) -> Tensor:
     filters, rest = _as_tensor(filters), [None if x is None else _as_tensor(x) for x in lists]
     if (dtype := autocast_dtype(features)) is not None:
