@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <pumice/hash_map.hpp>
@@ -48,6 +49,32 @@ auto lstsq_parts(const Tensor& a, const Tensor& b, std::optional<double> rcond) 
   return std::tuple(result.solution, result.residuals, result.rank, result.singular_values);
 }
 
+auto slogdet_parts(const Tensor& a) {
+  const linalg::Slogdet result = linalg::slogdet(a);
+  return std::tuple(result.sign, result.logabsdet);
+}
+
+auto qr_parts(const Tensor& a, bool complete) {
+  const linalg::Qr result = linalg::qr(a, complete);
+  return std::tuple(result.q, result.r);
+}
+
+auto eigh_parts(const Tensor& a) {
+  const linalg::Eigh result = linalg::eigh(a);
+  return std::tuple(result.eigenvalues, result.eigenvectors);
+}
+
+template <auto op>
+Tensor with_rtol(const Tensor& a, const std::optional<std::variant<Tensor, double>>& rtol) {
+  if (!rtol) return op(a, {});
+  return std::visit([&](const auto& given) { return op(a, Operand(given)); }, *rtol);
+}
+
+Tensor vector_norm_from_python(const Tensor& a, const std::optional<Shape>& axes, bool keepdims,
+                               double ord) {
+  return linalg::vector_norm(a, axes ? Axes(*axes) : Axes(), keepdims, ord);
+}
+
 HashMap make_map(int columns, DType dtype, Device device,
                  const std::vector<std::pair<DType, Shape>>& values) {
   std::vector<HashMap::ValueType> types;
@@ -74,6 +101,16 @@ auto item_parts(const HashMap& map) {
 }
 
 void bind(nb::module_& module) {
+  using linalg::MatrixNorm;
+  nb::enum_<MatrixNorm>(module, "MatrixNorm")
+      .value("frobenius", MatrixNorm::frobenius)
+      .value("nuclear", MatrixNorm::nuclear)
+      .value("max_column_sum", MatrixNorm::max_column_sum)
+      .value("min_column_sum", MatrixNorm::min_column_sum)
+      .value("max_singular_value", MatrixNorm::max_singular_value)
+      .value("min_singular_value", MatrixNorm::min_singular_value)
+      .value("max_row_sum", MatrixNorm::max_row_sum)
+      .value("min_row_sum", MatrixNorm::min_row_sum);
   module.def("matmul", matmul_from_python, ReleaseGil())
       .def("addmm", addmm_from_python)
       .def("lu", lu_parts, ReleaseGil())
@@ -83,7 +120,29 @@ void bind(nb::module_& module) {
       .def("inv", linalg::inv, ReleaseGil())
       .def("svd", svd_parts, ReleaseGil())
       .def("svdvals", linalg::svdvals, ReleaseGil())
-      .def("lstsq", lstsq_parts, ReleaseGil());
+      .def("lstsq", lstsq_parts, ReleaseGil())
+      .def("slogdet", slogdet_parts, ReleaseGil())
+      .def("pinv", with_rtol<linalg::pinv>, ReleaseGil())
+      .def("matrix_rank", with_rtol<linalg::matrix_rank>, ReleaseGil())
+      .def("cholesky", linalg::cholesky, ReleaseGil())
+      .def("qr", qr_parts, ReleaseGil())
+      .def("eigh", eigh_parts, ReleaseGil())
+      .def("eigvalsh", linalg::eigvalsh, ReleaseGil())
+      .def("matrix_transpose", linalg::matrix_transpose)
+      .def("diagonal", linalg::diagonal)
+      .def("trace", linalg::trace, ReleaseGil())
+      .def("outer", linalg::outer, ReleaseGil())
+      .def("vecdot", linalg::vecdot, ReleaseGil())
+      .def("cross", linalg::cross, ReleaseGil())
+      .def("tensordot", nb::overload_cast<const Tensor&, const Tensor&, int>(linalg::tensordot),
+           ReleaseGil())
+      .def("tensordot",
+           nb::overload_cast<const Tensor&, const Tensor&, const Shape&, const Shape&>(
+               linalg::tensordot),
+           ReleaseGil())
+      .def("matrix_power", linalg::matrix_power, ReleaseGil())
+      .def("vector_norm", vector_norm_from_python, ReleaseGil())
+      .def("matrix_norm", linalg::matrix_norm, ReleaseGil());
   nb::class_<HashMap>(module, "HashMap")
       .def_static("make", make_map)
       .def_static("from_items", map_from_items, ReleaseGil())

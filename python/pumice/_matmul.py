@@ -1,10 +1,13 @@
 """Matrix products."""
 
+import operator
+from collections.abc import Sequence
+
 import numpy as np
 
 from pumice._arrays import asarray
 from pumice._core import Tensor, algebra
-from pumice._types import TensorLike
+from pumice._types import Sizes, TensorLike
 
 
 def tensors_together(*operands: TensorLike) -> list[Tensor]:
@@ -64,6 +67,30 @@ def addmm(
     factors = _number("beta", beta), _number("alpha", alpha)
     result = algebra.addmm(addend, left, right, *factors, out, bool(allow_tf32))
     return result if out is None else out
+
+
+def matrix_transpose(a: TensorLike, /) -> Tensor:
+    """A view with the last two axes swapped."""
+    return algebra.matrix_transpose(asarray(a))
+
+
+def vecdot(a: TensorLike, b: TensorLike, /, *, axis: int = -1) -> Tensor:
+    """The dot products of the vectors along `axis` of each. The other axes broadcast."""
+    left, right = tensors_together(a, b)
+    return algebra.vecdot(left, right, axis)
+
+
+def tensordot(a: TensorLike, b: TensorLike, /, axes: int | Sequence[Sizes] = 2) -> Tensor:
+    """Sums products over the last `axes` axes of `a` and the first of `b`, or over two lists.
+
+    The result has the other axes of `a`, then those of `b`.
+    """
+    left, right = tensors_together(a, b)
+    if not isinstance(axes, Sequence):
+        return algebra.tensordot(left, right, operator.index(axes))
+    if len(axes) != 2:
+        raise ValueError(f"tensordot: got axes {axes}; expected a count, or a list for each tensor")
+    return algebra.tensordot(left, right, axes[0], axes[1])
 
 
 def reflected_matmul(b: Tensor, a: TensorLike) -> Tensor:

@@ -1,13 +1,16 @@
-// SYCL has no LAPACK of its own. LU goes block by block, with most of its work in matmul, and the
-// SVD gives each matrix a work-group.
+// SYCL has no LAPACK of its own. LU and Cholesky go block by block, with most of their work in
+// matmul. QR gives each column a work-group, and the Jacobi methods each matrix.
 
 #include "kernels/algebra/solvers.hpp"
 
 #include <pumice/tensor.hpp>
 
 #include "core/jobs/matmul.hpp"
+#include "kernels/algebra/cholesky.hpp"
+#include "kernels/algebra/jacobi_eigh.hpp"
 #include "kernels/algebra/jacobi_svd.hpp"
 #include "kernels/algebra/lu.hpp"
+#include "kernels/algebra/qr.hpp"
 #include "kernels/launch.hpp"
 
 namespace pumice::detail::sycl_target {
@@ -15,7 +18,7 @@ namespace {
 
 constexpr int block_size = 32;
 constexpr double most_portable_work = block_size * block_size * block_size;
-/// With more singular vectors, one work-group is far slower than a round trip to the host's LAPACK.
+/// With more vectors, one work-group is far slower than a round trip to the host's LAPACK.
 constexpr int most_vectors_on_device = 64;
 
 struct WorkGroup {
@@ -98,25 +101,76 @@ void eliminate(const Stream& stream, const MatrixBatch& factors, const MatrixBat
                         .beta = 1});
 }
 
+/// Takes the rows before `block` out of its rows of a Cholesky factor, from the diagonal on. Matmul
+/// is given the transpose, which is row-major.
 template <class T>
-void factor_svd_on_host(const Stream& stream, const FactorSvd& step) {
+void subtract_earlier_rows(const Stream& stream, const MatrixBatch& a, Range block) {
+  const Matrices earlier{a.at<T>(0, block.begin), std::int64_t{a.rows} * a.rows, a.rows, 1};
+  Matrices target = earlier;
+  target.data = a.at<T>(0, block.begin) + block.begin;
+  run(stream, MatmulJob{.dtype = dtype_of<T>(),
+                        .batch = a.count,
+                        .rows = a.rows - block.begin,
+                        .columns = block.size(),
+                        .depth = block.begin,
+                        .a = earlier,
+                        .b = earlier.transposed(),
+                        .out = target,
+                        .alpha = -1,
+                        .beta = 1});
+}
+
+/// An array of a step, which stands in the host's memory while LAPACK works on it.
+template <class T>
+class HostArray {
+ public:
+  /// Points `data` at the stand-in.
+  HostArray(const Stream& stream, void*& data, std::int64_t count)
+      : on_device_(Tensor::wrap(data, {count}, {1}, dtype_of<T>(), stream.device())),
+        on_host_(empty({count}, dtype_of<T>())) {
+    data = on_host_.data();
+  }
+  HostArray(const Stream& stream, MatrixBatch& batch)
+      : HostArray(stream, batch.data, batch.count * batch.rows * batch.columns) {}
+
+  void download() const { on_host_.assign(on_device_); }
+  void upload() const { on_device_.assign(on_host_); }
+
+ private:
+  Tensor on_device_;
+  Tensor on_host_;
+};
+
+template <class T>
+void factor_on_host(const Stream& stream, FactorSvd step) {
+  const HostArray<T> matrices(stream, step.matrices);
+  const HostArray<T> results[] = {
+      {stream, step.values, step.matrices.count * step.matrices.columns},
+      {stream, step.left},
+      {stream, step.right}};
+  matrices.download();
+  submit(current_stream(Device()), LinalgJob{dtype_of<T>(), step});
+  for (const HostArray<T>& result : results) result.upload();
+}
+
+template <class T>
+void factor_on_host(const Stream& stream, FactorEigh step) {
+  const HostArray<T> matrices(stream, step.matrices);
+  const HostArray<T> scratch(stream, step.scratch);
+  const HostArray<T> values(stream, step.values, step.matrices.count * step.matrices.rows);
+  matrices.download();
+  submit(current_stream(Device()), LinalgJob{dtype_of<T>(), step});
+  values.upload();
+  if (step.wants_vectors()) matrices.upload();
+}
+
+/// Whether each matrix is best left to one item: it is small, or short and one of very many.
+template <class Step>
+bool suits_items(const Stream& stream, const Step& step, double most_work = most_portable_work) {
+  constexpr std::int64_t enough_to_fill_a_device = 4096;
   const MatrixBatch& a = step.matrices;
-  const auto view = [&](void* data, std::int64_t per_matrix) {
-    return Tensor::wrap(data, {a.count * per_matrix}, {1}, dtype_of<T>(), stream.device());
-  };
-  const Tensor matrices = view(a.data, std::int64_t{a.rows} * a.columns).to(Device());
-  const Tensor outputs[] = {view(step.values, a.columns),
-                            view(step.left.data, std::int64_t{a.rows} * step.left.columns),
-                            view(step.right.data, std::int64_t{a.columns} * step.right.columns)};
-  Tensor results[3];
-  for (int i = 0; i < 3; ++i) results[i] = empty(outputs[i].shape(), dtype_of<T>());
-  FactorSvd on_host = step;
-  on_host.matrices.data = matrices.data();
-  on_host.values = results[0].data();
-  on_host.left.data = results[1].data();
-  on_host.right.data = results[2].data();
-  submit(current_stream(Device()), LinalgJob{dtype_of<T>(), on_host});
-  for (int i = 0; i < 3; ++i) outputs[i].assign(results[i]);
+  return serial_work(step) <= most_work || largest_group(stream) < WorkGroup::size ||
+         (a.count >= enough_to_fill_a_device && a.rows < WorkGroup::size);
 }
 
 }  // namespace
@@ -163,7 +217,7 @@ bool try_solver(const Stream& stream, const SolveLu& step) {
 template <class T>
 bool try_solver(const Stream& stream, const FactorSvd& step) {
   if (std::max(step.matrices.columns, step.left.columns) > most_vectors_on_device) {
-    factor_svd_on_host<T>(stream, step);
+    factor_on_host<T>(stream, step);
     return true;
   }
   // A work-group needs a row for each of its items.
@@ -172,6 +226,62 @@ bool try_solver(const Stream& stream, const FactorSvd& step) {
     JacobiSvd<T, WorkGroup>(team, step, matrix).run();
   });
   return true;
+}
+
+template <class T>
+bool try_solver(const Stream& stream, const FactorCholesky& step) {
+  if (suits_items(stream, step)) return false;
+  const MatrixBatch& a = step.matrices;
+  for (Range block = block_at(0, a.rows); block.size() > 0; block = block_at(block.end, a.rows)) {
+    if (block.begin > 0) subtract_earlier_rows<T>(stream, a, block);
+    launch_groups(stream, a.count, [a, block](const WorkGroup& team, std::int64_t matrix) {
+      factor_cholesky_rows(team, a.at<T>(matrix), a.rows, block.begin, block.end);
+    });
+  }
+  return true;
+}
+
+template <class T>
+bool try_solver(const Stream& stream, const FactorQr& step) {
+  if (suits_items(stream, step)) return false;
+  // Only one group works on a block, so it is narrow.
+  constexpr int block_width = 8;
+  const MatrixBatch& a = step.matrices;
+  for (int begin = 0; begin < a.diagonal(); begin += block_width) {
+    const int end = begin + lesser(block_width, a.diagonal() - begin);
+    launch_groups(stream, a.count, [=](const WorkGroup& team, std::int64_t matrix) {
+      Householder<T, WorkGroup>(team, step, matrix).factor(begin, end);
+    });
+    const int later = a.columns - end;
+    if (later == 0) break;
+    launch_groups(stream, a.count * later, [=](const WorkGroup& team, std::int64_t i) {
+      Householder<T, WorkGroup>(team, step, i / later).update(end + i % later, begin, end);
+    });
+  }
+  const int columns = step.q.columns;
+  launch_groups(stream, a.count * columns, [=](const WorkGroup& team, std::int64_t i) {
+    Householder<T, WorkGroup>(team, step, i / columns).fill_q(i % columns);
+  });
+  return true;
+}
+
+template <class T>
+bool try_solver(const Stream& stream, const FactorEigh& step) {
+  if (step.matrices.rows > most_vectors_on_device) {
+    factor_on_host<T>(stream, step);
+    return true;
+  }
+  // Its sweeps take some tens of times as long as an elimination.
+  if (suits_items(stream, step, most_portable_work / 16)) return false;
+  launch_groups(stream, step.matrices.count, [step](const WorkGroup& team, std::int64_t matrix) {
+    factor_matrix<T>(team, step, matrix);
+  });
+  return true;
+}
+
+template <class T>
+bool try_solver(const Stream& /*stream*/, const Eigh3& /*step*/) {
+  return false;
 }
 
 PUMICE_INSTANTIATE_SOLVERS(float);

@@ -43,6 +43,12 @@ struct Determinants {
   void* out;
 };
 
+struct LogDeterminants {
+  FactorLu factors;
+  void* signs;
+  void* logs;
+};
+
 /// Lowers `*first` to the index of the first matrix with a zero on its diagonal.
 struct FindSingular {
   FactorLu factors;
@@ -69,9 +75,71 @@ struct FactorSvd {
   PUMICE_HD bool wants_vectors() const { return left.columns > 0; }
 };
 
+/// Replaces each upper triangle, which has zeros below it, with the U of `A = U.T @ U`. If there is
+/// none, it leaves something on the diagonal that is not a positive, finite number.
+struct FactorCholesky {
+  MatrixBatch matrices;
+};
+
+/// Lowers `*first` to the index of the first matrix that had no such factor.
+struct FindIndefinite {
+  MatrixBatch factors;
+  std::int64_t* first;
+};
+
+/// Replaces each matrix, which is not empty, with R and the reflections below it, and fills `q`.
+struct FactorQr {
+  MatrixBatch matrices;
+  void* weights;  ///< [count, diagonal]: LAPACK's tau for each reflection.
+  MatrixBatch q;  ///< With `diagonal` columns, or square.
+
+  template <class T>
+  PUMICE_HD T* weights_of(std::int64_t matrix) const {
+    return static_cast<T*>(weights) + matrix * matrices.diagonal();
+  }
+};
+
+/// The eigenvalues, ascending, of symmetric matrices, given as lower triangles that are finite and
+/// scaled to about 1. It overwrites them: with the eigenvectors, if those are wanted.
+struct FactorEigh {
+  MatrixBatch matrices;
+  void* values;         ///< [count, rows].
+  MatrixBatch scratch;  ///< Like `matrices`, or with no columns if only values are wanted.
+
+  template <class T>
+  PUMICE_HD T* values_of(std::int64_t matrix) const {
+    return static_cast<T*>(values) + matrix * matrices.rows;
+  }
+  PUMICE_HD bool wants_vectors() const { return scratch.columns > 0; }
+};
+
+/// Negates each column in which the first element of greatest magnitude is negative.
+struct OrientColumns {
+  MatrixBatch matrices;
+};
+
+/// All that `linalg::eigh` does, for 3 x 3 matrices. These are row-major, and so are the vectors.
+struct Eigh3 {
+  const void* matrices;
+  std::int64_t count;
+  void* values;
+  void* vectors;  ///< Null if only values are wanted.
+};
+
+/// Each array is [count, 3].
+struct CrossProducts {
+  const void* a;
+  const void* b;
+  void* out;
+  std::int64_t count;
+};
+
 struct LinalgJob {
-  DType dtype;  ///< float32 or float64.
-  std::variant<FactorLu, SolveLu, Determinants, FindSingular, MarkPermutations, FactorSvd> step;
+  DType dtype;  ///< float32 or float64. Cross products take uint64 too.
+  std::variant<FactorLu, SolveLu, Determinants, LogDeterminants, FindSingular, MarkPermutations,
+               FactorSvd, FactorCholesky, FindIndefinite, FactorQr, FactorEigh, OrientColumns,
+               Eigh3, CrossProducts>
+      step;
 };
 
 }  // namespace pumice::detail

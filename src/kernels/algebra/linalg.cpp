@@ -1,10 +1,17 @@
 // Linear algebra with one item for each matrix, or for each column of one.
 
+#include <numbers>
+
 #include <pumice/kernel/atomic.hpp>
 
 #include "core/elements.hpp"
+#include "core/formulas/formula.hpp"
+#include "kernels/algebra/cholesky.hpp"
+#include "kernels/algebra/eigh3.hpp"
+#include "kernels/algebra/jacobi_eigh.hpp"
 #include "kernels/algebra/jacobi_svd.hpp"
 #include "kernels/algebra/lu.hpp"
+#include "kernels/algebra/qr.hpp"
 #include "kernels/algebra/solvers.hpp"
 #include "kernels/launch.hpp"
 
@@ -24,8 +31,14 @@ class ScaledProduct {
     return value;
   }
 
+  PUMICE_HD T sign() const { return value_ > 0 ? T{1} : value_ < 0 ? T{-1} : std::fabs(value_); }
+  PUMICE_HD T log_of_magnitude() const {
+    return math::log(std::fabs(value_)) + static_cast<T>(steps_) * log_of_step;
+  }
+
  private:
   static constexpr T step = 1 << 30;
+  static constexpr T log_of_step = 30 * std::numbers::ln2;
 
   PUMICE_HD T scaled(T value) {
     if (value == 0 || !(std::fabs(value) <= std::numeric_limits<T>::max())) return value;
@@ -56,15 +69,27 @@ PUMICE_HD void run_item(const SolveLu& step, std::int64_t column) {
 }
 
 template <class T>
-PUMICE_HD void run_item(const Determinants& step, std::int64_t matrix) {
-  const MatrixBatch& a = step.factors.matrices;
+PUMICE_HD ScaledProduct<T> determinant(const FactorLu& factors, std::int64_t matrix) {
+  const MatrixBatch& a = factors.matrices;
   ScaledProduct<T> product;
   for (int j = 0; j < a.rows; ++j) {
     const T diagonal = a.at<T>(matrix, j)[j];
-    product.multiply(step.factors.pivots_of(matrix)[j] == j + 1 ? diagonal : -diagonal);
+    product.multiply(factors.pivots_of(matrix)[j] == j + 1 ? diagonal : -diagonal);
   }
+  return product;
+}
+
+template <class T>
+PUMICE_HD void run_item(const Determinants& step, std::int64_t matrix) {
   // Adding zero turns -0 into 0.
-  static_cast<T*>(step.out)[matrix] = product.result() + 0;
+  static_cast<T*>(step.out)[matrix] = determinant<T>(step.factors, matrix).result() + 0;
+}
+
+template <class T>
+PUMICE_HD void run_item(const LogDeterminants& step, std::int64_t matrix) {
+  const ScaledProduct<T> product = determinant<T>(step.factors, matrix);
+  static_cast<T*>(step.signs)[matrix] = product.sign();
+  static_cast<T*>(step.logs)[matrix] = product.log_of_magnitude();
 }
 
 template <class T>
@@ -96,6 +121,62 @@ PUMICE_HD void run_item(const FactorSvd& step, std::int64_t matrix) {
   JacobiSvd<T, TeamOfOne>(TeamOfOne{}, step, matrix).run();
 }
 
+template <class T>
+PUMICE_HD void run_item(const FactorCholesky& step, std::int64_t matrix) {
+  factor_matrix<T>(TeamOfOne{}, step, matrix);
+}
+
+template <class T>
+PUMICE_HD void run_item(const FindIndefinite& step, std::int64_t matrix) {
+  bool definite = true;
+  for (int j = 0; j < step.factors.rows; ++j) {
+    const T diagonal = step.factors.at<T>(matrix, j)[j];
+    definite &= diagonal > 0 && diagonal <= std::numeric_limits<T>::max();
+  }
+  if (!definite) kernel::atomic_min(step.first, matrix);
+}
+
+template <class T>
+PUMICE_HD void run_item(const FactorQr& step, std::int64_t matrix) {
+  factor_matrix<T>(TeamOfOne{}, step, matrix);
+}
+
+template <class T>
+PUMICE_HD void run_item(const FactorEigh& step, std::int64_t matrix) {
+  factor_matrix<T>(TeamOfOne{}, step, matrix);
+}
+
+template <class T>
+PUMICE_HD void run_item(const OrientColumns& step, std::int64_t column) {
+  T* x = step.matrices.at<T>(0, column);
+  T leading = 0;
+  for (int i = 0; i < step.matrices.rows; ++i) leading = greater_in_magnitude(leading, x[i]);
+  const T sign = std::copysign(T{1}, leading);
+  for (int i = 0; i < step.matrices.rows; ++i) x[i] = x[i] * sign + 0;
+}
+
+template <class T>
+PUMICE_HD void run_item(const Eigh3& step, std::int64_t matrix) {
+  T state[Jacobi3<T>::state_size];
+  const Jacobi3<T> jacobi(state);
+  jacobi.load(step, matrix);
+  jacobi.start();
+  for (int sweep = 0; sweep < Jacobi3<T>::most_sweeps; ++sweep) {
+    if (jacobi.sweep()) break;
+  }
+  jacobi.finish();
+  jacobi.store(step, matrix);
+}
+
+template <class T>
+PUMICE_HD void run_item(const CrossProducts& step, std::int64_t row) {
+  const T* a = static_cast<const T*>(step.a) + 3 * row;
+  const T* b = static_cast<const T*>(step.b) + 3 * row;
+  const T product[] = {a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2],
+                       a[0] * b[1] - a[1] * b[0]};
+  for (int i = 0; i < 3; ++i) static_cast<T*>(step.out)[3 * row + i] = product[i];
+}
+
 template <class T, class Step>
 struct Item {
   Step step;
@@ -105,11 +186,21 @@ struct Item {
 std::int64_t item_count(const FactorLu& step) { return step.matrices.count; }
 std::int64_t item_count(const SolveLu& step) { return step.sides.count * step.sides.columns; }
 std::int64_t item_count(const Determinants& step) { return step.factors.matrices.count; }
+std::int64_t item_count(const LogDeterminants& step) { return step.factors.matrices.count; }
 std::int64_t item_count(const FindSingular& step) { return step.factors.matrices.count; }
 std::int64_t item_count(const MarkPermutations& step) {
   return step.factors.matrices.count * step.factors.matrices.rows;
 }
 std::int64_t item_count(const FactorSvd& step) { return step.matrices.count; }
+std::int64_t item_count(const FactorCholesky& step) { return step.matrices.count; }
+std::int64_t item_count(const FindIndefinite& step) { return step.factors.count; }
+std::int64_t item_count(const FactorQr& step) { return step.matrices.count; }
+std::int64_t item_count(const FactorEigh& step) { return step.matrices.count; }
+std::int64_t item_count(const OrientColumns& step) {
+  return step.matrices.count * step.matrices.columns;
+}
+std::int64_t item_count(const Eigh3& step) { return step.count; }
+std::int64_t item_count(const CrossProducts& step) { return step.count; }
 
 template <class Step>
 concept HasSolver = requires(Step step) { serial_work(step); };
@@ -128,6 +219,9 @@ void run_step(const Stream& stream, const Step& step) {
 }  // namespace
 
 void run(const Stream& stream, const LinalgJob& job) {
+  if (job.dtype == DType::uint64) {
+    return run_step<std::uint64_t>(stream, std::get<CrossProducts>(job.step));
+  }
   std::visit(
       [&](const auto& step) {
         visit_one_of<float, double>(job.dtype, [&]<class T>() { run_step<T>(stream, step); });

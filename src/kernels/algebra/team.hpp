@@ -21,6 +21,20 @@ struct TeamOfOne {
   }
 };
 
+/// Calls `body(i, j)` for this member's share of a grid. Neighbouring members differ in `j`.
+template <class Team, class Body>
+PUMICE_HD void for_own_cells(const Team& team, int height, int width, const Body& body) {
+  if constexpr (Team::size == 1) {
+    for (int i = 0; i < height; ++i) {
+      for (int j = 0; j < width; ++j) body(i, j);
+    }
+  } else {
+    for (int cell = team.rank(); cell < height * width; cell += Team::size) {
+      body(cell / width, cell % width);
+    }
+  }
+}
+
 template <class T>
 PUMICE_HD void exchange(T& a, T& b) {
   const T held = a;

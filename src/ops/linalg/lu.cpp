@@ -26,34 +26,6 @@ Factors factor(const Tensor& a, const Shape& batch, DType dtype) {
   return factors;
 }
 
-void check_square(const char* op, const Tensor& a) {
-  check_matrices(op, a);
-  if (a.shape(-2) != a.shape(-1)) {
-    fail(ErrorKind::value, op, ": got shape ", a.shape(), ", but the matrices must be square");
-  }
-}
-
-/// The index along each axis of the `position`-th element, in row-major order.
-Shape unravel(std::int64_t position, Shape shape) {
-  for (int axis = shape.size() - 1; axis >= 0; --axis) {
-    const std::int64_t size = shape[axis];
-    shape[axis] = position % size;
-    position /= size;
-  }
-  return shape;
-}
-
-void check_regular(const char* op, const Factors& factors) {
-  const Shape batch = batch_shape(factors.triangles);
-  const std::int64_t count = checked_count(batch);
-  const Tensor first = Tensor::from_host(&count, {}, DType::int64, factors.pivots.device());
-  submit_step(factors.triangles, FindSingular{factors.step(), first.data<std::int64_t>()});
-  const auto singular = first.item<std::int64_t>();
-  if (singular == count) return;
-  const std::string where = batch.empty() ? "" : join_text(" at ", unravel(singular, batch));
-  fail(ErrorKind::value, op, ": the matrix", where, " is singular; lstsq takes such matrices");
-}
-
 Tensor solve_systems(const char* op, const Tensor& a, const Tensor& b, DType dtype) {
   const Shape batch = *common_batch(a, b);
   const Tensor solutions = column_major_copy(b, batch, dtype);
@@ -63,7 +35,8 @@ Tensor solve_systems(const char* op, const Tensor& a, const Tensor& b, DType dty
                       sides.count * sides.columns <= largest_matrix_side;
   if (shared) sides = {sides.data, 1, sides.rows, static_cast<int>(sides.count * sides.columns)};
   const Factors factors = factor(a, shared ? batch_shape(a) : batch, dtype);
-  check_regular(op, factors);
+  refuse_first_found(op, factors.triangles, FindSingular{factors.step(), nullptr},
+                     "is singular; lstsq takes such matrices");
   submit_step(solutions, SolveLu{factors.step(), sides});
   return solutions.contiguous();
 }
@@ -94,6 +67,17 @@ Tensor det(const Tensor& a) {
   Tensor result = empty(batch_shape(a), solver_dtype("det", a), a.device());
   const Factors factors = factor(a, result.shape(), result.dtype());
   submit_step(result, Determinants{factors.step(), result.data()});
+  return result;
+}
+
+Slogdet slogdet(const Tensor& a) {
+  check_square("slogdet", a);
+  const Shape batch = batch_shape(a);
+  const DType dtype = solver_dtype("slogdet", a);
+  Slogdet result{empty(batch, dtype, a.device()), empty(batch, dtype, a.device())};
+  const Factors factors = factor(a, batch, dtype);
+  submit_step(result.sign,
+              LogDeterminants{factors.step(), result.sign.data(), result.logabsdet.data()});
   return result;
 }
 

@@ -3,6 +3,7 @@
 // The checks and conversions that the linalg ops share.
 
 #include <limits>
+#include <string>
 
 #include <pumice/ops/operand.hpp>
 
@@ -23,13 +24,29 @@ inline DType solver_dtype(const char* op, const Tensor& a) {
   return a.dtype() == DType::float32 ? DType::float32 : DType::float64;
 }
 
-inline void check_matrices(const char* op, const Tensor& a) {
+/// The dtype in which elements of `dtype` are multiplied and added.
+inline DType widened(DType dtype) {
+  return is_floating(dtype) ? promote_types(dtype, DType::float32) : dtype;
+}
+
+inline void check_two_axes(const char* op, const Tensor& a) {
   if (a.ndim() < 2) {
     fail(ErrorKind::value, op, ": got shape ", a.shape(), ", but a matrix needs two axes");
   }
+}
+
+inline void check_matrices(const char* op, const Tensor& a) {
+  check_two_axes(op, a);
   if (std::max(a.shape(-2), a.shape(-1)) > largest_matrix_side) {
     fail(ErrorKind::value, op, ": got shape ", a.shape(), ", but the limit is ",
          largest_matrix_side, " rows or columns");
+  }
+}
+
+inline void check_square(const char* op, const Tensor& a) {
+  check_matrices(op, a);
+  if (a.shape(-2) != a.shape(-1)) {
+    fail(ErrorKind::value, op, ": got shape ", a.shape(), ", but the matrices must be square");
   }
 }
 
@@ -68,6 +85,30 @@ inline MatrixBatch batch_of(const Tensor& column_major) {
 template <class Step>
 void submit_step(const Tensor& matrices, const Step& step) {
   submit(current_stream(matrices.device()), LinalgJob{matrices.dtype(), step});
+}
+
+/// The index along each axis of the `position`-th element, in row-major order.
+inline Shape unravel(std::int64_t position, Shape shape) {
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    const std::int64_t size = shape[axis];
+    shape[axis] = position % size;
+    position /= size;
+  }
+  return shape;
+}
+
+/// Runs a step that looks for bad matrices, and waits for it. An error names the first one.
+template <class Find>
+void refuse_first_found(const char* op, const Tensor& matrices, Find find, const char* problem) {
+  const Shape batch = batch_shape(matrices);
+  const std::int64_t count = checked_count(batch);
+  const Tensor first = Tensor::from_host(&count, {}, DType::int64, matrices.device());
+  find.first = first.data<std::int64_t>();
+  submit_step(matrices, find);
+  const auto found = first.item<std::int64_t>();
+  if (found == count) return;
+  const std::string where = batch.empty() ? "" : join_text(" at ", unravel(found, batch));
+  fail(ErrorKind::value, op, ": the matrix", where, " ", problem);
 }
 
 }  // namespace pumice::detail

@@ -45,6 +45,30 @@ double default_rcond(const Tensor& a, DType arithmetic) {
   return epsilon * static_cast<double>(std::max(a.shape(-2), a.shape(-1)));
 }
 
+/// Which of the singular values `s` of `a` do not count as zero.
+Tensor significant(const char* op, const Tensor& a, const Tensor& s,
+                   const std::optional<Operand>& rtol) {
+  const Tensor largest = slice(s, -1, 0, 1);
+  if (const Tensor* each = rtol ? rtol->tensor() : nullptr) {
+    op_stream(op, a, *each);
+    if (!common_shape(each->shape(), batch_shape(a))) {
+      fail(ErrorKind::value, op, ": got an rtol of shape ", each->shape(),
+           ", but it must broadcast with the batch, ", batch_shape(a));
+    }
+    return s > largest * with_unit_axis(each->astype(s.dtype()), each->ndim());
+  }
+  const double factor = rtol ? rtol->scalar().real() : default_rcond(a, s.dtype());
+  if (!(factor >= 0)) {
+    fail(ErrorKind::value, op, ": got an rtol of ", factor, ", but it must be 0 or more");
+  }
+  return s > largest * factor;
+}
+
+/// Divides each row by its singular value, or clears it if that is not kept.
+Tensor divided_rows(const Tensor& rows, const Tensor& s, const Tensor& kept) {
+  return where(with_unit_axis(kept, kept.ndim()), rows / with_unit_axis(s, s.ndim()), 0);
+}
+
 }  // namespace
 
 Svd svd(const Tensor& a, bool full_matrices) {
@@ -70,12 +94,10 @@ LeastSquares lstsq(const Tensor& a, const Tensor& b, std::optional<double> rcond
   const Tensor sides = right_sides("lstsq", a, b).astype(arithmetic);
   const auto [u, s, vh] = decompose("lstsq", a, arithmetic, Vectors::thin);
 
-  const Tensor kept = s > slice(s, -1, 0, 1) * rcond.value_or(default_rcond(a, arithmetic));
+  const Tensor kept = significant("lstsq", a, s, rcond);
   const Tensor rank = sum(kept, -1);
   const Tensor projected = matmul(transposed_matrices(u), sides);
-  const int last = s.ndim();
-  const Tensor scaled = where(with_unit_axis(kept, last), projected / with_unit_axis(s, last), 0);
-  const Tensor solutions = matmul(transposed_matrices(vh), scaled);
+  const Tensor solutions = matmul(transposed_matrices(vh), divided_rows(projected, s, kept));
 
   Tensor residuals = empty({0}, dtype, a.device());
   if (a.shape(-2) > a.shape(-1) && all(kept).item<bool>()) {
@@ -83,6 +105,19 @@ LeastSquares lstsq(const Tensor& a, const Tensor& b, std::optional<double> rcond
   }
   return {(b.ndim() == 1 ? select(solutions, -1, 0) : solutions).astype(dtype), residuals, rank,
           s.astype(dtype)};
+}
+
+Tensor pinv(const Tensor& a, const std::optional<Operand>& rtol) {
+  check_matrices("pinv", a);
+  const auto [u, s, vh] = decompose("pinv", a, solver_dtype("pinv", a), Vectors::thin);
+  return matmul(transposed_matrices(vh),
+                divided_rows(transposed_matrices(u), s, significant("pinv", a, s, rtol)));
+}
+
+Tensor matrix_rank(const Tensor& a, const std::optional<Operand>& rtol) {
+  check_matrices("matrix_rank", a);
+  const Tensor s = decompose("matrix_rank", a, solver_dtype("matrix_rank", a), Vectors::none).s;
+  return sum(significant("matrix_rank", a, s, rtol), -1);
 }
 
 }  // namespace pumice::linalg

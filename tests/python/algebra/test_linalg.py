@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from matrices import assert_close, normal, regular
+from numpy.testing import assert_array_equal
 
 import pumice
 from pumice import linalg
@@ -16,25 +17,6 @@ EMPTIES = [(0, 0), (0, 3, 3), (2, 0, 0)]
 @pytest.fixture(params=["float32", "float64"])
 def dtype(request):
     return request.param
-
-
-def normal(shape, dtype, seed=0):
-    return np.random.default_rng(seed).normal(size=shape).astype(dtype)
-
-
-def regular(shape, dtype):
-    """Well conditioned, yet in need of pivoting."""
-    size = shape[-1]
-    return (normal(shape, dtype) + 4 * size**0.5 * np.eye(size)[::-1]).astype(dtype)
-
-
-def assert_close(actual, expected, dtype, scale=None):
-    """Within a few hundred rounding errors of the largest element."""
-    actual = actual.numpy() if isinstance(actual, pumice.Tensor) else actual
-    assert actual.shape == np.shape(expected)
-    assert actual.dtype == dtype
-    scale = np.max(np.abs(expected), initial=0) if scale is None else scale
-    assert_allclose(actual, expected, rtol=0, atol=200 * np.finfo(dtype).eps * float(scale))
 
 
 def check_lu(a, device):
@@ -76,6 +58,48 @@ def test_det_inv_and_solve(device, dtype, shape):
     for sides in (shape[-1:], (*shape[:-1], 1), (shape[-1], 35), (2, 1, 1, shape[-1], 2)):
         b = normal(sides, dtype, 1)
         assert_close(linalg.solve(tensor, b), np.linalg.solve(a, b), dtype)
+
+
+@pytest.mark.parametrize("shape", SQUARES + EMPTIES)
+def test_slogdet(device, dtype, shape):
+    # The determinants themselves overflow and underflow.
+    for scale in np.finfo(dtype).max ** np.array([0.7, 0, -0.7], dtype):
+        a = regular(shape, dtype) * scale
+        found, expected = linalg.slogdet(pumice.asarray(a, device=device)), np.linalg.slogdet(a)
+        assert_close(found.sign, expected.sign, dtype, scale=0)
+        assert_close(found.logabsdet, expected.logabsdet, dtype)
+
+
+def test_slogdet_of_singular_and_nan_matrices(device):
+    a = np.float32([[[1, 2], [2, 4]], [[1, np.nan], [3, 4]], [[0, 1], [1, 0]]])
+    sign, logabsdet = linalg.slogdet(pumice.asarray(a, device=device))
+    assert_array_equal(sign.numpy(), [0, np.nan, -1])
+    assert_array_equal(logabsdet.numpy(), [-np.inf, np.nan, 0])
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (2, 4, 9, 4), (4, 9), (90, 70), (0, 3, 3), (2, 0, 3)])
+def test_pinv_and_matrix_rank(device, dtype, shape):
+    full_rank = normal(shape, dtype)
+    repeated = np.concatenate([full_rank[..., :2], 2 * full_rank[..., :2]], -1)
+    for a in (full_rank, repeated, 0 * full_rank):
+        tensor = pumice.asarray(a, device=device)
+        assert_close(linalg.pinv(tensor), np.linalg.pinv(a, rtol=None), dtype)
+        rank = linalg.matrix_rank(tensor).numpy()
+        assert (rank.shape, rank.dtype) == (shape[:-2], "int64")
+        assert_array_equal(rank, np.linalg.matrix_rank(a) if a.size else 0)
+
+
+def test_rtol_is_a_number_or_one_for_each_matrix(device):
+    a = pumice.asarray(np.float32([np.diag([4, 2, 0.25])] * 3), device=device)
+    assert linalg.matrix_rank(a, rtol=0.1).tolist() == [2, 2, 2]
+    assert linalg.matrix_rank(a, rtol=[0, 0.5, 1]).tolist() == [3, 1, 0]
+    inverses = np.float32([np.diag(x) for x in ([0.25, 0.5, 4], [0.25, 0, 0], [0, 0, 0])])
+    assert_close(linalg.pinv(a, rtol=np.array([0, 0.6, 1.1])), inverses, "float32")
+    for op in (linalg.pinv, linalg.matrix_rank):
+        with pytest.raises(ValueError, match="must broadcast with the batch"):
+            op(a, rtol=[0.1, 0.1])
+        with pytest.raises(ValueError, match="must be 0 or more"):
+            op(a, rtol=-1)
 
 
 @pytest.mark.parametrize("shape", [*SQUARES, *RECTANGLES, *EMPTIES, (3, 0), (0, 3)])

@@ -29,6 +29,15 @@ using Getrs = void(Letter transpose, Int n, Int nrhs, const T* a, Int lda, Int p
 template <class T>
 using Gesdd = void(Letter vectors, Int m, Int n, T* a, Int lda, T* s, T* u, Int ldu, T* vt,
                    Int ldvt, T* work, Int lwork, int* iwork, int* info, Length);
+template <class T>
+using Potrf = void(Letter triangle, Int n, T* a, Int lda, int* info, Length);
+template <class T>
+using Geqrf = void(Int m, Int n, T* a, Int lda, T* tau, T* work, Int lwork, int* info);
+template <class T>
+using Orgqr = void(Int m, Int n, Int k, T* a, Int lda, const T* tau, T* work, Int lwork, int* info);
+template <class T>
+using Syevd = void(Letter vectors, Letter triangle, Int n, T* a, Int lda, T* w, T* work, Int lwork,
+                   int* iwork, Int liwork, int* info, Length, Length);
 
 extern "C" {
 Gemm<float> sgemm_;
@@ -43,6 +52,14 @@ Getrs<float> sgetrs_;
 Getrs<double> dgetrs_;
 Gesdd<float> sgesdd_;
 Gesdd<double> dgesdd_;
+Potrf<float> spotrf_;
+Potrf<double> dpotrf_;
+Geqrf<float> sgeqrf_;
+Geqrf<double> dgeqrf_;
+Orgqr<float> sorgqr_;
+Orgqr<double> dorgqr_;
+Syevd<float> ssyevd_;
+Syevd<double> dsyevd_;
 }
 
 /// The one of two routines that takes `T`.

@@ -54,6 +54,18 @@ void multiply_squares(T* out, const T* a, const T* b, std::int64_t count) {
 }
 
 template <class T, int depth>
+void multiply_vectors(T* __restrict out, const T* a, const T* b, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    multiply_row<T, depth, 1>(out + i, a + i * depth, b + i * depth);
+  }
+}
+
+template <class T, int depth>
+Multiply<T> batch_loop(std::int64_t side) {
+  return side == 1 ? vectorised<multiply_vectors<T, depth>>() : multiply_squares<T, depth>;
+}
+
+template <class T, int depth>
 Multiply<T> points_loop(std::int64_t columns) {
   switch (columns) {
     case 1: return vectorised<multiply_points<T, depth, 1>>();
@@ -94,9 +106,9 @@ void transform_points(const MatmulJob& job) {
 
 template <class T>
 void multiply_batch(const MatmulJob& job) {
-  const Multiply<T> multiply = job.depth == 2   ? multiply_squares<T, 2>
-                               : job.depth == 3 ? multiply_squares<T, 3>
-                                                : multiply_squares<T, 4>;
+  const Multiply<T> multiply = job.depth == 2   ? batch_loop<T, 2>(job.rows)
+                               : job.depth == 3 ? batch_loop<T, 3>(job.rows)
+                                                : batch_loop<T, 4>(job.rows);
   for_each_range(job.batch, operations_per_range / (job.rows * job.columns),
                  [&](std::int64_t begin, std::int64_t end) {
                    multiply(job.out.at<T>(begin), job.a.at<T>(begin), job.b.at<T>(begin),
@@ -121,7 +133,9 @@ bool try_small_product(const MatmulJob& job) {
     (doubles ? transform_points<double> : transform_points<float>)(job);
     return true;
   }
-  if (job.rows != job.depth || job.columns != job.depth || !is_dense(job.b, job.depth, job.depth)) {
+  // What is left is a batch of square matrices, or of dot products.
+  if (job.rows != job.columns || (job.rows != job.depth && job.rows != 1) ||
+      !is_dense(job.b, job.depth, job.columns)) {
     return false;
   }
   (doubles ? multiply_batch<double> : multiply_batch<float>)(job);
