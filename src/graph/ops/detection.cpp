@@ -13,10 +13,10 @@
 #include "graph/call.hpp"
 #include "graph/node_reader.hpp"
 #include "graph/ops/channels.hpp"
-#include "graph/ops/detection_overlap.hpp"
 #include "kernels/detection/job.hpp"
 #include "ops/positions.hpp"
 #include "sparse/coordinate_set.hpp"
+#include "sparse/points/box_overlaps.hpp"
 #include "sparse/rows.hpp"
 
 namespace pumice::detail::graph {

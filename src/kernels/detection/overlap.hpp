@@ -98,9 +98,9 @@ class ConvexPolygon {
   int count_ = 0;
 };
 
-/// The shared area over the united one, or 0 if a box has no area or is not finite. A corner within
-/// `margin` of the other box counts as inside it.
-PUMICE_HD inline float rotated_iou(const Footprint& a, const Footprint& b, float margin) {
+/// It is 0 if a box has no area or is not finite. A corner within `margin` of the other box counts
+/// as inside it.
+PUMICE_HD inline float shared_area(const Footprint& a, const Footprint& b, float margin) {
   const float areas = a.area() + b.area();
   if (!math::isfinite(areas) || a.area() <= 0 || b.area() <= 0) return 0;
   // Rounding must not lose a corner that lies on the other box's edge.
@@ -135,17 +135,54 @@ PUMICE_HD inline float rotated_iou(const Footprint& a, const Footprint& b, float
       }
     }
   }
-  const float overlap = lesser(shared.area(), areas / 2);
-  return overlap / (areas - overlap);
+  return lesser(shared.area(), areas / 2);
+}
+
+/// The shared area over the united one.
+PUMICE_HD inline float rotated_iou(const Footprint& a, const Footprint& b, float margin) {
+  const float shared = shared_area(a, b, margin);
+  return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
+}
+
+/// The columns of a box. All but the first are Open3D's, whose ground is the plane of x and z, and
+/// whose angles turn the other way.
+enum class BoxLayout : std::uint8_t {
+  lidar,    ///< x, y, z, length, width, height and yaw.
+  flat,     ///< x, z, the sizes along them, and the angle.
+  corners,  ///< The least x and z, the greatest x and z, and the angle.
+  camera,   ///< x, the greatest y, z, the sizes along x, y and z, and the angle.
+  region,   ///< x, the greatest y, z, the sizes along y, z and x, and the angle.
+};
+
+inline int columns_of(BoxLayout layout) {
+  return layout == BoxLayout::flat || layout == BoxLayout::corners ? 5 : 7;
 }
 
 /// Item: a box.
 struct MakeFootprints {
   static constexpr int cost = 60;
   RowArray<const float> boxes;
+  BoxLayout layout;
   Footprint* footprints;
 
-  PUMICE_HD void operator()(std::int64_t i) const { footprints[i] = Footprint::of(boxes[i]); }
+  PUMICE_HD void operator()(std::int64_t i) const { footprints[i] = footprint_of(boxes[i]); }
+
+  PUMICE_HD Footprint footprint_of(const float* box) const {
+    const auto turned = [](float x, float z, float length, float width, float angle) {
+      const float as_lidar[] = {x, z, 0, length, width, 0, -angle};
+      return Footprint::of(as_lidar);
+    };
+    switch (layout) {
+      case BoxLayout::lidar: break;
+      case BoxLayout::flat: return turned(box[0], box[1], box[2], box[3], box[4]);
+      case BoxLayout::corners:
+        return turned((box[0] + box[2]) / 2, (box[1] + box[3]) / 2, box[2] - box[0],
+                      box[3] - box[1], box[4]);
+      case BoxLayout::camera: return turned(box[0], box[2], box[3], box[5], box[6]);
+      case BoxLayout::region: return turned(box[0], box[2], box[5], box[4], box[6]);
+    }
+    return Footprint::of(box);
+  }
 };
 
 /// Item: a pair of boxes, of which the second varies fastest.
@@ -154,12 +191,30 @@ struct MeasureOverlaps {
   const Footprint* first;
   const Footprint* second;
   std::int64_t second_count;
+  /// The boxes in the `camera` layout, to compare volumes. Null to compare footprints.
+  RowArray<const float> first_solids;
+  RowArray<const float> second_solids;
   float* ious;
 
   PUMICE_HD void operator()(std::int64_t pair) const {
-    const Footprint a = first[pair / second_count];
-    const Footprint b = second[pair % second_count];
-    ious[pair] = may_overlap(a, b, 0) ? rotated_iou(a, b, 0) : 0;
+    const std::int64_t row = pair / second_count;
+    const std::int64_t column = pair % second_count;
+    ious[pair] = may_overlap(first[row], second[column], 0) ? iou(row, column) : 0;
+  }
+
+  PUMICE_HD float iou(std::int64_t row, std::int64_t column) const {
+    const Footprint a = first[row];
+    const Footprint b = second[column];
+    if (first_solids.values == nullptr) return rotated_iou(a, b, 0);
+    const float* p = first_solids[row];
+    const float* q = second_solids[column];
+    // Measured from the first box's bottom, so that equal boxes share exactly their height.
+    const float drop = q[1] - p[1];
+    const float height = lesser(drop, 0.0F) - greater(drop - q[4], -p[4]);
+    const float volumes = a.area() * p[4] + b.area() * q[4];
+    if (!(height > 0) || !math::isfinite(volumes)) return 0;
+    const float shared = lesser(shared_area(a, b, 0) * height, volumes / 2);
+    return shared > 0 ? shared / (volumes - shared) : 0;
   }
 };
 

@@ -1,28 +1,30 @@
 #pragma once
 
-// Non-maximum suppression, for the ops that give boxes.
+// Rotated IoU and non-maximum suppression.
 
 #include <string_view>
 
 #include <pumice/tensor.hpp>
 
 #include "kernels/detection/suppression.hpp"
+#include "sparse/points/structs.hpp"
 
-namespace pumice::detail::graph {
+namespace pumice::detail {
 
 /// In one list. Suppression takes a bit for each pair of them.
 inline constexpr int most_candidates = 1 << 16;
 
-/// Uninitialised room for `count` structs on a device.
-template <class T>
-Tensor room_for(std::int64_t count, Device device) {
-  return empty({count, sizeof(T)}, DType::uint8, device);
-}
+/// `boxes` is float32 [count, columns].
+void make_footprints(std::string_view op, const Stream& stream, const Tensor& boxes,
+                     BoxLayout layout, Footprint* footprints);
 
-template <class T>
-T* structs_in(const Tensor& bytes) {
-  return static_cast<T*>(bytes.data());
-}
+/// float32 [first, second]: the IoU of each pair of float32 boxes. It is that of their volumes in
+/// the `camera` layout, and otherwise that of their footprints.
+Tensor measure_overlaps(std::string_view op, const Tensor& first, const Tensor& second,
+                        BoxLayout layout);
+
+/// Takes float32 boxes, best first, and gives the int64 positions of those that are kept. Waits.
+Tensor suppress_boxes(std::string_view op, const Tensor& boxes, BoxLayout layout, float iou);
 
 /// Holds lists of boxes for a kernel to fill, and then suppresses them.
 class Suppressor {
@@ -51,4 +53,4 @@ class Suppressor {
   Suppression work_{};
 };
 
-}  // namespace pumice::detail::graph
+}  // namespace pumice::detail
