@@ -63,20 +63,22 @@ void raise_findings(std::string_view op, const ListFindings& found, const char* 
 }
 
 CheckedList::CheckedList(std::string_view op, const Stream& stream, const Tensor& features,
-                         const sparse::Neighbors& neighbors, std::int64_t taps,
+                         const sparse::Neighbors& neighbors, std::optional<std::int64_t> taps,
                          const Weighting& weighting)
     : weight_dtype_(sum_dtype(features.dtype())), weighting_(weighting) {
   use_on(op, stream, features);
   check_features(op, "features", features, -1);
-  if (taps < 1 || taps > max_taps) {
-    fail(ErrorKind::value, op, ": got ", taps, " taps; expected 1 to ", max_taps);
-  }
-  edges.window.axis[0].size = static_cast<std::int32_t>(taps);
   edges.sources = features.shape()[0];
   edges.index = integer_list(op, "the neighbours' index", stream, neighbors.index);
-  edges.tap = integer_list(op, "the kernel index", stream, neighbors.kernel_index);
   edges.splits = split_list(op, "the row splits", stream, neighbors.row_splits);
-  check_tensor(op, "the kernel index", edges.tap, edges.index.shape(), edges.tap.dtype());
+  if (taps) {
+    if (*taps < 1 || *taps > max_taps) {
+      fail(ErrorKind::value, op, ": got ", *taps, " taps; expected 1 to ", max_taps);
+    }
+    edges.window.axis[0].size = static_cast<std::int32_t>(*taps);
+    edges.tap = integer_list(op, "the kernel index", stream, neighbors.kernel_index);
+    check_tensor(op, "the kernel index", edges.tap, edges.index.shape(), edges.tap.dtype());
+  }
 
   const auto factors = [&](const char* name, const Tensor& given, std::int64_t count) {
     return factor_list(op, name, stream, given, count, weight_dtype_);
@@ -94,11 +96,8 @@ CheckedList::CheckedList(std::string_view op, const Stream& stream, const Tensor
   }
 }
 
-LinkedRows CheckedList::link(const Stream& stream, std::int64_t begin, std::int64_t end,
-                             ListFindings* findings) const {
-  // `findings` may hold an earlier call's faults, so this call's bad splits get a word of their
-  // own.
-  const DeviceFindings own(stream);
+ListRows CheckedList::check_splits(const Stream& stream, std::int64_t begin, std::int64_t end,
+                                   ListFindings* findings, const DeviceFindings& own) const {
   std::uint32_t* refused = &own.words()->bad_split;
   for_each_item(stream, end - begin + 1,
                 CheckSplits{edges.splits.data<std::int64_t>(), begin, edges.rows(),
@@ -107,25 +106,37 @@ LinkedRows CheckedList::link(const Stream& stream, std::int64_t begin, std::int6
   for_each_item(stream, input_splits.size(),
                 CheckSplits{static_cast<const std::int64_t*>(input_splits.data()), 0, edges.sources,
                             -1, &findings->bad_input_split, refused});
+  return edges.from_row(begin, refused);
+}
 
-  const ListRows rows = edges.from_row(begin, refused);
-  LinkedRows linked = link_rows(stream, rows, end - begin, edges.index.size(), findings);
+Tensor CheckedList::weigh(const Stream& stream, const ListRows& rows, std::int64_t count) const {
   const bool is_weighted =
       weighting_.normalize_outputs || weighting_.normalize_inputs ||
       of_edge_.size() + weighting_.of_input.size() + weighting_.of_output.size() > 0;
-  if (!is_weighted) return linked;
-  linked.weights = empty({edges.index.size()}, weight_dtype_, stream.device());
+  if (!is_weighted) return {};
+  Tensor weights = empty({edges.index.size()}, weight_dtype_, stream.device());
   visit_one_of<float, double>(weight_dtype_, [&]<class Sum>() {
     const auto array = [](const Tensor& list) {
       return FactorArray<Sum>{list.data(), list.dtype()};
     };
-    for_each_item(stream, end - begin,
+    for_each_item(stream, count,
                   WeighEdges<Sum>{rows, array(of_edge_), array(weighting_.of_input),
                                   array(weighting_.of_output), weighting_.normalize_outputs,
                                   array(weighting_.input_sums),
-                                  static_cast<const std::int64_t*>(input_splits.data()),
-                                  linked.weights.data<Sum>()});
+                                  static_cast<const std::int64_t*>(weighting_.input_splits.data()),
+                                  weights.data<Sum>()});
   });
+  return weights;
+}
+
+LinkedRows CheckedList::link(const Stream& stream, std::int64_t begin, std::int64_t end,
+                             ListFindings* findings) const {
+  // `findings` may hold an earlier call's faults, so this call's bad splits get a word of their
+  // own.
+  const DeviceFindings own(stream);
+  const ListRows rows = check_splits(stream, begin, end, findings, own);
+  LinkedRows linked = link_rows(stream, rows, end - begin, edges.index.size(), findings);
+  linked.weights = weigh(stream, rows, end - begin);
   return linked;
 }
 

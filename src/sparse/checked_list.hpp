@@ -2,6 +2,7 @@
 
 // A caller's neighbour list: its checks and its edge weights.
 
+#include <optional>
 #include <string_view>
 
 #include <pumice/sparse/neighbors.hpp>
@@ -40,8 +41,17 @@ void raise_findings(std::string_view op, const ListFindings& found, const char* 
 /// Shapes, dtypes and devices are checked on construction. Contents are checked by its kernels.
 class CheckedList {
  public:
+  /// Without `taps`, the list's kernel index is not read, and it cannot be linked.
   CheckedList(std::string_view op, const Stream& stream, const Tensor& features,
-              const sparse::Neighbors& neighbors, std::int64_t taps, const Weighting& weighting);
+              const sparse::Neighbors& neighbors, std::optional<std::int64_t> taps,
+              const Weighting& weighting);
+
+  /// Checks the splits of these outputs, reporting to `findings`. The rows are unusable if those
+  /// are bad, which `own`, with nothing found yet, remembers for them. Does not wait.
+  ListRows check_splits(const Stream& stream, std::int64_t begin, std::int64_t end,
+                        ListFindings* findings, const DeviceFindings& own) const;
+  /// A weight for each edge, set for those of `count` checked rows. Empty if all would be 1.
+  Tensor weigh(const Stream& stream, const ListRows& rows, std::int64_t count) const;
 
   /// Checks, weighs and chains the edges of these outputs, reporting to `findings`. Does not wait.
   LinkedRows link(const Stream& stream, std::int64_t begin, std::int64_t end,

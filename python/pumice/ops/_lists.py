@@ -123,7 +123,7 @@ def sparse_conv_transpose(
         asarray(filters),
         asarray(inp_features),
         _edges(neighbors_index, neighbors_kernel_index, neighbors_row_splits, neighbors_importance),
-        _scattering(
+        scattering(
             out_importance, normalize, inp_neighbors_importance_sum, inp_neighbors_row_splits
         ),
         _options(method, max_temp_mem_MB, allow_tf32),
@@ -153,7 +153,7 @@ def sparse_conv_transpose_backprop_filter(
         asarray(inp_features),
         asarray(out_features_gradient),
         _edges(neighbors_index, neighbors_kernel_index, neighbors_row_splits, neighbors_importance),
-        _scattering(
+        scattering(
             out_importance, normalize, inp_neighbors_importance_sum, inp_neighbors_row_splits
         ),
         _options(method, max_temp_mem_MB, allow_tf32),
@@ -183,7 +183,7 @@ def sparse_conv_transpose_backprop_features(
         asarray(inp_features),
         asarray(out_features_gradient),
         _edges(neighbors_index, neighbors_kernel_index, neighbors_row_splits, neighbors_importance),
-        _scattering(
+        scattering(
             out_importance, normalize, inp_neighbors_importance_sum, inp_neighbors_row_splits
         ),
         _options(method, max_temp_mem_MB, allow_tf32),
@@ -237,7 +237,7 @@ def fill_column_transpose(
         index(num_kernel_elements),
         index(begin),
         index(end),
-        _scattering(None, normalize, inp_neighbors_importance_sum, inp_neighbors_row_splits),
+        scattering(None, normalize, inp_neighbors_importance_sum, inp_neighbors_row_splits),
     )
 
 
@@ -262,7 +262,7 @@ def _edges(inputs: Array, taps: Array, splits: Array, importance: Array | None) 
     return _core.Neighbors(asarray(inputs), asarray(taps), asarray(splits), optional(importance))
 
 
-def _scattering(
+def scattering(
     importance: Array | None, normalize: bool, sums: Array | None, splits: Array | None
 ) -> _core.Scattering:
     return _core.Scattering(optional(importance), bool(normalize), optional(sums), optional(splits))

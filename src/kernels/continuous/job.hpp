@@ -4,6 +4,8 @@
 #include <variant>
 
 #include "core/backend.hpp"
+#include "kernels/continuous/mixing.hpp"
+#include "kernels/continuous/places.hpp"
 
 namespace pumice::detail {
 
@@ -11,7 +13,9 @@ namespace pumice::detail {
 /// back end needs.
 struct ContinuousJob {
   std::int64_t count;
-  std::variant<std::monostate> functor;
+  std::variant<PlaceEdges<float, float>, PlaceEdges<double, float>, PlaceEdges<double, double>,
+               MixEdges<float>, MixEdges<double>>
+      functor;
 };
 
 template <class Functor>
