@@ -6,7 +6,9 @@
 #include <pumice/ops/creation.hpp>
 #include <pumice/ops/elementwise.hpp>
 #include <pumice/ops/indexing.hpp>
+#include <pumice/ops/manipulation.hpp>
 #include <pumice/ops/matmul.hpp>
+#include <pumice/ops/nextafter.hpp>
 #include <pumice/ops/operand.hpp>
 #include <pumice/ops/operators.hpp>
 #include <pumice/ops/printing.hpp>

@@ -6,6 +6,7 @@
 #include <string>
 
 #include <pumice/ops/elementwise.hpp>
+#include <pumice/ops/nextafter.hpp>
 
 #include "operands.hpp"
 
@@ -155,6 +156,14 @@ Tensor isclose_from_python(nb::handle a, nb::handle b, double rtol, double atol,
   return isclose(first, second, rtol, atol, equal_nan);
 }
 
+Tensor nextafter_from_python(nb::handle a, nb::handle b) {
+  const Lead lead({a, b});
+  const HeldOperand from = lead.hold(a);
+  const HeldOperand towards = lead.hold(b);
+  const nb::gil_scoped_release released;
+  return nextafter(from, towards);
+}
+
 /// The package exports each name here that does not start with an underscore.
 void bind(nb::module_& module) {
   for (const OpSignature& op : detail::elementwise_ops()) {
@@ -174,14 +183,15 @@ void bind(nb::module_& module) {
     }
   }
   module
-      .def("where", where_from_python,
-           nb::sig("def where(condition: TensorLike, a: TensorLike, b: TensorLike, /) -> Tensor"),
-           "`a` where the condition is true, else `b`.")
       .def("isclose", isclose_from_python, "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8,
            "equal_nan"_a = false,
            nb::sig("def isclose(a: TensorLike, b: TensorLike, rtol: float = 1e-5, "
                    "atol: float = 1e-8, equal_nan: bool = False) -> Tensor"),
            "Whether `abs(a - b) <= atol + rtol * abs(b)`.")
+      .def("nextafter", nextafter_from_python,
+           nb::sig("def nextafter(a: TensorLike, b: TensorLike, /) -> Tensor"),
+           "The next float after `a` towards `b`.")
+      .def("_where", where_from_python)
       .def("_clip", clip_from_python, "a"_a, "low"_a, "high"_a, "out"_a.none());
   bind_operators();
 }

@@ -10,17 +10,34 @@ from pumice._dlpack import from_dlpack
 from pumice._masks import refuse_masked
 
 
-def asarray(x: object, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
-    """Makes a tensor of `x`, sharing its memory unless the dtype or the device must change."""
+def asarray(
+    x: object,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """Makes a tensor of `x`, sharing its memory unless the dtype or the device must change.
+
+    If `copy` is true it never shares. If it is false, having to copy is a ValueError.
+    """
     if isinstance(x, Tensor):
-        tensor = x
+        shared = x
     elif hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray):
-        tensor = from_dlpack(x)
+        shared = from_dlpack(x)
     else:
-        tensor = _from_numpy(x, dtype)
-    if dtype is not None:
-        tensor = tensor.astype(dtype, copy=False)
-    return tensor if device is None else tensor.to(device)
+        shared = _from_numpy(x, dtype, may_copy=copy is None or copy)
+    tensor = shared if dtype is None else shared.astype(dtype, copy=False)
+    tensor = tensor if device is None else tensor.to(device)
+    if copy is None:
+        return tensor
+    is_shared = tensor.dtype == shared.dtype and tensor.device == shared.device
+    if not (copy or is_shared):
+        raise ValueError(
+            f"asarray: got copy=False, but {shared.dtype} on {shared.device} must be copied "
+            f"to give {tensor.dtype} on {tensor.device}"
+        )
+    return tensor.copy() if copy and is_shared else tensor
 
 
 def as_index(x: object) -> int | Tensor:
@@ -40,18 +57,21 @@ def as_index(x: object) -> int | Tensor:
     )
 
 
-def _from_numpy(x: object, dtype: DTypeLike | None) -> Tensor:
+def _from_numpy(x: object, dtype: DTypeLike | None, may_copy: bool = True) -> Tensor:
     is_array = isinstance(x, np.ndarray)
     if not is_array:
         refuse_masked(x)
+    wanted = None if is_array or dtype is None else as_dtype(dtype)
     # An object such as a netCDF variable may turn into a masked array.
-    array = np.asanyarray(x, None if is_array or dtype is None else as_dtype(dtype))
+    array = np.asanyarray(x, wanted, copy=None if may_copy else False)
     if type(array) is not np.ndarray:
         refuse_masked(array)
         array = np.asarray(array)
     native = as_dtype(array.dtype)
     whole_steps = all(stride % array.itemsize == 0 for stride in array.strides)
     if not (array.dtype.isnative and array.flags.aligned and whole_steps):
+        if not may_copy:
+            raise ValueError("asarray: got copy=False, but the byte order or alignment must change")
         array = array.astype(native, order="C")
     return wrap_buffer(array, native)
 

@@ -12,21 +12,25 @@ from pumice._masks import refuse_masked
 from pumice._types import Sizes, TensorLike
 
 
-def empty(shape: Sizes, dtype: DTypeLike | None = None, *, device: str = "cpu") -> Tensor:
+def empty(shape: Sizes, dtype: DTypeLike | None = None, *, device: str | None = "cpu") -> Tensor:
     """A tensor whose elements are not initialised. The default dtype is float64, as in NumPy."""
-    return tensor_ops.empty(shape, _or_float64(dtype), device)
+    return tensor_ops.empty(shape, _or_float64(dtype), _or_cpu(device))
 
 
-def zeros(shape: Sizes, dtype: DTypeLike | None = None, *, device: str = "cpu") -> Tensor:
-    return tensor_ops.full(shape, 0, _or_float64(dtype), device)
+def zeros(shape: Sizes, dtype: DTypeLike | None = None, *, device: str | None = "cpu") -> Tensor:
+    return tensor_ops.full(shape, 0, _or_float64(dtype), _or_cpu(device))
 
 
-def ones(shape: Sizes, dtype: DTypeLike | None = None, *, device: str = "cpu") -> Tensor:
-    return tensor_ops.full(shape, 1, _or_float64(dtype), device)
+def ones(shape: Sizes, dtype: DTypeLike | None = None, *, device: str | None = "cpu") -> Tensor:
+    return tensor_ops.full(shape, 1, _or_float64(dtype), _or_cpu(device))
 
 
 def full(
-    shape: Sizes, fill_value: TensorLike, dtype: DTypeLike | None = None, *, device: str = "cpu"
+    shape: Sizes,
+    fill_value: TensorLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = "cpu",
 ) -> Tensor:
     """A tensor of `fill_value`, which is broadcast and by default gives the dtype."""
     result = empty(shape, asarray(fill_value).dtype if dtype is None else dtype, device=device)
@@ -72,10 +76,12 @@ def eye(
     k: int = 0,
     dtype: DTypeLike | None = None,
     *,
-    device: str = "cpu",
+    device: str | None = "cpu",
 ) -> Tensor:
     """Ones on diagonal `k`; a positive `k` is above the main one."""
-    return tensor_ops.eye(rows, rows if columns is None else columns, k, _or_float64(dtype), device)
+    return tensor_ops.eye(
+        rows, rows if columns is None else columns, k, _or_float64(dtype), _or_cpu(device)
+    )
 
 
 def arange(
@@ -84,19 +90,27 @@ def arange(
     step: float = 1,
     dtype: DTypeLike | None = None,
     *,
-    device: str = "cpu",
+    device: str | None = "cpu",
 ) -> Tensor:
     """`start + i * step`, up to but not including `stop`. One argument alone is `stop`."""
     if stop is None:
         start, stop = 0, start
-    return tensor_ops.arange(_number(start), _number(stop), _number(step), dtype, device)
+    return tensor_ops.arange(_number(start), _number(stop), _number(step), dtype, _or_cpu(device))
 
 
 def linspace(
-    start: float, stop: float, num: int = 50, *, dtype: DTypeLike | None = None, device: str = "cpu"
+    start: float,
+    stop: float,
+    num: int = 50,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = "cpu",
+    endpoint: bool = True,
 ) -> Tensor:
-    """`num` evenly spaced values, both ends included."""
-    return tensor_ops.linspace(start, stop, num, _or_float64(dtype), device)
+    """`num` evenly spaced values. `stop` is the last, or without `endpoint` would come next."""
+    if not endpoint and num > 0:
+        return linspace(start, stop, num + 1, dtype=dtype, device=device)[:num]
+    return tensor_ops.linspace(start, stop, num, _or_float64(dtype), _or_cpu(device))
 
 
 def concatenate(tensors: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
@@ -129,6 +143,10 @@ def triul(a: TensorLike, /, k: int = 0) -> tuple[Tensor, Tensor]:
 
 def _or_float64(dtype: DTypeLike | None) -> DTypeLike:
     return "float64" if dtype is None else dtype
+
+
+def _or_cpu(device: str | None) -> str:
+    return "cpu" if device is None else device
 
 
 def _number(x: Any) -> Any:

@@ -25,10 +25,20 @@ def _device_name(code: int, index: int) -> str:
     )
 
 
-def from_dlpack(x: Any, /, *, device: str | None = None) -> Tensor:
-    """Views the memory of another library's array. Work that it has queued comes first."""
-    tensor = x if isinstance(x, Tensor) else _import(x)
-    return tensor if device is None else tensor.to(device)
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
+    """Views the memory of another library's array. Work that it has queued comes first.
+
+    If `copy` is true it never shares. If it is false, another device is a BufferError.
+    """
+    shared = x if isinstance(x, Tensor) else _import(x)
+    tensor = shared if device is None else shared.to(device)
+    if tensor.device == shared.device:
+        return tensor.copy() if copy else tensor
+    if copy is False:
+        raise BufferError(
+            f"DLPack: cannot share a tensor on {shared.device} with {device} uncopied"
+        )
+    return tensor
 
 
 def _finish_sycl_work(x: Any) -> None:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from pumice import _arrays, _dlpack, _matmul, _protocols, _reductions, _views
+from pumice import _arrays, _dlpack, _matmul, _namespace, _protocols, _reductions, _views
 from pumice._core import Tensor, tensor_ops
 
 
@@ -35,6 +35,8 @@ _METHODS = {
     "__array_priority__": 100,
     "__dlpack__": _dlpack.dlpack_capsule,
     "__dlpack_device__": _dlpack.dlpack_device,
+    "__array_namespace__": _namespace.namespace_of,
+    "to_device": _namespace.to_device,
     "T": property(_views.transpose),
     "mT": property(lambda a: _views.swapaxes(a, -1, -2)),
     "reshape": lambda a, *shape: tensor_ops.reshape(a, _spread(shape)),
@@ -48,6 +50,7 @@ _METHODS = {
     "__bool__": lambda a: bool(a.item()),
     "__int__": lambda a: int(a.item()),
     "__float__": lambda a: float(a.item()),
+    "__complex__": lambda a: complex(a.item()),
     "__index__": _protocols.index,
     "__len__": _protocols.length,
     "__iter__": _protocols.rows,

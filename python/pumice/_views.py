@@ -1,20 +1,49 @@
 """Functions that return a view of their argument's storage."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from pumice._arrays import asarray
 from pumice._core import Tensor, tensor_ops
+from pumice._matmul import tensors_together
 from pumice._types import Axes, Sizes, TensorLike
 
 
-def reshape(a: TensorLike, /, shape: Sizes) -> Tensor:
-    """One size may be -1. Copies only if the strides cannot express the new shape."""
-    return tensor_ops.reshape(asarray(a), shape)
+def reshape(a: TensorLike, /, shape: Sizes, *, copy: bool | None = None) -> Tensor:
+    """One size may be -1. Copies only if the strides cannot express the new shape.
+
+    If `copy` is true it always copies. If it is false, having to is a ValueError.
+    """
+    a = asarray(a)
+    result = tensor_ops.reshape(a.copy() if copy else a, shape)
+    if copy is False and result._address != a._address:
+        raise ValueError(
+            f"reshape: got copy=False, but no view of {list(a.shape)} with strides "
+            f"{list(a.strides)} has shape {list(result.shape)}"
+        )
+    return result
 
 
 def broadcast_to(a: TensorLike, /, shape: Sizes) -> Tensor:
     """Read-only wherever it repeats elements."""
     return tensor_ops.broadcast_to(asarray(a), shape)
+
+
+def broadcast_arrays(*tensors: TensorLike) -> tuple[Tensor, ...]:
+    """Each tensor in the shape that they all broadcast to."""
+    return tuple(tensor_ops.broadcast_arrays(tensors_together(*tensors)))
+
+
+def broadcast_shapes(*shapes: Sizes) -> tuple[int, ...]:
+    """The shape that all of these broadcast to."""
+    return reduce(tensor_ops.broadcast_shapes, shapes, ())
+
+
+def unstack(a: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    """The slice at each position along `axis`."""
+    return tuple(tensor_ops.unstack(asarray(a), axis))
 
 
 def transpose(a: TensorLike, /, axes: Axes = None) -> Tensor:
@@ -42,10 +71,12 @@ def moveaxis(a: TensorLike, /, source: Sizes, destination: Sizes) -> Tensor:
     return transpose(a, axes)
 
 
-def expand_dims(a: TensorLike, /, axis: int) -> Tensor:
-    """Inserts an axis of size 1."""
+def expand_dims(a: TensorLike, /, axis: Sizes) -> Tensor:
+    """Inserts axes of size 1, at these places in the result."""
     a = asarray(a)
-    return a[(slice(None),) * normalize_axis_index(axis, a.ndim + 1, "expand_dims") + (None,)]
+    ndim = a.ndim + (len(axis) if isinstance(axis, Sequence) else 1)
+    added = _axes("expand_dims", axis, ndim)
+    return a[tuple(None if i in added else slice(None) for i in range(ndim))]
 
 
 def squeeze(a: TensorLike, /, axis: Axes = None) -> Tensor:

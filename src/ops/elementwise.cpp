@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include <pumice/ops/creation.hpp>
+#include <pumice/ops/nextafter.hpp>
 #include <pumice/ops/reductions.hpp>
 
 #include "core/formulas.hpp"
@@ -193,6 +194,17 @@ bool never_binds(const Tensor& a, const Operand& bound, int side) {
          side_of_range(bound.scalar(), a.dtype()) == side;
 }
 
+Tensor tensor_of(const Operand& a, DType dtype, Device device) {
+  return a.tensor() != nullptr ? a.tensor()->astype(dtype) : full({}, a.scalar(), dtype, device);
+}
+
+/// A view of a float tensor's bits as signed integers, for the current stream alone.
+Tensor bits_of(const Tensor& a) {
+  const int bytes = itemsize(a.dtype());
+  const DType dtype = bytes == 2 ? DType::int16 : bytes == 4 ? DType::int32 : DType::int64;
+  return Tensor::wrap(a.data(), a.shape(), a.strides(), dtype, a.device());
+}
+
 }  // namespace
 
 std::span<const OpSignature> elementwise_ops() {
@@ -237,16 +249,27 @@ Tensor clip(const Tensor& a, const Operand& low, const Operand& high, const Out&
   return minimum(raised, limit, !out && is_spare ? Out(raised) : out);
 }
 
+Tensor nextafter(const Operand& a, const Operand& b) {
+  const Device device = detail::shared_stream("nextafter", {a.tensor(), b.tensor()}).device();
+  detail::shared_shape("nextafter", {a.tensor(), b.tensor()});
+  const DType dtype = detail::float_dtype(a, b, result_type(a, b));
+  const Tensor x = detail::tensor_of(a, dtype, device);
+  const Tensor y = detail::tensor_of(b, dtype, device);
+  // A zero starts on the side of `y`. From there, adding 1 to the bits moves away from zero.
+  Tensor result = where(isnan(y), y, where(equal(x, 0), copysign(x, y), x));
+  const Tensor rise = subtract(less(x, y).astype(DType::int8), less(y, x));
+  const Tensor bits = detail::bits_of(result);
+  add(bits, where(less(bits, 0), negative(rise), rise), bits);
+  return result;
+}
+
 Tensor isclose(const Operand& a, const Operand& b, double rtol, double atol, bool equal_nan) {
   const Device device = detail::shared_stream("isclose", {a.tensor(), b.tensor()}).device();
   detail::shared_shape("isclose", {a.tensor(), b.tensor()});
   const DType promoted = result_type(a, b);
   const DType dtype = is_floating(promoted) ? promoted : DType::float64;
-  const auto as_float = [&](const Operand& x) {
-    return x.tensor() != nullptr ? x.tensor()->astype(dtype) : full({}, x.scalar(), dtype, device);
-  };
-  const Tensor x = as_float(a);
-  const Tensor y = as_float(b);
+  const Tensor x = detail::tensor_of(a, dtype, device);
+  const Tensor y = detail::tensor_of(b, dtype, device);
   const Tensor near = less_equal(abs(subtract(x, y)), add(atol, multiply(rtol, abs(y))));
   const Tensor close = logical_or(logical_and(near, isfinite(y)), equal(x, y));
   return equal_nan ? logical_or(close, logical_and(isnan(x), isnan(y))) : close;

@@ -42,6 +42,25 @@ int axes_taken_by(const Index& index) {
   return std::holds_alternative<Ellipsis>(index) || std::holds_alternative<NewAxis>(index) ? 0 : 1;
 }
 
+/// The offsets of integer positions along an axis. Waits to learn whether they are in range.
+Tensor checked_offsets(const Tensor& a, const Tensor& index, int axis) {
+  Tensor offsets = empty(index.shape(), DType::int64, a.device());
+  if (index.size() == 0) return offsets;
+  const Tensor indices = index.to(a.device()).astype(DType::int64).contiguous();
+  const Tensor refused = zeros({}, DType::int32, a.device());
+  const std::int64_t size = a.shape()[axis];
+  submit(op_stream("index", indices),
+         IndexingJob{IndicesToOffsets{indices.data<std::int64_t>(), offsets.data<std::int64_t>(),
+                                      index.size(), is_unsigned(index.dtype()) ? 0 : -size, size,
+                                      a.strides()[axis], refused.data<std::int32_t>()}});
+  if (refused.item<std::int32_t>() == 0) return offsets;
+  const auto lowest = is_unsigned(index.dtype()) ? 0 : min(index).item<std::int64_t>();
+  const Tensor highest = max(index);
+  std::string culprit = join_text(lowest < -size ? lowest : highest.item<std::int64_t>());
+  if (is_unsigned(index.dtype())) culprit = join_text(highest.item<std::uint64_t>());
+  fail(ErrorKind::index, "index ", culprit, " is out of range for axis ", axis, " of ", a.shape());
+}
+
 /// Builds a Selection by applying each index in turn to the next axes of the tensor.
 class Selector {
  public:
@@ -105,8 +124,9 @@ class Selector {
 
   void take(const Tensor& index) {
     if (!index.device().is_host()) op_stream("index", a_, index);
-    const Tensor offsets =
-        index.dtype() == DType::bool_ ? mask_offsets(index) : checked_offsets(index);
+    const bool is_mask = index.dtype() == DType::bool_;
+    const Tensor offsets = is_mask ? mask_offsets(index) : checked_offsets(a_, index, axis_++);
+    may_repeat_ = may_repeat_ || !is_mask;
     if (offsets_) broadcast_shapes("index", offsets_->shape(), offsets.shape(), ErrorKind::index);
     offsets_ = offsets_ ? add(*offsets_, offsets) : offsets;
   }
@@ -120,27 +140,6 @@ class Selector {
     }
     axis_ += mask.ndim();
     return positions_to_offsets(nonzero_positions(mask.to(a_.device())), covered, strides);
-  }
-
-  Tensor checked_offsets(const Tensor& index) {
-    may_repeat_ = true;
-    const int axis = axis_++;
-    Tensor offsets = empty(index.shape(), DType::int64, a_.device());
-    if (index.size() == 0) return offsets;
-    const Tensor indices = index.to(a_.device()).astype(DType::int64).contiguous();
-    const Tensor refused = zeros({}, DType::int32, a_.device());
-    const std::int64_t size = a_.shape()[axis];
-    submit(op_stream("index", indices),
-           IndexingJob{IndicesToOffsets{indices.data<std::int64_t>(), offsets.data<std::int64_t>(),
-                                        index.size(), is_unsigned(index.dtype()) ? 0 : -size, size,
-                                        a_.strides()[axis], refused.data<std::int32_t>()}});
-    if (refused.item<std::int32_t>() == 0) return offsets;
-    const auto lowest = is_unsigned(index.dtype()) ? 0 : min(index).item<std::int64_t>();
-    const Tensor highest = max(index);
-    std::string culprit = join_text(lowest < -size ? lowest : highest.item<std::int64_t>());
-    if (is_unsigned(index.dtype())) culprit = join_text(highest.item<std::uint64_t>());
-    fail(ErrorKind::index, "index ", culprit, " is out of range for axis ", axis, " of ",
-         a_.shape());
   }
 
   const Tensor& a_;
@@ -183,17 +182,25 @@ void skip_repeats(const Tensor& a, const Tensor& offsets) {
                                  order.data<std::int32_t>(), offsets.data<std::int64_t>(), count}});
 }
 
+Tensor gather(const Tensor& view, const Tensor& offsets) {
+  Tensor gathered = empty(view.shape(), view.dtype(), view.device());
+  if (gathered.size() > 0) {
+    submit(op_stream("index", view), IndexingJob{Gather{gathered, view, offsets}});
+  }
+  return gathered;
+}
+
+void check_integers(std::string_view op, const Tensor& indices) {
+  if (!is_integer(indices.dtype())) {
+    fail(ErrorKind::type, op, ": got ", indices.dtype(), " indices; expected integers");
+  }
+}
+
 }  // namespace
 
 Tensor at(const Tensor& a, const std::vector<Index>& indices) {
   const Selection selection = Selector(a, indices).finish();
-  if (!selection.offsets) return selection.view;
-  Tensor gathered = empty(selection.view.shape(), a.dtype(), a.device());
-  if (gathered.size() > 0) {
-    submit(op_stream("index", a),
-           IndexingJob{Gather{gathered, selection.view, *selection.offsets}});
-  }
-  return gathered;
+  return selection.offsets ? gather(selection.view, *selection.offsets) : selection.view;
 }
 
 void assign_at(const Tensor& a, const std::vector<Index>& indices, const Operand& value) {
@@ -228,12 +235,26 @@ void assign_at(const Tensor& a, const std::vector<Index>& indices, const Operand
 }
 
 Tensor take(const Tensor& a, const Tensor& indices, int axis) {
-  if (!is_integer(indices.dtype())) {
-    fail(ErrorKind::type, "take: got ", indices.dtype(), " indices; expected integers");
-  }
+  check_integers("take", indices);
   std::vector<Index> path(normalize_axis("take", axis, a.ndim()), Slice{});
   path.emplace_back(indices);
   return at(a, path);
+}
+
+Tensor take_along_axis(const Tensor& a, const Tensor& indices, int axis) {
+  const std::string_view op = "take_along_axis";
+  check_integers(op, indices);
+  axis = normalize_axis(op, axis, a.ndim());
+  if (!indices.device().is_host()) op_stream(op, a, indices);
+  Shape lines = a.shape();
+  lines[axis] = 1;
+  const std::optional<Shape> shape = common_shape(lines, indices.shape());
+  if (indices.ndim() != a.ndim() || !shape) {
+    fail(ErrorKind::value, op, ": got indices of shape ", indices.shape(), " for ", a.shape(),
+         "; expected as many axes, which broadcast except for axis ", axis);
+  }
+  const Tensor offsets = checked_offsets(a, indices, axis);
+  return gather(broadcast_to(TensorAccess::view(a, lines, a.strides()), *shape), offsets);
 }
 
 std::vector<Tensor> nonzero(const Tensor& a) {

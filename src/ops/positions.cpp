@@ -41,22 +41,24 @@ Tensor positions_to_offsets(const Tensor& positions, const Shape& shape, const S
   return offsets;
 }
 
-Tensor gather_rows(const Tensor& a, const Tensor& rows) {
+Tensor gather_slices(const Tensor& a, const Tensor& positions, int axis) {
   Shape shape = a.shape();
   Strides strides = a.strides();
-  shape[0] = rows.size();
-  strides[0] = 0;
+  shape[axis] = positions.size();
+  strides[axis] = 0;
   Tensor gathered = empty(shape, a.dtype(), a.device());
   if (gathered.size() == 0) return gathered;
-  Shape column{rows.size()};
-  while (column.size() < a.ndim()) column.push_back(1);
+  Shape column{positions.size()};
+  while (column.size() < a.ndim() - axis) column.push_back(1);
   const Tensor offsets =
-      positions_to_offsets(rows.astype(DType::int64), {a.shape()[0]}, {a.strides()[0]});
-  submit(op_stream("index", a, rows),
+      positions_to_offsets(positions.astype(DType::int64), {a.shape()[axis]}, {a.strides()[axis]});
+  submit(op_stream("index", a, positions),
          IndexingJob{
              Gather{gathered, TensorAccess::view(a, shape, strides), reshape(offsets, column)}});
   return gathered;
 }
+
+Tensor gather_rows(const Tensor& a, const Tensor& rows) { return gather_slices(a, rows, 0); }
 
 void check_sortable(std::string_view op, std::int64_t count) {
   if (count > std::numeric_limits<std::int32_t>::max()) {

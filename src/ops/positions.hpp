@@ -14,6 +14,8 @@ Tensor nonzero_positions(const Tensor& a);
 /// The offsets of row-major positions in a view of this shape and these strides.
 Tensor positions_to_offsets(const Tensor& positions, const Shape& shape, const Strides& strides);
 
+/// The slices of `a` at a vector of positions along `axis`.
+Tensor gather_slices(const Tensor& a, const Tensor& positions, int axis);
 /// `a[rows]`, along the first axis.
 Tensor gather_rows(const Tensor& a, const Tensor& rows);
 

@@ -1,6 +1,7 @@
 #include <pumice/ops/reductions.hpp>
 
 #include <algorithm>
+#include <limits>
 
 #include <pumice/ops/creation.hpp>
 #include <pumice/ops/elementwise.hpp>
@@ -129,6 +130,43 @@ Tensor any_or_all(std::string_view op, Reduction reduction, const Tensor& a, con
 
 Axes one_or_all(std::optional<int> axis) { return axis ? Axes(*axis) : Axes(); }
 
+/// In float32 for 16-bit floats. The mean is subtracted first, so a large one costs no accuracy.
+Tensor variance(std::string_view op, const Tensor& a, const Axes& axes, bool keepdims,
+                double correction) {
+  const DType dtype =
+      is_floating(a.dtype()) ? accumulator_of(Reduction::sum, a.dtype()) : DType::float64;
+  const Tensor values = a.astype(dtype);
+  const Tensor sums = reduce(op, Reduction::sum, values, axes, true);
+  const std::int64_t count = a.size() / std::max<std::int64_t>(sums.size(), 1);
+  const Tensor distances = subtract(values, divide(sums, count, sums));
+  const Tensor total = reduce(op, Reduction::sum, square(distances, distances), axes, keepdims);
+  const double freedom = static_cast<double>(count) - correction;
+  return divide(total, freedom > 0 ? freedom : std::numeric_limits<double>::quiet_NaN(), total);
+}
+
+Tensor scan(std::string_view op, Reduction reduction, const Tensor& a, std::optional<int> axis,
+            bool include_initial) {
+  if (!axis && a.ndim() > 1) {
+    fail(ErrorKind::value, op, ": got shape ", a.shape(),
+         " and no axis; expected one to run along");
+  }
+  if (!axis) return scan(op, reduction, reshape(a, {a.size()}), 0, include_initial);
+  const int along = normalize_axis(op, *axis, a.ndim());
+  const DType dtype = accumulator_of(reduction, a.dtype());
+  const Tensor terms = a.astype(dtype).contiguous();
+  const Stream& stream = op_stream(op, terms);
+  const Tensor totals = terms.data() == a.data() ? empty(a.shape(), dtype, a.device()) : terms;
+  if (a.size() > 0) {
+    submit(stream, ScanJob{reduction, dtype, split_at(a.shape(), along, along + 1), terms.data(),
+                           totals.data()});
+  }
+  if (!include_initial) return narrowed(totals, a);
+  Shape first = a.shape();
+  first[along] = 1;
+  const Tensor initial = full(first, reduction == Reduction::prod, dtype, a.device());
+  return narrowed(concatenate({initial, totals}, along), a);
+}
+
 }  // namespace
 
 Tensor sum(const Tensor& a, const Axes& axes, bool keepdims) {
@@ -164,6 +202,18 @@ Tensor all(const Tensor& a, const Axes& axes, bool keepdims) {
   return any_or_all("all", Reduction::min, a, axes, keepdims);
 }
 
+Tensor count_nonzero(const Tensor& a, const Axes& axes, bool keepdims) {
+  return reduce("count_nonzero", Reduction::sum, a.astype(DType::bool_), axes, keepdims);
+}
+
+Tensor var(const Tensor& a, const Axes& axes, bool keepdims, double correction) {
+  return narrowed(variance("var", a, axes, keepdims, correction), a);
+}
+
+Tensor stddev(const Tensor& a, const Axes& axes, bool keepdims, double correction) {
+  return narrowed(sqrt(variance("std", a, axes, keepdims, correction)), a);
+}
+
 Tensor argmin(const Tensor& a, std::optional<int> axis, bool keepdims) {
   return reduce("argmin", Reduction::argmin, a, one_or_all(axis), keepdims);
 }
@@ -173,15 +223,28 @@ Tensor argmax(const Tensor& a, std::optional<int> axis, bool keepdims) {
 }
 
 Tensor cumsum(const Tensor& a, std::optional<int> axis) {
-  if (!axis) return cumsum(reshape(a, {a.size()}), 0);
-  const int along = normalize_axis("cumsum", *axis, a.ndim());
-  const DType dtype = accumulator_of(Reduction::sum, a.dtype());
-  const Tensor terms = a.astype(dtype).contiguous();
-  const Stream& stream = op_stream("cumsum", terms);
-  if (a.size() == 0) return narrowed(terms.copy(), a);
-  const Tensor sums = terms.data() == a.data() ? empty(a.shape(), dtype, a.device()) : terms;
-  submit(stream, ScanJob{dtype, split_at(a.shape(), along, along + 1), terms.data(), sums.data()});
-  return narrowed(sums, a);
+  return scan("cumsum", Reduction::sum, axis ? a : reshape(a, {a.size()}), axis, false);
+}
+
+Tensor cumulative_sum(const Tensor& a, std::optional<int> axis, bool include_initial) {
+  return scan("cumulative_sum", Reduction::sum, a, axis, include_initial);
+}
+
+Tensor cumulative_prod(const Tensor& a, std::optional<int> axis, bool include_initial) {
+  return scan("cumulative_prod", Reduction::prod, a, axis, include_initial);
+}
+
+Tensor diff(const Tensor& a, std::int64_t n, int axis) {
+  axis = normalize_axis("diff", axis, a.ndim());
+  if (n < 0) fail(ErrorKind::value, "diff: got an order of ", n, "; expected 0 or more");
+  if (n == 0 || n >= a.shape()[axis] || a.size() == 0) return slice(a, axis, n, {}).copy();
+  Tensor steps = a;
+  for (; n > 0; --n) {
+    const Tensor later = slice(steps, axis, 1, {});
+    const Tensor earlier = slice(steps, axis, {}, -1);
+    steps = a.dtype() == DType::bool_ ? not_equal(later, earlier) : subtract(later, earlier);
+  }
+  return steps;
 }
 
 }  // namespace pumice

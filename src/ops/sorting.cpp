@@ -28,12 +28,13 @@ Tensor move_axis(const Tensor& a, int from, int to) {
 }
 
 /// Unsigned keys that order as the elements do. `a` must be contiguous.
-Tensor sort_keys(const Tensor& a) {
+Tensor sort_keys(const Tensor& a, SortOrder direction) {
   Tensor keys =
       empty(a.shape(), itemsize(a.dtype()) == 8 ? DType::uint64 : DType::uint32, a.device());
   if (a.size() > 0) {
     submit(op_stream("sort", a),
-           IndexingJob{MakeSortKeys{a.dtype(), a.data(), keys.data(), a.size()}});
+           IndexingJob{MakeSortKeys{a.dtype(), a.data(), keys.data(), a.size(),
+                                    direction == SortOrder::descending}});
   }
   return keys;
 }
@@ -45,11 +46,11 @@ Tensor first_integers(std::int64_t count, Device device) {
 }
 
 /// The int32 row-major positions that sort each row of a contiguous tensor.
-Tensor order_within_rows(const Tensor& rows) {
+Tensor order_within_rows(const Tensor& rows, SortOrder direction) {
   if (rows.size() == 0) return empty({0}, DType::int32, rows.device());
   const std::int64_t length = rows.shape(-1);
   const std::int64_t count = rows.size() / length;
-  const Tensor keys = sort_keys(rows);
+  const Tensor keys = sort_keys(rows, direction);
   if (length <= longest_short_row) {
     Tensor order = empty({rows.size()}, DType::int32, rows.device());
     submit(
@@ -66,11 +67,12 @@ Tensor order_within_rows(const Tensor& rows) {
   return sort_pairs(trunc_divide(order, length), order, row_bits).order;
 }
 
-Tensor sort_along(std::string_view op, const Tensor& a, int axis, bool wants_positions) {
+Tensor sort_along(std::string_view op, const Tensor& a, int axis, SortOrder direction,
+                  bool wants_positions) {
   axis = normalize_axis(op, axis, a.ndim());
   check_sortable(op, a.size());
   const Tensor rows = move_axis(a, axis, a.ndim() - 1).contiguous();
-  const Tensor order = order_within_rows(rows);
+  const Tensor order = order_within_rows(rows, direction);
   if (wants_positions && a.size() > rows.shape(-1)) remainder(order, rows.shape(-1), order);
   const Tensor flat =
       wants_positions ? order.astype(DType::int64) : gather_rows(reshape(rows, {a.size()}), order);
@@ -82,7 +84,7 @@ Tensor sort_along(std::string_view op, const Tensor& a, int axis, bool wants_pos
 std::pair<Tensor, Tensor> sort_slices(const Tensor& slices) {
   const std::int64_t count = slices.shape(0);
   const std::int64_t width = count > 0 ? slices.size() / count : 0;
-  const Tensor keys = reshape(sort_keys(slices), {count, width});
+  const Tensor keys = reshape(sort_keys(slices, SortOrder::ascending), {count, width});
   SortedPairs sorted{keys, first_integers(count, slices.device())};
   for (std::int64_t column = width - 1; column >= 0; --column) {
     const Tensor digits = width == 1 ? keys : gather_rows(select(keys, 1, column), sorted.order);
@@ -97,13 +99,17 @@ std::pair<Tensor, Tensor> sort_slices(const Tensor& slices) {
 
 /// Finds the distinct slices along an axis, or the distinct elements if there is no axis. The
 /// inverse and the counts are computed only if `wants_all`.
-UniqueResult find_unique(const Tensor& a, std::optional<int> axis, bool wants_all) {
+UniqueResult find_unique(const Tensor& a, std::optional<int> axis, bool equal_nan, bool wants_all) {
   const int along = axis ? normalize_axis("unique", *axis, a.ndim()) : 0;
   check_sortable("unique", a.size());
   const Tensor slices = (axis ? move_axis(a, along, 0) : reshape(a, {a.size()})).contiguous();
   const std::int64_t count = slices.shape(0);
   check_sortable("unique", count);
   const auto [order, is_first] = sort_slices(slices);
+  if (!equal_nan && is_floating(a.dtype()) && a.size() > 0) {
+    const Tensor has_nan = any(reshape(isnan(slices), {count, -1}), 1);
+    logical_or(is_first, gather_rows(has_nan, order), is_first);
+  }
   const Tensor starts = nonzero_positions(is_first);
   const Tensor first_indices = gather_rows(order, starts).astype(DType::int64);
   const Tensor values = move_axis(gather_rows(slices, first_indices), 0, along).contiguous();
@@ -123,16 +129,30 @@ UniqueResult find_unique(const Tensor& a, std::optional<int> axis, bool wants_al
 
 }  // namespace
 
-Tensor sort(const Tensor& a, int axis) { return sort_along("sort", a, axis, false); }
+Tensor sort(const Tensor& a, int axis) { return sort(a, axis, SortOrder::ascending); }
 
-Tensor argsort(const Tensor& a, int axis) { return sort_along("argsort", a, axis, true); }
+Tensor sort(const Tensor& a, int axis, SortOrder order) {
+  return sort_along("sort", a, axis, order, false);
+}
 
-Tensor unique(const Tensor& a, std::optional<int> axis) {
-  return find_unique(a, axis, false).values;
+Tensor argsort(const Tensor& a, int axis) { return argsort(a, axis, SortOrder::ascending); }
+
+Tensor argsort(const Tensor& a, int axis, SortOrder order) {
+  return sort_along("argsort", a, axis, order, true);
+}
+
+Tensor unique(const Tensor& a, std::optional<int> axis) { return unique(a, axis, true); }
+
+Tensor unique(const Tensor& a, std::optional<int> axis, bool equal_nan) {
+  return find_unique(a, axis, equal_nan, false).values;
 }
 
 UniqueResult unique_all(const Tensor& a, std::optional<int> axis) {
-  return find_unique(a, axis, true);
+  return unique_all(a, axis, true);
+}
+
+UniqueResult unique_all(const Tensor& a, std::optional<int> axis, bool equal_nan) {
+  return find_unique(a, axis, equal_nan, true);
 }
 
 }  // namespace pumice

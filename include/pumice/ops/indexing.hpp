@@ -32,6 +32,9 @@ PUMICE_API void assign_at(const Tensor& a, const std::vector<Index>& indices, co
 
 /// The slices of `a` along `axis` at the given integer positions.
 PUMICE_API Tensor take(const Tensor& a, const Tensor& indices, int axis);
+/// Picks from each line along `axis` at that line's own positions, such as `argsort` gives. The two
+/// have as many axes, and broadcast along the others.
+PUMICE_API Tensor take_along_axis(const Tensor& a, const Tensor& indices, int axis = -1);
 
 /// The int64 coordinates of the elements that are not zero, one tensor for each axis.
 PUMICE_API std::vector<Tensor> nonzero(const Tensor& a);

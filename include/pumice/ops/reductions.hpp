@@ -34,6 +34,15 @@ PUMICE_API Tensor min(const Tensor& a, const Axes& axes = {}, bool keepdims = fa
 PUMICE_API Tensor max(const Tensor& a, const Axes& axes = {}, bool keepdims = false);
 PUMICE_API Tensor any(const Tensor& a, const Axes& axes = {}, bool keepdims = false);
 PUMICE_API Tensor all(const Tensor& a, const Axes& axes = {}, bool keepdims = false);
+/// Gives int64.
+PUMICE_API Tensor count_nonzero(const Tensor& a, const Axes& axes = {}, bool keepdims = false);
+/// The sum of the squared distances from the mean, over their number less `correction`; or NaN if
+/// that is not positive. Has the dtypes of `mean`.
+PUMICE_API Tensor var(const Tensor& a, const Axes& axes = {}, bool keepdims = false,
+                      double correction = 0);
+/// The square root of `var`, which NumPy calls `std`.
+PUMICE_API Tensor stddev(const Tensor& a, const Axes& axes = {}, bool keepdims = false,
+                         double correction = 0);
 
 /// The int64 position of the first NaN, or else of the first extreme. With no axis, it counts
 /// elements in row-major order.
@@ -42,5 +51,13 @@ PUMICE_API Tensor argmax(const Tensor& a, std::optional<int> axis = {}, bool kee
 
 /// Running sums, with the dtypes of `sum`. With no axis, over the flattened tensor.
 PUMICE_API Tensor cumsum(const Tensor& a, std::optional<int> axis = {});
+/// Running sums and products, which start with 0 or 1 if `include_initial`. A tensor with more than
+/// one axis needs `axis`.
+PUMICE_API Tensor cumulative_sum(const Tensor& a, std::optional<int> axis = {},
+                                 bool include_initial = false);
+PUMICE_API Tensor cumulative_prod(const Tensor& a, std::optional<int> axis = {},
+                                  bool include_initial = false);
+/// Each element less the one before it along `axis`, `n` times over. For bool, whether they differ.
+PUMICE_API Tensor diff(const Tensor& a, std::int64_t n = 1, int axis = -1);
 
 }  // namespace pumice

@@ -81,6 +81,28 @@ struct MakeSortKeys {
   const void* elements;
   void* keys;
   std::int64_t count;
+  bool descending;
+};
+
+/// For each value, the number of sorted elements that are less, or with `after_equals` not greater,
+/// in the order of their sort keys. The sorted elements lie `stride` apart.
+struct SearchSorted {
+  DType dtype;
+  const void* sorted;
+  std::int64_t length;
+  std::int64_t stride;
+  const void* values;
+  std::int64_t* positions;
+  std::int64_t count;
+  bool after_equals;
+};
+
+/// Writes which run each position is in, given where each run ends. The last ends at `count`.
+struct ExpandRuns {
+  const std::int64_t* ends;
+  std::int64_t runs;
+  std::int64_t* owners;
+  std::int64_t count;
 };
 
 /// The stable order of each row of keys, as positions in the whole array, in time quadratic in the
@@ -95,7 +117,7 @@ struct OrderShortRows {
 
 struct IndexingJob {
   std::variant<Sequence, IndicesToOffsets, PositionsToOffsets, Gather, Scatter, SkipRepeats,
-               ListMask, MakeSortKeys, OrderShortRows>
+               ListMask, MakeSortKeys, SearchSorted, ExpandRuns, OrderShortRows>
       step;
 };
 

@@ -32,8 +32,10 @@ struct ReduceJob {
   void* target;
 };
 
-/// Running sums along each line, of a dtype that is its own accumulator. The two arrays may be one.
+/// Running sums or products along each line, of a dtype that is its own accumulator. The two arrays
+/// may be one.
 struct ScanJob {
+  Reduction reduction;
   DType dtype;
   AxisSplit lines;
   const void* source;

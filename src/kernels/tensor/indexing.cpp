@@ -140,43 +140,118 @@ void run_step(const Stream& stream, const ListMask& step) {
   launch(stream, ceil_div(step.count, step.chunk_size), ListChunk{step}, step.chunk_size);
 }
 
+/// Turns an element's bits into an unsigned key of the same order, with all NaNs last and equal.
+template <class W>
+class SortKeyOf {
+ public:
+  SortKeyOf(DType dtype, bool descending) {
+    if (is_floating(dtype)) {
+      infinity_ = static_cast<W>(infinity_bits(dtype));
+      flipped_ = descending ? sign : 0;
+    } else {
+      const W bias = is_integer(dtype) && !is_unsigned(dtype) ? sign : 0;
+      flipped_ = descending ? static_cast<W>(~bias) : bias;
+    }
+  }
+
+  PUMICE_HD W operator()(W element) const {
+    const auto bits = static_cast<W>(element ^ flipped_);
+    if (infinity_ == 0) return bits;
+    const auto magnitude = static_cast<W>(bits & (sign - 1));
+    const auto key = static_cast<W>((bits & sign) != 0 ? sign - magnitude : sign + magnitude);
+    return magnitude > infinity_ ? static_cast<W>(-1) : key;
+  }
+
+ private:
+  static constexpr W sign = W{1} << (8 * sizeof(W) - 1);
+
+  static std::uint64_t infinity_bits(DType dtype) {
+    return visit_float(dtype, []<class T>() -> std::uint64_t {
+      return to_bits(static_cast<T>(std::numeric_limits<float>::infinity()));
+    });
+  }
+
+  W flipped_ = 0;
+  W infinity_ = 0;  ///< 0 for integers.
+};
+
 template <class W>
 struct WriteSortKey {
   using Key = Word<(sizeof(W) < 4 ? 4 : sizeof(W))>;
-  static constexpr W sign = W{1} << (8 * sizeof(W) - 1);
 
   const W* elements;
   Key* keys;
-  bool is_signed;
-  W infinity;  ///< 0 for integers.
+  SortKeyOf<W> key_of;
 
-  PUMICE_HD void operator()(std::int64_t i) const {
-    const W bits = elements[i];
-    if (infinity == 0) {
-      keys[i] = is_signed ? static_cast<W>(bits ^ sign) : bits;
-      return;
-    }
-    const auto magnitude = static_cast<W>(bits & (sign - 1));
-    const auto key = static_cast<W>((bits & sign) != 0 ? sign - magnitude : sign + magnitude);
-    keys[i] = magnitude > infinity ? static_cast<W>(-1) : key;
-  }
+  PUMICE_HD void operator()(std::int64_t i) const { keys[i] = key_of(elements[i]); }
 };
 
 void run_step(const Stream& stream, const MakeSortKeys& step) {
-  const std::uint64_t infinity = visit_stored(step.dtype, [&]<class T>() -> std::uint64_t {
-    if constexpr (std::is_integral_v<T>) {
-      return 0;
-    } else {
-      return to_bits(static_cast<T>(std::numeric_limits<float>::infinity()));
-    }
-  });
   visit_word(itemsize(step.dtype), [&]<class W>() {
     using Kernel = WriteSortKey<W>;
-    launch(
-        stream, step.count,
-        Kernel{static_cast<const W*>(step.elements), static_cast<typename Kernel::Key*>(step.keys),
-               is_integer(step.dtype) && !is_unsigned(step.dtype), static_cast<W>(infinity)});
+    launch(stream, step.count,
+           Kernel{static_cast<const W*>(step.elements),
+                  static_cast<typename Kernel::Key*>(step.keys),
+                  {step.dtype, step.descending}});
   });
+}
+
+// A CPU core takes several searches in step, so that their reads overlap.
+constexpr int searches_per_item = runs_on_host ? 16 : 1;
+
+template <class W>
+struct SearchValues : SearchSorted {
+  SortKeyOf<W> key_of;
+
+  PUMICE_HD void operator()(std::int64_t item) const {
+    const std::int64_t first = item * searches_per_item;
+    const auto own = static_cast<int>(lesser<std::int64_t>(searches_per_item, count - first));
+    W keys[searches_per_item];
+    std::int64_t lows[searches_per_item];
+    for (int i = 0; i < own; ++i) {
+      keys[i] = key_of(static_cast<const W*>(values)[first + i]);
+      lows[i] = 0;
+    }
+    // Each answer is at most `rest` past its low end.
+    for (std::int64_t rest = length; rest > 0; rest /= 2) {
+      const std::int64_t step = rest - rest / 2;
+      for (int i = 0; i < own; ++i) {
+        const W key = key_of(static_cast<const W*>(sorted)[(lows[i] + step - 1) * stride]);
+        lows[i] += step * ((key < keys[i]) | (after_equals & (key == keys[i])));
+      }
+    }
+    for (int i = 0; i < own; ++i) positions[first + i] = lows[i];
+  }
+};
+
+void run_step(const Stream& stream, const SearchSorted& step) {
+  constexpr std::int64_t cost = std::int64_t{64} * searches_per_item;
+  visit_word(itemsize(step.dtype), [&]<class W>() {
+    launch(stream, ceil_div(step.count, searches_per_item),
+           SearchValues<W>{step, {step.dtype, false}}, cost);
+  });
+}
+
+// An item searches for the run of its first position, and walks on from there.
+constexpr int positions_per_item = runs_on_host ? 1024 : 1;
+
+struct ExpandChunk : ExpandRuns {
+  PUMICE_HD void operator()(std::int64_t item) const {
+    const std::int64_t first = item * positions_per_item;
+    std::int64_t run = 0;
+    for (std::int64_t rest = runs - 1; rest > 0; rest /= 2) {
+      const std::int64_t step = rest - rest / 2;
+      if (ends[run + step - 1] <= first) run += step;
+    }
+    for (std::int64_t at = first; at < lesser(first + positions_per_item, count); ++at) {
+      while (ends[run] <= at) ++run;
+      owners[at] = run;
+    }
+  }
+};
+
+void run_step(const Stream& stream, const ExpandRuns& step) {
+  launch(stream, ceil_div(step.count, positions_per_item), ExpandChunk{step}, positions_per_item);
 }
 
 template <class Key>

@@ -1,5 +1,5 @@
 // Each chunk of a line is summed, the sums are scanned, and each chunk is then scanned from the sum
-// of those before it.
+// of those before it. Products go the same way.
 
 #include <pumice/kernel/walk.hpp>
 
@@ -7,6 +7,7 @@
 #include "core/integer_math.hpp"
 #include "core/jobs/reduce.hpp"
 #include "kernels/launch.hpp"
+#include "kernels/tensor/reducers.hpp"
 
 namespace pumice::detail::PUMICE_TARGET {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 constexpr int chunk_length = runs_on_host ? 512 : 32;
 constexpr int widest_strip = runs_on_host ? 64 : 1;
 
-template <class T>
+template <Op op, class T>
 struct ScanChunk {
   AxisSplit lines;
   Divisor strips;
@@ -41,13 +42,14 @@ struct ScanChunk {
     T before[capacity];
     T sums[capacity];
     for (int i = 0; i < width; ++i) {
-      before[i] = target != nullptr && continues ? totals[own_total - lines.inner + i] : T{0};
-      sums[i] = 0;
+      before[i] =
+          target != nullptr && continues ? totals[own_total - lines.inner + i] : identity<op, T>();
+      sums[i] = identity<op, T>();
     }
     for (int row = 0; row < rows; ++row, at += lines.inner) {
-      for (int i = 0; i < width; ++i) sums[i] += source[at + i];
+      for (int i = 0; i < width; ++i) sums[i] = Formula<op>::apply(sums[i], source[at + i]);
       if (target == nullptr) continue;
-      for (int i = 0; i < width; ++i) target[at + i] = before[i] + sums[i];
+      for (int i = 0; i < width; ++i) target[at + i] = Formula<op>::apply(before[i], sums[i]);
     }
     if (target != nullptr) return;
     for (int i = 0; i < width; ++i) totals[own_total + i] = sums[i];
@@ -55,28 +57,28 @@ struct ScanChunk {
 };
 
 /// One pass over a dense line, with the sums that two would give if its totals fit in a chunk.
-template <class T>
+template <Op op, class T>
 void scan_line(const T* source, T* target, std::int64_t length) {
-  T before = 0;
+  T before = identity<op, T>();
   for (std::int64_t first = 0; first < length; first += chunk_length) {
-    T sum = 0;
+    T sum = identity<op, T>();
     for (std::int64_t i = first; i < lesser(first + chunk_length, length); ++i) {
-      sum += source[i];
-      target[i] = before + sum;
+      sum = Formula<op>::apply(sum, source[i]);
+      target[i] = Formula<op>::apply(before, sum);
     }
-    before += sum;
+    before = Formula<op>::apply(before, sum);
   }
 }
 
-template <class T>
+template <Op op, class T>
 void scan(const Stream& stream, const AxisSplit& lines, const void* source, void* target) {
   const std::int64_t strips = ceil_div(lines.inner, widest_strip);
   const std::int64_t chunks = ceil_div(lines.length, chunk_length);
   if constexpr (runs_on_host) {
     if (lines.inner == 1 && chunks <= chunk_length && lines.outer >= num_threads()) {
       const auto scan_one = [=](std::int64_t line) {
-        scan_line(static_cast<const T*>(source) + line * lines.length,
-                  static_cast<T*>(target) + line * lines.length, lines.length);
+        scan_line<op>(static_cast<const T*>(source) + line * lines.length,
+                      static_cast<T*>(target) + line * lines.length, lines.length);
       };
       return launch(stream, lines.outer, scan_one, lines.length);
     }
@@ -86,12 +88,12 @@ void scan(const Stream& stream, const AxisSplit& lines, const void* source, void
                             lesser<std::int64_t>(lines.inner, widest_strip);
   const Tensor totals =
       empty({chunks > 1 ? lines.outer * chunks * lines.inner : 0}, dtype_of<T>(), stream.device());
-  ScanChunk<T> kernel{
+  ScanChunk<op, T> kernel{
       lines,  Divisor(strips), Divisor(chunks), static_cast<const T*>(source), totals.data<T>(),
       nullptr};
   if (chunks > 1) {
     launch(stream, items, kernel, cost);
-    scan<T>(stream, {lines.outer, chunks, lines.inner}, totals.data(), totals.data());
+    scan<op, T>(stream, {lines.outer, chunks, lines.inner}, totals.data(), totals.data());
   }
   kernel.target = static_cast<T*>(target);
   launch(stream, items, kernel, cost);
@@ -102,8 +104,11 @@ void scan(const Stream& stream, const AxisSplit& lines, const void* source, void
 void run(const Stream& stream, const ScanJob& job) {
   // Integers of either sign wrap around alike.
   const DType dtype = job.dtype == DType::int64 ? DType::uint64 : job.dtype;
-  visit_one_of<std::uint64_t, float, double>(
-      dtype, [&]<class T>() { scan<T>(stream, job.lines, job.source, job.target); });
+  visit_one_of<std::uint64_t, float, double>(dtype, [&]<class T>() {
+    const auto scan_lines =
+        job.reduction == Reduction::prod ? scan<Op::multiply, T> : scan<Op::add, T>;
+    scan_lines(stream, job.lines, job.source, job.target);
+  });
 }
 
 }  // namespace pumice::detail::PUMICE_TARGET

@@ -1,5 +1,6 @@
 // What only C++ has: overloads, defaults and operators. The Python tests check the results.
 
+#include <cmath>
 #include <sstream>
 
 #include <pumice/ops.hpp>
@@ -37,6 +38,25 @@ TEST_P(TensorApi, ReducesOneAxisOrSeveral) {
   EXPECT_EQ(sum(a, 0).shape(), (Shape{3, 4}));
   EXPECT_EQ(sum(a, {0, -1}, true).to_vector<float>(), (std::vector{8.F, 8.F, 8.F}));
   EXPECT_TRUE(allclose(mean(a), 1));
+}
+
+TEST_P(TensorApi, RepeatsAndRolls) {
+  const Tensor a = reshape(arange(0, 4, 1, {}, device()), {2, 2});
+  EXPECT_EQ(roll(a, 1).to_vector<int>(), (std::vector{3, 0, 1, 2}));
+  EXPECT_EQ(roll(a, {1}, {0}).to_vector<int>(), (std::vector{2, 3, 0, 1}));
+  EXPECT_EQ(repeat(a, 2).shape(), (Shape{8}));
+  EXPECT_EQ(repeat(a, select(a, 0, 0), 1).to_vector<int>(), (std::vector{1, 3}));
+  EXPECT_EQ(broadcast_shapes({{2, 1}, {3}, {}}), (Shape{2, 3}));
+}
+
+TEST_P(TensorApi, SortsAndSearches) {
+  const Tensor a = Tensor::from_vector<float>({1, 2, 2, NAN, NAN}, {5}, device());
+  EXPECT_EQ(argsort(a, 0, SortOrder::descending).to_vector<int>(), (std::vector{1, 2, 0, 3, 4}));
+  EXPECT_EQ(searchsorted(a, 2).item<int>(), 1);
+  EXPECT_EQ(searchsorted(a, 2, SearchSide::right).item<int>(), 3);
+  EXPECT_EQ(unique(a).size(), 3);
+  EXPECT_EQ(unique(a, {}, false).size(), 4);
+  EXPECT_EQ(stddev(slice(a, 0, 0, 2)).item<float>(), 0.5F);
 }
 
 TEST_P(TensorApi, PrintsBothTriangles) {

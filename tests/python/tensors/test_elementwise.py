@@ -20,7 +20,7 @@ import pumice
 from pumice._core import elementwise
 
 OPS = [name for name in dir(elementwise) if not name.startswith("_")]
-OPS = [name for name in OPS if name not in ("where", "clip", "isclose")]
+OPS = [name for name in OPS if name not in ("isclose", "nextafter")]
 COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 INEXACT = ("power", "exp", "log1", "log2", "sin", "cos", "tan", "arc", "hypot", "logaddexp")
 
@@ -103,7 +103,7 @@ def test_functions_are_accurate_at_every_magnitude(device, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("name", ["power", "arctan2"])
+@pytest.mark.parametrize("name", ["power", "arctan2", "hypot"])
 def test_functions_of_two_values_are_accurate_at_every_magnitude(device, name, dtype):
     rng = np.random.default_rng(0)
     spread = rng.normal(size=(2, 20_000)) * 10 ** rng.uniform(-4, 3, (2, 20_000))
@@ -132,11 +132,13 @@ def test_a_functions_value_depends_on_neither_position_nor_neighbours(device, dt
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_odd_functions_keep_the_sign_of_zero(dtype):
     zeros = np.array([0.0, -0.0], dtype)
-    for name in ["sin", "tan", "sinh", "tanh", "arcsin", "arctan", "expm1", "log1p"]:
+    for name in "sin tan sinh tanh arcsin arctan arcsinh arctanh expm1 log1p".split():
         assert getattr(pumice, name)(zeros).numpy().tobytes() == zeros.tobytes(), name
 
 
-@pytest.mark.parametrize("name", ["negative", "abs", "floor_divide", "remainder", "ceil", "round"])
+@pytest.mark.parametrize(
+    "name", ["negative", "abs", "floor_divide", "remainder", "ceil", "round", "copysign"]
+)
 def test_zero_keeps_its_sign(device, name):
     values = np.array([0.0, -0.0, 0.25, -0.25, 2, -2], np.float32)
     arguments = [values[:, None], values[2:]][: inputs_of(name)]

@@ -124,3 +124,69 @@ def test_bad_axes_are_refused(device):
             getattr(x, name)(-3)
     with pytest.raises(ValueError, match="names an axis twice"):
         x.sum((1, -1))
+
+
+@given(data=st.data(), shape=shapes(), dtype=st.sampled_from(NUMPY_DTYPES), keepdims=st.booleans())
+def test_spreads_and_counts(device, data, shape, dtype, keepdims):
+    a, x = data.draw(views(shape, dtype, device, high=5))
+    order = data.draw(st.permutations(range(-len(shape), 0)))
+    axes = data.draw(st.none() | st.integers(0, len(shape)).map(lambda n: tuple(order[:n])))
+    expected = np.count_nonzero(a, axes, keepdims=keepdims)
+    assert_same(pumice.count_nonzero(x, axes, keepdims=keepdims), expected)
+    options = {"correction": data.draw(st.sampled_from([0, 1, 1.5])), "keepdims": keepdims}
+    for name in ["var", "std"]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            exact = getattr(np, name)(a.astype(np.longdouble), axes, **options)
+        # With too few elements the standard gives NaN, where NumPy may give infinity.
+        expected = np.where(np.isinf(exact), np.nan, exact).astype(
+            dtype if is_float(dtype) else "f8"
+        )
+        assert_same(getattr(pumice, name)(x, axes, **options), expected, ulps=16)
+
+
+def test_the_variance_survives_a_large_mean_and_a_narrow_dtype(device):
+    heights = np.random.default_rng(0).normal(5e6, 0.01, 10_000)
+    assert pumice.var(on(device, heights)).item() == pytest.approx(heights.var(), rel=1e-9)
+    assert pumice.std(on(device, np.array([-1000, 1000], "f2"))).item() == 1000
+
+
+@given(data=st.data(), shape=shapes(min_dims=1), dtype=st.sampled_from(NUMPY_DTYPES))
+def test_running_totals_and_differences(device, data, shape, dtype):
+    a, x = data.draw(views(shape, dtype, device, high=2))
+    axis = data.draw(st.integers(-len(shape), len(shape) - 1))
+    options = {"axis": axis, "include_initial": data.draw(st.booleans())}
+    for name in ["cumulative_sum", "cumulative_prod"]:
+        assert_same(
+            getattr(pumice, name)(x, **options), numpy_result(getattr(np, name), a, **options)
+        )
+    n = data.draw(st.integers(0, 4))
+    assert_same(pumice.diff(x, n, axis), np.diff(a, n, axis))
+    expected = np.diff(a, n + 1, axis, prepend=a, append=1)
+    assert_same(pumice.diff(x, n + 1, axis, prepend=x, append=1), expected)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float32", "float64"])
+def test_running_products_of_long_lines(device, dtype):
+    for shape in [(300_001,), (5003, 3), (9, 2100), (2, 700, 96)]:
+        a = np.random.default_rng(0).choice(np.array([-1, 1], dtype), shape)
+        a.flat[:: a.size // 20] *= 2
+        for axis in range(len(shape)):
+            assert_same(pumice.cumulative_prod(on(device, a), axis=axis), np.cumprod(a, axis))
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "cumulative_sum", "cumulative_prod"])
+def test_a_dtype_applies_to_the_terms_and_the_result(device, name):
+    a = np.array([100.5, 3.5, 90.5], "f4")
+    for dtype in ["int8", "uint16", "float64", "bool"]:
+        expected = getattr(np, name)(a.astype(dtype), dtype=dtype)
+        assert_same(getattr(pumice, name)(on(device, a), dtype=dtype), expected)
+
+
+def test_running_totals_and_differences_refuse_bad_arguments(device):
+    x = pumice.ones((2, 3), device=device)
+    with pytest.raises(ValueError, match=r"cumulative_sum: got shape \[2, 3\] and no axis"):
+        pumice.cumulative_sum(x)
+    with pytest.raises(ValueError, match="diff: got an order of -1"):
+        pumice.diff(x, -1)
+    assert pumice.diff(x, 2**62).shape == (2, 0)
