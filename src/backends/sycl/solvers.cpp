@@ -164,13 +164,14 @@ void factor_on_host(const Stream& stream, FactorEigh step) {
   if (step.wants_vectors()) matrices.upload();
 }
 
-/// Whether each matrix is best left to one item: it is small, or short and one of very many.
+/// Whether each matrix is best left to one item: it is small, or is one of many short ones on a
+/// CPU, where a barrier costs much.
 template <class Step>
 bool suits_items(const Stream& stream, const Step& step, double most_work = most_portable_work) {
-  constexpr std::int64_t enough_to_fill_a_device = 4096;
+  constexpr std::int64_t many = 64;
   const MatrixBatch& a = step.matrices;
   return serial_work(step) <= most_work || largest_group(stream) < WorkGroup::size ||
-         (a.count >= enough_to_fill_a_device && a.rows < WorkGroup::size);
+         (!device_info(stream.device()).is_gpu && a.count >= many && a.rows < WorkGroup::size);
 }
 
 }  // namespace

@@ -64,11 +64,15 @@ class Jacobi3 {
     });
   }
 
-  /// Returns whether the matrix is now diagonal.
-  PUMICE_HD bool sweep() const {
-    rotate(0, 1, 2);
-    rotate(0, 2, 1);
-    rotate(1, 2, 0);
+  /// Clears the element in row p and column q. A sweep is (0, 1), (0, 2) and (1, 2).
+  PUMICE_HD void rotate(int p, int q) const {
+    const Rotation<T> rotation = annihilate(diagonal(p), diagonal(q), opposite(3 - p - q));
+    rotation.apply(opposite(q), opposite(p));
+    for_axes([&](int i) { rotation.apply(vector(i, p), vector(i, q)); });
+  }
+
+  /// After a sweep, whether the matrix is diagonal.
+  PUMICE_HD bool has_converged() const {
     const int needed = int{needs_rotation(diagonal(0), diagonal(1), opposite(2))} +
                        int{needs_rotation(diagonal(0), diagonal(2), opposite(1))};
     return needed == 0;
@@ -110,12 +114,6 @@ class Jacobi3 {
   PUMICE_HD T& opposite(int i) const { return state_[(3 + i) * stride]; }
   PUMICE_HD T& vector(int row, int column) const { return state_[(6 + 3 * row + column) * stride]; }
   PUMICE_HD T& scale() const { return state_[15 * stride]; }
-
-  PUMICE_HD void rotate(int p, int q, int other) const {
-    const Rotation<T> rotation = annihilate(diagonal(p), diagonal(q), opposite(other));
-    rotation.apply(opposite(q), opposite(p));
-    for_axes([&](int i) { rotation.apply(vector(i, p), vector(i, q)); });
-  }
 
   PUMICE_HD void order(int p, int q) const {
     const bool swaps = diagonal(q) < diagonal(p);

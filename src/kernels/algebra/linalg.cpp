@@ -162,7 +162,10 @@ PUMICE_HD void run_item(const Eigh3& step, std::int64_t matrix) {
   jacobi.load(step, matrix);
   jacobi.start();
   for (int sweep = 0; sweep < Jacobi3<T>::most_sweeps; ++sweep) {
-    if (jacobi.sweep()) break;
+    jacobi.rotate(0, 1);
+    jacobi.rotate(0, 2);
+    jacobi.rotate(1, 2);
+    if (jacobi.has_converged()) break;
   }
   jacobi.finish();
   jacobi.store(step, matrix);

@@ -23,8 +23,11 @@ void solve_blocks(Eigh3 step, std::int64_t begin, std::int64_t end) {
     for (int i = 0; i < count; ++i) Jacobi(state + i).start();
     int converged = 0;
     for (int sweep = 0; sweep < Jacobi::most_sweeps && converged < count; ++sweep) {
+      for (int i = 0; i < count; ++i) Jacobi(state + i).rotate(0, 1);
+      for (int i = 0; i < count; ++i) Jacobi(state + i).rotate(0, 2);
+      for (int i = 0; i < count; ++i) Jacobi(state + i).rotate(1, 2);
       converged = 0;
-      for (int i = 0; i < count; ++i) converged += Jacobi(state + i).sweep();
+      for (int i = 0; i < count; ++i) converged += Jacobi(state + i).has_converged();
     }
     for (int i = 0; i < count; ++i) Jacobi(state + i).finish();
     for (int i = 0; i < count; ++i) Jacobi(state + i).store(step, first + i);
