@@ -78,8 +78,8 @@ class JacobiEigh {
       T& pq = at(rows.p, rows.q);
       needed |= needs_rotation(pp, qq, pq);
       const Rotation<T> found = annihilate(pp, qq, pq);
-      values_[2 * k] = found.cosine;
-      values_[2 * k + 1] = found.sine;
+      values_[2 * k] = found.sine;
+      values_[2 * k + 1] = found.half_tangent;
     }
     team_.meet();
     return team_.max(needed) != 0;

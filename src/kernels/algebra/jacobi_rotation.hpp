@@ -11,15 +11,17 @@
 
 namespace pumice::detail {
 
+/// In Rutishauser's form. The cosine of a small angle would round to 1, and so lengthen the vectors
+/// a little each time.
 template <class T>
 struct Rotation {
-  T cosine;
   T sine;
+  T half_tangent;  ///< The tangent of half the angle.
 
   PUMICE_HD void apply(T& p, T& q) const {
     const T held = p;
-    p = cosine * held - sine * q;
-    q = sine * held + cosine * q;
+    p -= sine * (q + half_tangent * held);
+    q += sine * (held - half_tangent * q);
   }
 };
 
@@ -41,11 +43,11 @@ PUMICE_HD Rotation<T> annihilate(T& pp, T& qq, T& pq) {
   const T divisor = std::fabs(half_gap) + std::sqrt(half_gap * half_gap + off * off) +
                     std::numeric_limits<T>::min();
   const T tangent = off / std::copysign(divisor, half_gap);
-  const T cosine = 1 / std::sqrt(1 + tangent * tangent);
+  const T secant = std::sqrt(1 + tangent * tangent);
   pp -= tangent * off;
   qq += tangent * off;
   pq = 0;
-  return {cosine, cosine * tangent};
+  return {tangent / secant, tangent / (1 + secant)};
 }
 
 }  // namespace pumice::detail
