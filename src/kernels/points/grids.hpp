@@ -9,6 +9,13 @@ namespace pumice::detail {
 
 inline constexpr int max_point_dims = 8;
 
+/// Where an axis lies in a cell. There are too few columns for every axis, so several may share
+/// one, as its digits.
+struct AxisPlace {
+  int column = 0;
+  std::int32_t weight = 1;
+};
+
 template <class Real>
 struct PointGrid {
   struct Axis {
@@ -18,9 +25,7 @@ struct PointGrid {
     /// Points outside these are dropped.
     Real low = std::numeric_limits<Real>::lowest();
     Real high = std::numeric_limits<Real>::max();
-    /// A cell has too few columns for every axis, so several may share one, as its digits.
-    int column = 0;
-    std::int32_t weight = 1;
+    AxisPlace place{};
   };
 
   Axis axes[max_point_dims];
@@ -61,8 +66,8 @@ struct FindPointCells {
       all_fit &= fits;
       if (!is_inside || !fits) continue;
       const auto truncated = static_cast<std::int32_t>(scaled);
-      cell[own.column] +=
-          (truncated - (static_cast<Real>(truncated) > scaled ? 1 : 0)) * own.weight;
+      const std::int32_t below = truncated - (static_cast<Real>(truncated) > scaled ? 1 : 0);
+      cell[own.place.column] += below * own.place.weight;
     }
     if (is_inside && !all_fit) summary->reject(point);
     cell[0] = is_inside && all_fit ? static_cast<std::int32_t>(batch) : no_batch;
@@ -85,42 +90,45 @@ struct CappedVoxels {
   }
 };
 
-/// Item: a voxel. If it is kept, writes the number of points that it keeps.
-struct CountKeptPoints {
+/// Item: a voxel. If it is kept, writes its coordinates and the number of points that it keeps.
+struct KeepVoxels {
   CappedVoxels voxels;
+  AxisPlace places[max_point_dims];
+  int dims;
   std::int32_t max_points;
+  RowArray<std::int32_t> coordinates;
   std::int32_t* counts;
 
   PUMICE_HD void operator()(std::int64_t voxel) const {
     const std::int64_t row = voxels.row_of(voxel);
-    if (row >= 0) counts[row] = lesser(voxels.starts[voxel + 1] - voxels.starts[voxel], max_points);
+    if (row < 0) return;
+    counts[row] = lesser(voxels.starts[voxel + 1] - voxels.starts[voxel], max_points);
+    std::int32_t rest = 0;
+    for (int axis = dims - 1, column = 0; axis >= 0; column = places[axis--].column) {
+      const AxisPlace place = places[axis];
+      if (place.column != column)
+        rest = voxels.cells.values[voxel * voxels.cells.columns + place.column];
+      const std::int32_t digit = place.weight == 1 ? rest : rest / place.weight;
+      coordinates[row][axis] = digit;
+      rest -= digit * place.weight;
+    }
   }
 };
 
-/// Item: a sorted position. Lists its point if that is kept. A voxel's first also writes its
-/// coordinates, on a grid whose points lie above its origin.
-template <class Real>
+/// Item: a sorted position. Lists its point if that is kept.
 struct ListKeptPoints {
   CappedVoxels voxels;
   const std::int32_t* order;
   const std::int32_t* voxel_of_point;
-  RowArray<const Real> positions;
-  PointGrid<Real> grid;
   const std::int64_t* row_splits;
   std::int64_t* indices;
-  RowArray<std::int32_t> coordinates;
 
   PUMICE_HD void operator()(std::int64_t i) const {
-    const std::int32_t point = order[i];
-    const std::int32_t voxel = voxel_of_point[point];
+    const std::int32_t voxel = voxel_of_point[order[i]];
     const std::int64_t row = voxel >= 0 ? voxels.row_of(voxel) : -1;
     if (row < 0) return;
-    const std::int64_t rank = i - voxels.starts[voxel];
-    if (row_splits[row] + rank < row_splits[row + 1]) indices[row_splits[row] + rank] = point;
-    for (int axis = 0; rank == 0 && axis < grid.dims; ++axis) {
-      coordinates[row][axis] =
-          static_cast<std::int32_t>(grid.cell_of(positions[point][axis], 0, axis));
-    }
+    const std::int64_t place = row_splits[row] + (i - voxels.starts[voxel]);
+    if (place < row_splits[row + 1]) indices[place] = order[i];
   }
 };
 

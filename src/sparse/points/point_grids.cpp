@@ -67,7 +67,7 @@ struct Cloud {
   PointGrid<Real> open_grid(Real scale) const {
     PointGrid<Real> grid{.axes = {}, .dims = dims()};
     for (int axis = 0; axis < dims(); ++axis) {
-      grid.axes[axis] = {.scale = scale, .column = cell_columns(dims()) - 1 - axis};
+      grid.axes[axis] = {.scale = scale, .place = {cell_columns(dims()) - 1 - axis}};
     }
     return grid;
   }
@@ -152,8 +152,7 @@ PointGrid<Real> bounded_grid(const Cloud& cloud, const std::vector<double>& voxe
       fail(ErrorKind::value, cloud.op,
            ": the range holds over 2^63 voxels; use larger ones, or a smaller range");
     }
-    own.column = column;
-    own.weight = static_cast<std::int32_t>(weight);
+    own.place = {column, static_cast<std::int32_t>(weight)};
     weight *= cells;
   }
   return grid;
@@ -175,20 +174,28 @@ RaggedVoxels list_voxels(const Cloud& cloud, const PointGrid<Real>& grid,
                             all_splits.data<std::int64_t>(), kept_splits.data<std::int64_t>()};
 
   const Tensor counts = zeros({kept.back() + 1}, DType::int32, device);
-  run_point_kernel(stream, groups.distinct.shape(0), 10,
-                   CountKeptPoints{voxels, max_points, counts.data<std::int32_t>() + 1});
+  const Tensor coordinates = empty({kept.back(), grid.dims}, DType::int32, device);
+  KeepVoxels keep{voxels,
+                  {},
+                  grid.dims,
+                  max_points,
+                  row_array<std::int32_t>(coordinates),
+                  counts.data<std::int32_t>() + 1};
+  for (int axis = 0; axis < grid.dims; ++axis) keep.places[axis] = grid.axes[axis].place;
+  run_point_kernel(stream, groups.distinct.shape(0), 20, keep);
   submit(stream, PrefixSumJob{counts.data<std::int32_t>(), counts.size()});
-  RaggedVoxels result{empty({kept.back(), cloud.dims()}, DType::int32, device),
-                      empty({select(counts, 0, -1).item<std::int32_t>()}, DType::int64, device),
-                      counts.astype(DType::int64), kept_splits};
-  run_point_kernel(stream, cloud.points(), 30,
-                   ListKeptPoints<Real>{voxels, groups.order.data<std::int32_t>(),
-                                        groups.group_of_row.data<std::int32_t>(),
-                                        row_array<const Real>(cloud.positions), grid,
-                                        result.point_row_splits.data<std::int64_t>(),
-                                        result.point_indices.data<std::int64_t>(),
-                                        row_array<std::int32_t>(result.coordinates)});
-  return result;
+  const Tensor row_splits = counts.astype(DType::int64);
+
+  const Tensor indices = empty({select(counts, 0, -1).item<std::int32_t>()}, DType::int64, device);
+  if (kept.back() == groups.distinct.shape(0) && max_points >= cloud.points()) {
+    indices.assign(slice(groups.order, 0, 0, indices.size()));
+  } else {
+    run_point_kernel(stream, cloud.points(), 20,
+                     ListKeptPoints{voxels, groups.order.data<std::int32_t>(),
+                                    groups.group_of_row.data<std::int32_t>(),
+                                    row_splits.data<std::int64_t>(), indices.data<std::int64_t>()});
+  }
+  return {coordinates, indices, row_splits, kept_splits};
 }
 
 /// The voxels that `voxel_pooling` and its gradient share.
