@@ -80,15 +80,15 @@ CheckedList::CheckedList(std::string_view op, const Stream& stream, const Tensor
     check_tensor(op, "the kernel index", edges.tap, edges.index.shape(), edges.tap.dtype());
   }
 
-  const auto factors = [&](const char* name, const Tensor& given, std::int64_t count) {
+  const auto checked = [&](const char* name, const Tensor& given, std::int64_t count) {
     return factor_list(op, name, stream, given, count, weight_dtype_);
   };
-  of_edge_ = factors("the neighbours' importance", neighbors.importance, edges.index.size());
-  weighting_.of_input = factors("the inputs' importance", weighting.of_input, edges.sources);
-  weighting_.of_output = factors("the outputs' importance", weighting.of_output, edges.rows());
+  of_edge_ = checked("the neighbours' importance", neighbors.importance, edges.index.size());
+  weighting_.of_input = checked("the inputs' importance", weighting.of_input, edges.sources);
+  weighting_.of_output = checked("the outputs' importance", weighting.of_output, edges.rows());
   weighting_.input_sums = weighting_.input_splits = Tensor();
   if (weighting.normalize_inputs && weighting.input_sums.size() > 0) {
-    weighting_.input_sums = factors("the importance sum", weighting.input_sums, edges.sources);
+    weighting_.input_sums = checked("the importance sum", weighting.input_sums, edges.sources);
   } else if (weighting.normalize_inputs && edges.sources > 0) {
     constexpr const char* name = "the inputs' row splits";
     weighting_.input_splits = split_list(op, name, stream, weighting.input_splits);
@@ -109,26 +109,6 @@ ListRows CheckedList::check_splits(const Stream& stream, std::int64_t begin, std
   return edges.from_row(begin, refused);
 }
 
-Tensor CheckedList::weigh(const Stream& stream, const ListRows& rows, std::int64_t count) const {
-  const bool is_weighted =
-      weighting_.normalize_outputs || weighting_.normalize_inputs ||
-      of_edge_.size() + weighting_.of_input.size() + weighting_.of_output.size() > 0;
-  if (!is_weighted) return {};
-  Tensor weights = empty({edges.index.size()}, weight_dtype_, stream.device());
-  visit_one_of<float, double>(weight_dtype_, [&]<class Sum>() {
-    const auto array = [](const Tensor& list) {
-      return FactorArray<Sum>{list.data(), list.dtype()};
-    };
-    for_each_item(stream, count,
-                  WeighEdges<Sum>{rows, array(of_edge_), array(weighting_.of_input),
-                                  array(weighting_.of_output), weighting_.normalize_outputs,
-                                  array(weighting_.input_sums),
-                                  static_cast<const std::int64_t*>(weighting_.input_splits.data()),
-                                  weights.data<Sum>()});
-  });
-  return weights;
-}
-
 LinkedRows CheckedList::link(const Stream& stream, std::int64_t begin, std::int64_t end,
                              ListFindings* findings) const {
   // `findings` may hold an earlier call's faults, so this call's bad splits get a word of their
@@ -136,7 +116,15 @@ LinkedRows CheckedList::link(const Stream& stream, std::int64_t begin, std::int6
   const DeviceFindings own(stream);
   const ListRows rows = check_splits(stream, begin, end, findings, own);
   LinkedRows linked = link_rows(stream, rows, end - begin, edges.index.size(), findings);
-  linked.weights = weigh(stream, rows, end - begin);
+  const bool is_weighted =
+      weighting_.normalize_outputs || weighting_.normalize_inputs ||
+      of_edge_.size() + weighting_.of_input.size() + weighting_.of_output.size() > 0;
+  if (!is_weighted) return linked;
+  linked.weights = empty({edges.index.size()}, weight_dtype_, stream.device());
+  visit_one_of<float, double>(weight_dtype_, [&]<class Sum>() {
+    for_each_item(stream, end - begin,
+                  WeighEdges<Sum>{rows, factors<Sum>(), linked.weights.data<Sum>()});
+  });
   return linked;
 }
 

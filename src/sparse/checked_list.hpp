@@ -50,8 +50,19 @@ class CheckedList {
   /// are bad, which `own`, with nothing found yet, remembers for them. Does not wait.
   ListRows check_splits(const Stream& stream, std::int64_t begin, std::int64_t end,
                         ListFindings* findings, const DeviceFindings& own) const;
-  /// A weight for each edge, set for those of `count` checked rows. Empty if all would be 1.
-  Tensor weigh(const Stream& stream, const ListRows& rows, std::int64_t count) const;
+  /// `Sum` is what the features are summed in.
+  template <class Sum>
+  EdgeFactors<Sum> factors() const {
+    const auto array = [](const Tensor& list) {
+      return FactorArray<Sum>{list.data(), list.dtype()};
+    };
+    return {array(of_edge_),
+            array(weighting_.of_input),
+            array(weighting_.of_output),
+            weighting_.normalize_outputs,
+            array(weighting_.input_sums),
+            static_cast<const std::int64_t*>(weighting_.input_splits.data())};
+  }
 
   /// Checks, weighs and chains the edges of these outputs, reporting to `findings`. Does not wait.
   LinkedRows link(const Stream& stream, std::int64_t begin, std::int64_t end,

@@ -13,22 +13,19 @@ namespace pumice::detail {
 /// Contiguous tensors, in the dtypes of IntegerArray. The splits are int64.
 struct EdgeList {
   Tensor index;
-  Tensor tap;  ///< Default-made in a list that has no taps.
+  Tensor tap;
   Tensor splits;
   std::int64_t sources;
   GridWindow window;
 
   std::int64_t rows() const { return splits.size() - 1; }
   ListRows from_row(std::int64_t first, const std::uint32_t* refused = nullptr) const {
-    // Without taps, the index stands in for them, so that an edge is good if its source is.
-    const bool has_taps = is_integer(tap.dtype());
-    const Tensor& taps = has_taps ? tap : index;
     return {{index.data(), index.dtype()},
-            {taps.data(), taps.dtype()},
+            {tap.data(), tap.size() > 0 ? tap.dtype() : index.dtype()},
             splits.data<std::int64_t>(),
             first,
             sources,
-            has_taps ? window.taps() : static_cast<int>(sources),
+            window.taps(),
             refused};
   }
 };

@@ -57,19 +57,19 @@ class MixRuns {
     const Channels<width> span{first, lesser(int{width}, job_.channels - first)};
     const int x = static_cast<int>(runs_.peel(item)) * run;
     const std::int64_t first_row = item * job_.size[0] + x;
-    const auto y = static_cast<int>(height_.peel(item));
-    const auto z = static_cast<int>(depth_.peel(item));
+    const auto y = static_cast<T>(height_.peel(item));
+    const auto z = static_cast<T>(depth_.peel(item));
 
     Pack<T, width> sums[run] = {};
     for (std::int64_t e = job_.splits[item], end = job_.splits[item + 1]; e < end; ++e) {
       const Place<T> place = job_.places[e];
       const std::int32_t source = job_.sources[e];
-      const T of_line = share(place.at[1], y) * share(place.at[2], z);
+      const T of_line = tap_share(place.y, y) * tap_share(place.z, z);
       if (of_line == 0) continue;
       const auto values = span.load(job_.features[source]);
       PUMICE_UNROLL
       for (int i = 0; i < run; ++i) {
-        const T of_tap = share(place.at[0], x + i);
+        const T of_tap = tap_share(place.x, static_cast<T>(x + i));
         const T weight = place.weight * of_line * of_tap;
         if (of_tap > 0) span.each([&](int c) { sums[i].at[c] += weight * values.at[c]; });
       }
@@ -84,10 +84,6 @@ class MixRuns {
  private:
   static constexpr int width = 16 / sizeof(T);
   static constexpr int run = 4;
-
-  PUMICE_HD static T share(T place, int tap) {
-    return greater(T{0}, 1 - math::fabs(place - static_cast<T>(tap)));
-  }
 
   MixEdges<T> job_;
   Divisor spans_;

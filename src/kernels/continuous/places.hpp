@@ -11,96 +11,98 @@
 
 namespace pumice::detail {
 
-/// An edge's place, counted in taps along x, y and z, and never past the outer ones. It gives each
+template <class T>
+struct Xyz {
+  T x;
+  T y;
+  T z;
+};
+
+/// An edge's place, counted in taps along each axis, and never past the outer ones. It gives each
 /// tap `weight` times the product, over the axes, of 1 less its distance, where that is positive.
 /// Every kind of interpolation comes down to this, so an edge's eight corners are never stored.
 template <class T>
 struct alignas(16) Place {
-  T at[3];
+  T x;
+  T y;
+  T z;
   T weight;
 };
 
-// Each mapping takes a ball about the origin to the cube around it, whatever its radius.
-
+/// Exact, and without a branch, which a CPU could not predict.
 template <class T>
-PUMICE_HD void stretch_along_ray(T (&p)[3]) {
-  const T largest = greater(math::fabs(p[0]), greater(math::fabs(p[1]), math::fabs(p[2])));
-  const T radius = math::sqrt(p[0] * p[0] + p[1] * p[1] + p[2] * p[2]);
-  const T stretch = radius / greater(largest, std::numeric_limits<T>::min());
-  for (T& coordinate : p) coordinate *= stretch;
+PUMICE_HD inline T positive_part(T value) {
+  return value / 2 + math::fabs(value / 2);
 }
 
-/// Keeps ratios of volumes. The polar caps become the cylinder's ends.
+/// Along one axis.
 template <class T>
-PUMICE_HD void ball_to_cylinder(T (&p)[3]) {
-  const T planar = p[0] * p[0] + p[1] * p[1];
-  const T radius = math::sqrt(planar + p[2] * p[2]);
-  if (radius == 0) return;
-  const bool is_in_cap = T{1.25} * p[2] * p[2] > planar;
-  const T stretch = is_in_cap ? math::sqrt(3 * radius / (radius + math::fabs(p[2])))
-                              : radius / math::sqrt(planar);
-  p[0] *= stretch;
-  p[1] *= stretch;
-  p[2] = is_in_cap ? math::copysign(radius, p[2]) : T{1.5} * p[2];
+PUMICE_HD inline T tap_share(T place, T tap) {
+  return positive_part(1 - math::fabs(place - tap));
 }
 
-/// Keeps ratios of areas. Each quarter of a circle becomes a side of a square, at an even pace.
+// Both mappings take a ball about the origin to the cube around it, whatever its radius.
+
 template <class T>
-PUMICE_HD void disc_to_square(T& x, T& y) {
+PUMICE_HD inline Xyz<T> stretched_along_ray(Xyz<T> p) {
+  const T largest = greater(math::fabs(p.x), greater(math::fabs(p.y), math::fabs(p.z)));
+  const T radius = math::sqrt(p.x * p.x + p.y * p.y + p.z * p.z);
+  const T stretch = radius / (largest + std::numeric_limits<T>::min());
+  return {p.x * stretch, p.y * stretch, p.z * stretch};
+}
+
+/// By way of a cylinder along z, whose ends are the ball's polar caps. Each quarter of a circle of
+/// it then becomes a side of a square, at an even pace.
+template <class T>
+PUMICE_HD inline Xyz<T> with_even_volumes(Xyz<T> p) {
   constexpr T per_eighth_turn = 4 * std::numbers::inv_pi_v<T>;
-  const T radius = math::sqrt(x * x + y * y);
-  if (radius == 0) return;
-  const bool is_along_x = math::fabs(y) <= math::fabs(x);
-  const T larger = is_along_x ? x : y;
-  const T side = math::copysign(radius, larger);
-  const T along = side * per_eighth_turn * math::atan((is_along_x ? y : x) / larger);
-  x = is_along_x ? side : along;
-  y = is_along_x ? along : side;
+  const T planar = p.x * p.x + p.y * p.y;
+  if (planar == 0) return p;
+  const T radius = math::sqrt(planar + p.z * p.z);
+  const bool is_in_cap = T{1.25} * p.z * p.z > planar;
+  const T from_axis =
+      is_in_cap ? math::sqrt(3 * radius / (radius + math::fabs(p.z)) * planar) : radius;
+  const T height = is_in_cap ? math::copysign(radius, p.z) : T{1.5} * p.z;
+
+  const bool is_along_x = math::fabs(p.y) <= math::fabs(p.x);
+  const T larger = is_along_x ? p.x : p.y;
+  const T side = math::copysign(from_axis, larger);
+  const T along = side * per_eighth_turn * math::atan((is_along_x ? p.y : p.x) / larger);
+  return {is_along_x ? side : along, is_along_x ? along : side, height};
 }
 
 /// A sparse::FilterPlacement's rule, for one size of filter.
 template <class T>
 struct PlacementRule {
-  int size[3];
-  /// [centres, 3], with a stride of 0 along an axis that is shared.
-  RowArray<const T> extents;
-  int extent_step;
-  /// Null for zeros.
-  const T* offset;
-  bool aligns_corners;
+  /// The number of the last tap.
+  Xyz<T> last;
+  /// The taps in one extent.
+  Xyz<T> scale;
   bool stretches_along_rays;
   bool keeps_volumes;
   bool takes_nearest;
   bool has_zero_border;
 
-  /// Turns a displacement from a centre into a place. Returns false if there is none.
-  PUMICE_HD bool locate(std::int64_t centre, Place<T>& place) const {
-    bool is_valid = true;
-    PUMICE_UNROLL
-    for (int axis = 0; axis < 3; ++axis) {
-      const T extent = extents[centre][axis * extent_step];
-      is_valid &= extent > 0;
-      place.at[axis] /= extent;
-    }
-    if (stretches_along_rays) stretch_along_ray(place.at);
-    if (keeps_volumes) {
-      ball_to_cylinder(place.at);
-      disc_to_square(place.at[0], place.at[1]);
-    }
-    PUMICE_UNROLL
-    for (int axis = 0; axis < 3; ++axis) {
-      const auto last = static_cast<T>(size[axis] - 1);
-      const T shift = last / 2 + (offset != nullptr ? offset[axis] : 0);
-      const T wanted = place.at[axis] * (aligns_corners ? last : last + 1) + shift;
-      is_valid &= math::fabs(wanted) <= std::numeric_limits<T>::max();
-      // In this order, a NaN becomes 0.
-      const T inside = lesser(greater(T{0}, wanted), last);
-      if (has_zero_border) place.weight *= greater(T{0}, 1 - math::fabs(wanted - inside));
-      place.at[axis] =
-          takes_nearest ? static_cast<T>(static_cast<int>(2 * inside + 1) / 2) : inside;
-    }
-    return is_valid;
+  /// From a displacement in extents to one in taps.
+  PUMICE_HD Xyz<T> in_taps(Xyz<T> p) const {
+    if (stretches_along_rays) p = stretched_along_ray(p);
+    if (keeps_volumes) p = with_even_volumes(p);
+    return {p.x * scale.x, p.y * scale.y, p.z * scale.z};
   }
+
+  /// `wanted` is finite, but may lie outside the filter.
+  PUMICE_HD Place<T> place_at(Xyz<T> wanted, T weight) const {
+    const Xyz<T> p{clamped(wanted.x, last.x), clamped(wanted.y, last.y), clamped(wanted.z, last.z)};
+    if (takes_nearest) return {nearest(p.x), nearest(p.y), nearest(p.z), weight};
+    if (has_zero_border) {
+      weight *= tap_share(wanted.x, p.x) * tap_share(wanted.y, p.y) * tap_share(wanted.z, p.z);
+    }
+    return {p.x, p.y, p.z, weight};
+  }
+
+ private:
+  PUMICE_HD static T clamped(T at, T high) { return positive_part(lesser(at, high)); }
+  PUMICE_HD static T nearest(T at) { return static_cast<T>(static_cast<int>(2 * at + 1) >> 1); }
 };
 
 /// Item: a row. An edge that has no place is noted as a bad tap.
@@ -108,33 +110,47 @@ template <class Position, class T>
 struct PlaceEdges {
   static constexpr int cost = 800;
   ListRows list;
+  EdgeFactors<T> factors;
   RowArray<const Position> out_positions;
   RowArray<const Position> inp_positions;
   bool centres_on_inputs;
+  /// [centres, 3], with a stride of 0 along an axis that is shared.
+  RowArray<const T> extents;
+  std::int64_t extent_step;
+  /// Null for zeros.
+  const T* offset;
   PlacementRule<T> rule;
-  /// Null for all ones.
-  const T* weights;
   Place<T>* places;
   ListFindings* findings;
 
   PUMICE_HD void operator()(std::int64_t row) const {
     if (!list.is_usable()) return;
-    const Position* output = out_positions[row];
+    const T row_factor = factors.of_row(list, row, [](std::int64_t /*edge*/) { return true; });
+    const Xyz<Position> output{out_positions[row][0], out_positions[row][1], out_positions[row][2]};
+    const auto shift = [&](int axis) { return offset != nullptr ? offset[axis] : 0; };
+    const Xyz<T> middle{rule.last.x / 2 + shift(0), rule.last.y / 2 + shift(1),
+                        rule.last.z / 2 + shift(2)};
     const T sign = centres_on_inputs ? -1 : 1;
+
     for (std::int64_t e = list.splits[row], end = list.splits[row + 1]; e < end; ++e) {
       const std::int64_t source = list.index[e];
       if (source < 0 || source >= list.sources) {
         ListFindings::note(findings->bad_index, e);
         continue;
       }
-      const auto apart = [&](int axis) {
-        return sign * static_cast<T>(inp_positions[source][axis] - output[axis]);
-      };
-      Place<T> place{{apart(0), apart(1), apart(2)}, weights != nullptr ? weights[e] : 1};
-      if (!rule.locate(centres_on_inputs ? source : row, place)) {
+      const Position* input = inp_positions[source];
+      const T* sides = extents[centres_on_inputs ? source : row];
+      const Xyz<T> extent{sides[0], sides[extent_step], sides[2 * extent_step]};
+      const Xyz<T> apart = rule.in_taps({sign * static_cast<T>(input[0] - output.x) / extent.x,
+                                         sign * static_cast<T>(input[1] - output.y) / extent.y,
+                                         sign * static_cast<T>(input[2] - output.z) / extent.z});
+      const Xyz<T> wanted{middle.x + apart.x, middle.y + apart.y, middle.z + apart.z};
+      if (lesser(extent.x, lesser(extent.y, extent.z)) > 0 &&
+          math::isfinite(wanted.x + wanted.y + wanted.z)) {
+        places[e] = rule.place_at(wanted, factors.weight(row_factor, e, source));
+      } else {
         ListFindings::note(findings->bad_tap, e);
       }
-      places[e] = place;
     }
   }
 };

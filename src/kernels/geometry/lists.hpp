@@ -107,11 +107,9 @@ struct CheckSplits {
   }
 };
 
-/// Item: a row. Multiplies everything that scales an edge into one weight.
+/// Everything that scales an edge.
 template <class Sum>
-struct WeighEdges {
-  static constexpr int cost = 200;
-  ListRows list;
+struct EdgeFactors {
   FactorArray<Sum> of_edge;
   FactorArray<Sum> of_input;
   FactorArray<Sum> of_output;
@@ -119,24 +117,43 @@ struct WeighEdges {
   /// To normalise for each input, one of these is set.
   FactorArray<Sum> input_sums;
   const std::int64_t* input_splits;
+
+  /// What the edges of a row share. `counts(edge)` says whether one takes part in its total.
+  template <class Counts>
+  PUMICE_HD Sum of_row(const ListRows& list, std::int64_t row, const Counts& counts) const {
+    Sum total = 0;
+    const std::int64_t end = list.splits[row + 1];
+    for (std::int64_t e = list.splits[row]; normalize_outputs && e < end; ++e) {
+      if (counts(e)) total += of_edge[e];
+    }
+    return of_output[row] / (total != 0 ? total : 1);
+  }
+
+  PUMICE_HD Sum weight(Sum row_factor, std::int64_t edge, std::int64_t source) const {
+    const Sum product = row_factor * of_edge[edge] * of_input[source];
+    if (input_splits == nullptr && input_sums.values == nullptr) return product;
+    const Sum divisor = input_splits != nullptr
+                            ? static_cast<Sum>(input_splits[source + 1] - input_splits[source])
+                            : input_sums[source];
+    return product / (divisor != 0 ? divisor : 1);
+  }
+};
+
+/// Item: a row. Multiplies an edge's factors into one weight.
+template <class Sum>
+struct WeighEdges {
+  static constexpr int cost = 200;
+  ListRows list;
+  EdgeFactors<Sum> factors;
   Sum* weights;
 
   PUMICE_HD void operator()(std::int64_t item) const {
     if (!list.is_usable()) return;
     const std::int64_t row = list.first_row + item;
-    const std::int64_t end = list.splits[row + 1];
-    Sum total = 0;
-    for (std::int64_t e = list.splits[row]; normalize_outputs && e < end; ++e) {
-      if (list.has_source(e) && list.has_tap(e)) total += of_edge[e];
-    }
-    const Sum row_factor = of_output[row] / (total != 0 ? total : 1);
-    for (std::int64_t e = list.splits[row]; e < end; ++e) {
-      if (!list.has_source(e)) continue;
-      const std::int64_t i = list.index[e];
-      const Sum divisor = input_splits != nullptr
-                              ? static_cast<Sum>(input_splits[i + 1] - input_splits[i])
-                              : input_sums[i];
-      weights[e] = row_factor * of_edge[e] * of_input[i] / (divisor != 0 ? divisor : 1);
+    const Sum row_factor = factors.of_row(
+        list, row, [&](std::int64_t e) { return list.has_source(e) && list.has_tap(e); });
+    for (std::int64_t e = list.splits[row], end = list.splits[row + 1]; e < end; ++e) {
+      if (list.has_source(e)) weights[e] = factors.weight(row_factor, e, list.index[e]);
     }
   }
 };

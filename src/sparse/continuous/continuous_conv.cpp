@@ -129,7 +129,10 @@ class ContinuousConv {
     const std::int64_t bytes =
         std::clamp<std::int64_t>(options_.max_temp_mem_mb, 1, most_megabytes) * megabyte;
     const std::int64_t of_table = uses_table() ? sizeof(std::int32_t) + sizeof(Pair) : 0;
-    const std::int64_t fitting = bytes / (list_.taps() * (channels * itemsize(dtype_) + of_table));
+    std::int64_t fitting = bytes / (list_.taps() * (channels * itemsize(dtype_) + of_table));
+    // So that the CPU's mixed rows are still in cache when they are multiplied.
+    constexpr std::int64_t most_table_rows = 8192;
+    if (uses_table()) fitting = std::min(fitting, most_table_rows);
     // A table's taps then start an odd number of cache lines apart, and so share out the cache.
     constexpr std::int64_t line = 16;
     return fitting < line ? std::max<std::int64_t>(fitting, 1) : ((fitting / line - 1) | 1) * line;

@@ -47,14 +47,13 @@ Tensor checked_offset(std::string_view op, const Stream& stream, const Tensor& g
 }
 
 template <class T>
-PlacementRule<T> rule_of(const FilterPlacement& placement, const FilterSize& size,
-                         const Tensor& extents, const Tensor& offset) {
-  const std::int64_t axes = extents.shape(1);
-  return {.size = {size[0], size[1], size[2]},
-          .extents = {extents.data<T>(), extents.shape(0) > 1 ? axes : 0},
-          .extent_step = axes > 1 ? 1 : 0,
-          .offset = placement.align_corners ? nullptr : static_cast<const T*>(offset.data()),
-          .aligns_corners = placement.align_corners,
+PlacementRule<T> rule_of(const FilterPlacement& placement, const FilterSize& size) {
+  const auto size_less = [&](int taps) {
+    return Xyz<T>{static_cast<T>(size[0] - taps), static_cast<T>(size[1] - taps),
+                  static_cast<T>(size[2] - taps)};
+  };
+  return {.last = size_less(1),
+          .scale = size_less(placement.align_corners ? 1 : 0),
           .stretches_along_rays = placement.mapping == CoordinateMapping::ball_to_cube_radial,
           .keeps_volumes = placement.mapping == CoordinateMapping::ball_to_cube_volume_preserving,
           .takes_nearest = placement.interpolation == Interpolation::nearest_neighbor,
@@ -100,16 +99,22 @@ PlacedList place_edges(std::string_view op, const Stream& stream, const CheckedL
   const DeviceFindings findings(stream);
   const DeviceFindings of_splits(stream);
   const ListRows rows = list.check_splits(stream, 0, edges.rows(), findings.words(), of_splits);
-  const Tensor weights = list.weigh(stream, rows, edges.rows());
   const Tensor places = empty({edges.index.size(), 4}, dtype, stream.device());
   const auto place = [&]<class Position, class T>(Position /*position*/, T /*sum*/) {
     run_continuous_kernel(
         stream, edges.rows(),
-        PlaceEdges<Position, T>{rows, row_array<const Position>(outputs),
-                                row_array<const Position>(inputs), centres == Centres::inputs,
-                                rule_of<T>(placement, size, extents, offset),
-                                static_cast<const T*>(weights.data()),
-                                static_cast<Place<T>*>(places.data()), findings.words()});
+        PlaceEdges<Position, T>{
+            .list = rows,
+            .factors = list.factors<T>(),
+            .out_positions = row_array<const Position>(outputs),
+            .inp_positions = row_array<const Position>(inputs),
+            .centres_on_inputs = centres == Centres::inputs,
+            .extents = {extents.data<T>(), extents.shape(0) > 1 ? extents.shape(1) : 0},
+            .extent_step = extents.shape(1) > 1 ? 1 : 0,
+            .offset = placement.align_corners ? nullptr : static_cast<const T*>(offset.data()),
+            .rule = rule_of<T>(placement, size),
+            .places = static_cast<Place<T>*>(places.data()),
+            .findings = findings.words()});
   };
   if (dtype == DType::float64) {
     place(double{}, double{});

@@ -2,7 +2,8 @@
 // cache. The rows that were reached are then moved out, side by side, and so are zero again.
 
 #include <algorithm>
-#include <array>
+#include <bit>
+#include <cstring>
 
 #include <pumice/tensor.hpp>
 
@@ -21,73 +22,118 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr std::int64_t outputs_per_task = 64;
 
-/// One thread's memory. Its sums and marks are zero between outputs.
-template <class T>
-struct TapSums {
-  RowArray<T> sums;
-  std::int32_t* is_reached;
-  std::int32_t* reached_taps;
+/// Taps are marked in words of so many.
+constexpr int word_taps = 64;
+
+/// The taps and weights of the corners of a batch of edges. `Count` is 1 for places that are on
+/// taps, and otherwise 8.
+template <int Count, class T>
+struct Corners {
+  static constexpr int batch = 64;
+  std::int32_t taps[Count][batch];
+  T weights[Count][batch];
+
+  /// In a loop that the compiler vectorises. A corner that has no share goes to a spare tap of its
+  /// own, from `spare` on, so that it reaches no real one and waits for no other corner.
+  void find(const Place<T>* HWY_RESTRICT places, int edges, int width, int height, int spare) {
+    for (int e = 0; e < edges; ++e) {
+      const Xyz<T> place{places[e].x, places[e].y, places[e].z};
+      const T weight = places[e].weight;
+      const Xyz<int> low{static_cast<int>(place.x), static_cast<int>(place.y),
+                         static_cast<int>(place.z)};
+      const Xyz<T> past{place.x - static_cast<T>(low.x), place.y - static_cast<T>(low.y),
+                        place.z - static_cast<T>(low.z)};
+      const int lowest = (low.z * height + low.y) * width + low.x;
+      const int between = int{past.x > 0} + 2 * int{past.y > 0} + 4 * int{past.z > 0};
+#pragma GCC unroll 8
+      for (int corner = 0; corner < Count; ++corner) {
+        const Xyz<int> up{corner % 2, corner / 2 % 2, corner / 4};
+        const int tap = lowest + (up.z * height + up.y) * width + up.x;
+        taps[corner][e] = (between & corner) == corner ? tap : spare + corner;
+        weights[corner][e] = weight * (up.z != 0 ? past.z : 1 - past.z) *
+                             (up.y != 0 ? past.y : 1 - past.y) * (up.x != 0 ? past.x : 1 - past.x);
+      }
+    }
+  }
 };
 
-/// `Corners` is 1 for a place that is on a tap, and otherwise 8.
-template <int Corners, class Tag, class T>
-HWY_INLINE void add_edge(Tag tag, const MixEdges<T>& job, const Place<T>& place, const T* input,
-                         const TapSums<T>& into) {
-  std::array<std::int64_t, Corners> taps{};
-  std::array<T, Corners> weights{place.weight};
-  const std::array<std::int64_t, 3> strides{1, job.size[0], job.size[0] * job.size[1]};
-  for (int axis = 0; axis < 3; ++axis) taps[0] += static_cast<int>(place.at[axis]) * strides[axis];
-#pragma GCC unroll 3
-  for (int axis = 0; 1 << axis < Corners; ++axis) {
-    const T fraction = place.at[axis] - static_cast<T>(static_cast<int>(place.at[axis]));
-    // A corner with no share falls on its neighbour, so it reaches no tap and stays in bounds.
-    const std::int64_t step = strides[axis] & -std::int64_t{fraction > 0};
-#pragma GCC unroll 4
-    for (int lower = 0; lower < 1 << axis; ++lower) {
-      taps[lower + (1 << axis)] = taps[lower] + step;
-      weights[lower + (1 << axis)] = weights[lower] * fraction;
-      weights[lower] *= 1 - fraction;
-    }
-  }
-#pragma GCC unroll 8
-  for (const std::int64_t tap : taps) into.is_reached[tap] = 1;
-  for (std::int64_t c = 0; c < job.channels; c += hn::Lanes(tag)) {
-    const auto values = hn::LoadU(tag, input + c);
-#pragma GCC unroll 8
-    for (int corner = 0; corner < Corners; ++corner) {
-      T* sum = into.sums[taps[corner]] + c;
-      hn::Store(hn::MulAdd(values, hn::Set(tag, weights[corner]), hn::Load(tag, sum)), tag, sum);
-    }
-  }
-}
+/// One thread's sums, with a mark for each tap that has been reached. Both are zero between
+/// outputs, but for the spare taps.
+template <class Tag, class T = hn::TFromD<Tag>>
+struct TapSums {
+  RowArray<T> sums;
+  std::uint8_t* marks;
 
-template <int Corners, class Tag, class T>
+  template <int Count>
+  HWY_INLINE void add(const Corners<Count, T>& corners, int edge, const T* input) const {
+    const Tag tag;
+    T* targets[Count];
+    hn::Vec<Tag> weights[Count];
+#pragma GCC unroll 8
+    for (int corner = 0; corner < Count; ++corner) {
+      const std::int64_t tap = corners.taps[corner][edge];
+      targets[corner] = sums[tap];
+      weights[corner] = hn::Set(tag, corners.weights[corner][edge]);
+      marks[tap] = 1;
+    }
+    for (std::int64_t c = 0; c < sums.stride; c += hn::Lanes(tag)) {
+      const auto values = hn::LoadU(tag, input + c);
+#pragma GCC unroll 8
+      for (int corner = 0; corner < Count; ++corner) {
+        T* sum = targets[corner] + c;
+        hn::Store(hn::MulAdd(values, weights[corner], hn::Load(tag, sum)), tag, sum);
+      }
+    }
+  }
+
+  /// A bit for each mark in the word that starts at `first`, which is cleared.
+  HWY_INLINE std::uint64_t take_marks(int first) const {
+    const hn::CappedTag<std::uint8_t, word_taps> tag;
+    std::uint8_t bits[2 * word_taps / 8];
+    for (std::size_t i = 0; i < word_taps; i += hn::Lanes(tag)) {
+      hn::StoreMaskBits(tag, hn::Ne(hn::Load(tag, marks + first + i), hn::Zero(tag)), bits + i / 8);
+      hn::Store(hn::Zero(tag), tag, marks + first + i);
+    }
+    std::uint64_t word = 0;
+    std::memcpy(&word, bits, sizeof(word));
+    return word;
+  }
+
+  HWY_INLINE void move(int tap, T* target) const {
+    const Tag tag;
+    for (std::int64_t c = 0; c < sums.stride; c += hn::Lanes(tag)) {
+      hn::Store(hn::Load(tag, sums[tap] + c), tag, target + c);
+      hn::Store(hn::Zero(tag), tag, sums[tap] + c);
+    }
+  }
+};
+
+template <int Count, class Tag, class T>
 void merge_outputs(const MixEdges<T> job, std::int64_t begin, std::int64_t end,
-                   const TapSums<T> scratch) {
+                   const TapSums<Tag> scratch) {
   constexpr int prefetched_edges = 8;
-  const Tag tag;
   const int taps = job.size[0] * job.size[1] * job.size[2];
   const std::int64_t last_edge = job.splits[end] - 1;
+  for (int tap = 0; tap < taps; ++tap) std::fill_n(&job.table.at(tap, begin), end - begin, -1);
+
+  Corners<Count, T> corners;
+  int in_batch = corners.batch;
   auto next_row = static_cast<std::int32_t>(begin * taps);
   for (std::int64_t output = begin; output < end; ++output) {
     for (std::int64_t e = job.splits[output], stop = job.splits[output + 1]; e < stop; ++e) {
+      if (in_batch == corners.batch) {
+        const auto edges = static_cast<int>(lesser<std::int64_t>(last_edge + 1 - e, corners.batch));
+        corners.find(job.places + e, edges, job.size[0], job.size[1], round_up(taps, word_taps));
+        in_batch = 0;
+      }
       __builtin_prefetch(job.features[job.sources[std::min(e + prefetched_edges, last_edge)]]);
-      add_edge<Corners>(tag, job, job.places[e], job.features[job.sources[e]], scratch);
+      scratch.add(corners, in_batch++, job.features[job.sources[e]]);
     }
-    // Without branches, which could not be predicted.
-    int reached = 0;
-    for (int tap = 0; tap < taps; ++tap) {
-      job.table.at(tap, output) = -1;
-      scratch.reached_taps[reached] = tap;
-      reached += scratch.is_reached[tap];
-    }
-    for (int i = 0; i < reached; ++i, ++next_row) {
-      const int tap = scratch.reached_taps[i];
-      job.table.at(tap, output) = next_row;
-      scratch.is_reached[tap] = 0;
-      for (std::int64_t c = 0; c < job.channels; c += hn::Lanes(tag)) {
-        hn::Store(hn::Load(tag, scratch.sums[tap] + c), tag, job.mixed[next_row] + c);
-        hn::Store(hn::Zero(tag), tag, scratch.sums[tap] + c);
+    for (int first = 0; first < taps; first += word_taps) {
+      for (std::uint64_t marks = scratch.take_marks(first); marks != 0; marks &= marks - 1) {
+        const int tap = first + std::countr_zero(marks);
+        job.table.at(tap, output) = next_row;
+        scratch.move(tap, job.mixed[next_row++]);
       }
     }
   }
@@ -98,14 +144,13 @@ void merge_in_vectors(const MixEdges<T>& job, std::int64_t outputs) {
   const auto merge = job.is_on_taps ? merge_outputs<1, Tag, T> : merge_outputs<8, Tag, T>;
   const std::int64_t tasks = ceil_div(outputs, outputs_per_task);
   const std::int64_t slots = std::min<std::int64_t>(num_threads(), tasks);
-  // With room to spare, so that no two threads share a cache line.
-  const std::int64_t taps = round_up(job.size[0] * job.size[1] * job.size[2], 16) + 16;
-  const Tensor sums = zeros({slots, taps, job.channels}, dtype_of<T>());
-  const Tensor marks = zeros({slots, 2, taps}, DType::int32);
+  const std::int64_t taps = round_up(job.size[0] * job.size[1] * job.size[2], word_taps);
+  const Tensor sums = zeros({slots, taps + 8, job.channels}, dtype_of<T>());
+  const Tensor marks = zeros({slots, taps + word_taps}, DType::uint8);
   for_each_task(tasks, static_cast<int>(slots), [&](std::int64_t task, int slot) {
-    std::int32_t* own_marks = marks.data<std::int32_t>() + slot * marks.strides()[0];
     merge(job, task * outputs_per_task, std::min((task + 1) * outputs_per_task, outputs),
-          {{sums.data<T>() + slot * sums.strides()[0], job.channels}, own_marks, own_marks + taps});
+          {{sums.data<T>() + slot * sums.strides()[0], job.channels},
+           marks.data<std::uint8_t>() + slot * marks.strides()[0]});
   });
 }
 
