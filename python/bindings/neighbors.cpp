@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/tuple.h>
 
-#include <pumice/sparse/neighbor_search.hpp>
+#include <pumice/sparse/neighbors.hpp>
 
 #include "binding.hpp"
 
@@ -30,26 +30,14 @@ std::tuple<Tensor, Tensor, Tensor> invert(std::int64_t points, const Tensor& ind
   return {inverted.index, inverted.row_splits, inverted.attributes};
 }
 
-std::tuple<Tensor, Tensor, Tensor, Tensor> search(const Tensor& points, const Tensor& queries,
-                                                  double radius, const SearchOptions& options) {
-  const auto [list, distances] = fixed_radius_search(points, queries, radius, options);
-  return {list.index, list.row_splits, distances, list.kernel_index};
-}
-
 void bind(nb::module_& module) {
   nb::enum_<ListMethod>(module, "Method")
       .value("fused", ListMethod::fused)
       .value("im2col", ListMethod::im2col);
-  nb::enum_<Metric>(module, "Metric")
-      .value("L1", Metric::l1)
-      .value("L2", Metric::l2)
-      .value("Linf", Metric::maximum);
   nb::class_<Neighbors>(module, "Neighbors").def(nb::init<Tensor, Tensor, Tensor, Tensor>());
   nb::class_<Gathering>(module, "Gathering").def(nb::init<Tensor, bool>());
   nb::class_<Scattering>(module, "Scattering").def(nb::init<Tensor, bool, Tensor, Tensor>());
   nb::class_<ListOptions>(module, "Options").def(nb::init<ListMethod, std::int64_t, bool>());
-  nb::class_<SearchOptions>(module, "SearchOptions")
-      .def(nb::init<Metric, bool, bool, Tensor, Tensor, int, double>());
 
   module.def("conv", sparse_conv, ReleaseGil());
   module.def("conv", sparse_conv_transpose, ReleaseGil());
@@ -60,7 +48,6 @@ void bind(nb::module_& module) {
   module.def("columns", filled<Gathering, fill_column>, ReleaseGil());
   module.def("columns", filled<Scattering, fill_column_transpose>, ReleaseGil());
   module.def("invert", invert, ReleaseGil());
-  module.def("search", search, ReleaseGil());
 }
 
 const Submodule submodule("neighbors", bind);

@@ -56,10 +56,10 @@ def test_a_model_stops_and_then_still_runs(threads):
 
 
 def test_one_long_kernel_stops(threads):
-    points = np.random.default_rng(0).random((150_000, 3))
+    points = np.random.default_rng(0).random((150_000, 24))
     with stopped_inside_the_library():
-        # Every point is a candidate, and none is near enough.
-        pumice.ops.fixed_radius_search(points * 0.01, points * 0.01 + 0.9, 1.0)
+        # In so many dimensions, every point is a candidate.
+        pumice.ops.knn_search(points, points, 1)
 
 
 def test_a_vast_product_stops(threads):

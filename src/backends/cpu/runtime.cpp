@@ -8,6 +8,7 @@
 
 #include "backends/cpu/conv/norms.hpp"
 #include "backends/cpu/geometry/geometry.hpp"
+#include "backends/cpu/geometry/tree_search.hpp"
 #include "backends/cpu/highway_targets.hpp"
 #include "core/jobs/conv.hpp"
 #include "kernels/launch.hpp"
@@ -41,6 +42,7 @@ void copy_bytes(void* target, const void* source, std::size_t bytes) {
 KernelTable cpu_kernels() {
   KernelTable kernels = cpu_target::kernel_table();
   std::get<Kernel<GeometryJob>>(kernels) = cpu_target::run_geometry;
+  std::get<Kernel<SearchJob>>(kernels) = cpu_target::run_search;
   std::get<Kernel<RowJob>>(kernels) = cpu_target::run_rows;
   return kernels;
 }

@@ -22,24 +22,31 @@ PUMICE_HD inline int curve_depth(std::int64_t largest) {
   return bits_in(static_cast<std::uint64_t>(largest + 1));
 }
 
-/// Turns a cell into the three words whose interleaved bits are its place along a Hilbert curve.
-/// The method is Skilling's, from "Programming the Hilbert curve" (2004).
-PUMICE_HD inline void to_hilbert(std::uint32_t (&words)[3], int depth) {
-  for (int level = depth - 1; level > 0; --level) {
-    const std::uint32_t below = (1U << level) - 1;
-    for (std::uint32_t& word : words) {
-      const bool reflects = (word >> level & 1) != 0;
-      const std::uint32_t exchanged = reflects ? 0 : (words[0] ^ word) & below;
-      word ^= exchanged;
-      words[0] ^= reflects ? below : exchanged;
-    }
+/// One step of `to_hilbert`: orients the bits below `level`.
+PUMICE_HD inline void turn_hilbert_level(std::uint32_t (&words)[3], int level) {
+  const std::uint32_t below = (1U << level) - 1;
+  for (std::uint32_t& word : words) {
+    const bool reflects = (word >> level & 1) != 0;
+    const std::uint32_t exchanged = reflects ? 0 : (words[0] ^ word) & below;
+    word ^= exchanged;
+    words[0] ^= reflects ? below : exchanged;
   }
-  // The interleaved words are now a Gray code, so each bit becomes the parity of those up to it.
+}
+
+/// Makes each of the interleaved words' bits the parity of those up to it.
+PUMICE_HD inline void decode_gray(std::uint32_t (&words)[3]) {
   words[1] ^= words[0];
   words[2] ^= words[1];
   std::uint32_t parity_above = words[2] >> 1;
   for (int shift = 1; shift < 32; shift *= 2) parity_above ^= parity_above >> shift;
   for (std::uint32_t& word : words) word ^= parity_above;
+}
+
+/// Turns a cell into the three words whose interleaved bits are its place along a Hilbert curve.
+/// The method is Skilling's, from "Programming the Hilbert curve" (2004).
+PUMICE_HD inline void to_hilbert(std::uint32_t (&words)[3], int depth) {
+  for (int level = depth - 1; level > 0; --level) turn_hilbert_level(words, level);
+  decode_gray(words);
 }
 
 /// Item: a position in the order so far. Its key is some bits of its cell's code, in which the
