@@ -1,5 +1,6 @@
 #include <pumice/ops/indexing.hpp>
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 
@@ -134,7 +135,11 @@ class Selector {
   Tensor mask_offsets(const Tensor& mask) {
     const Shape covered(a_.shape().begin() + axis_, a_.shape().begin() + axis_ + mask.ndim());
     const Strides strides(a_.strides().begin() + axis_, a_.strides().begin() + axis_ + mask.ndim());
-    if (mask.shape() != covered) {
+    // As in NumPy, a size of 0 matches any.
+    const auto fits = [](std::int64_t size, std::int64_t wanted) {
+      return size == wanted || size == 0;
+    };
+    if (!std::ranges::equal(mask.shape(), covered, fits)) {
       fail(ErrorKind::index, "index: got a mask of shape ", mask.shape(), " at axis ", axis_,
            " of ", a_.shape(), "; expected ", covered);
     }

@@ -158,7 +158,9 @@ class SortKeyOf {
     const auto bits = static_cast<W>(element ^ flipped_);
     if (infinity_ == 0) return bits;
     const auto magnitude = static_cast<W>(bits & (sign - 1));
-    const auto key = static_cast<W>((bits & sign) != 0 ? sign - magnitude : sign + magnitude);
+    // `sign` plus or minus the magnitude. A branch on the sign would be mispredicted.
+    const auto negative = static_cast<W>(0 - (bits >> (8 * sizeof(W) - 1)));
+    const auto key = static_cast<W>(sign + (magnitude ^ negative) - negative);
     return magnitude > infinity_ ? static_cast<W>(-1) : key;
   }
 
@@ -166,7 +168,7 @@ class SortKeyOf {
   static constexpr W sign = W{1} << (8 * sizeof(W) - 1);
 
   static std::uint64_t infinity_bits(DType dtype) {
-    return visit_float(dtype, []<class T>() -> std::uint64_t {
+    return visit_float(dtype, [&]<class T>() -> std::uint64_t {
       return to_bits(static_cast<T>(std::numeric_limits<float>::infinity()));
     });
   }

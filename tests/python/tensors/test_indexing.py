@@ -148,3 +148,14 @@ def test_a_whole_mask_refuses_a_value_with_several_axes(device):
             a[mask] = value
         a[mask[0]] = value
         assert a.tolist() == [[5, 6], [0, 0]]
+
+
+def test_an_empty_axis_of_a_mask_matches_any_size(device):
+    a = np.ones((2, 3), "f4")
+    x = on(device, a)
+    for mask in [np.zeros(shape, bool) for shape in [0, (2, 0), (0, 3)]]:
+        x[mask] = 5
+        assert_same(x[on(device, mask)], a[mask])
+    assert_same(x, a)
+    with pytest.raises(IndexError, match="got a mask of shape"):
+        x[np.zeros((0, 2), bool)]
