@@ -1,35 +1,69 @@
 """Ops without modules: attention, and `pumice.ops` on PyTorch's tensors, with gradients."""
 
 import operator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pumice import ops
-from pumice._core.torch_engine import call_with_views
 from pumice._engine import attention
 from pumice._engine.autograd import run_layer
 from pumice._engine.dispatch import uncompiled
-from pumice._engine.layers import autocast_dtype, points_layer
+from pumice._engine.layers import points_layer
 from pumice._masks import refuse_masked
 from pumice.ops import _lists, _search
 from pumice.torch._boxes import rotated_iou, rotated_nms
+from pumice.torch._calls import autocast, call
+from pumice.torch._continuous_ops import continuous_conv, continuous_conv_transpose
+from pumice.torch._point_ops import (
+    ragged_to_dense,
+    scatter_add,
+    scatter_max,
+    scatter_mean,
+    segment_max,
+    segment_mean,
+    segment_sum,
+    three_interpolate,
+    trilinear_devoxelize,
+    voxel_pooling,
+)
 from pumice.torch._tensor import SparseTensor
 from pumice.torch._transformer_ops import is_serialized, rotary, serialize
 
 __all__ = [
+    "continuous_conv",
+    "continuous_conv_transpose",
     "fixed_radius_search",
     "invert_neighbors_list",
+    "knn_search",
     "patch_attention",
+    "radius_search",
+    "ragged_to_dense",
     "rotary",
     "rotated_iou",
     "rotated_nms",
+    "scatter_add",
+    "scatter_max",
+    "scatter_mean",
+    "segment_max",
+    "segment_mean",
+    "segment_sum",
     "serialize",
     "sparse_conv",
     "sparse_conv_transpose",
+    "three_interpolate",
+    "trilinear_devoxelize",
+    "voxel_pooling",
 ]
+
+
+class Neighbors(NamedTuple):
+    neighbors_index: Tensor
+    neighbors_row_splits: Tensor
+    neighbors_distance: Tensor
 
 
 @uncompiled
@@ -86,10 +120,9 @@ def invert_neighbors_list(
     inp_neighbors_attributes: Tensor | None = None,
 ) -> Any:
     """As `pumice.ops.invert_neighbors_list`."""
-    arguments = dict(locals())
-    return _lists._Inverted(
-        *call_with_views(ops.invert_neighbors_list, inp_neighbors_index, arguments)
-    )
+    invert = partial(ops.invert_neighbors_list, num_points)
+    edges = inp_neighbors_index, inp_neighbors_row_splits, inp_neighbors_attributes
+    return _lists._Inverted(*call(invert, *edges))
 
 
 @uncompiled
@@ -102,9 +135,36 @@ def fixed_radius_search(
     **options: Any,
 ) -> Any:
     """As `pumice.ops.fixed_radius_search`, with the same options."""
-    arguments = dict(locals())
-    arguments |= arguments.pop("options")
-    return _search._Found(*call_with_views(ops.fixed_radius_search, points, arguments))
+    given = points, queries, radius, points_row_splits, queries_row_splits
+    return _search._Found(*call(ops.fixed_radius_search, *given, **options))
+
+
+@uncompiled
+def radius_search(
+    points: Tensor,
+    queries: Tensor,
+    radii: Tensor,
+    points_row_splits: Tensor | None = None,
+    queries_row_splits: Tensor | None = None,
+    **options: Any,
+) -> Neighbors:
+    """As `pumice.ops.radius_search`, with the same options."""
+    given = points, queries, radii, points_row_splits, queries_row_splits
+    return Neighbors(*call(_search.radius_search, *given, **options)[:3])
+
+
+@uncompiled
+def knn_search(
+    points: Tensor,
+    queries: Tensor,
+    k: int,
+    points_row_splits: Tensor | None = None,
+    queries_row_splits: Tensor | None = None,
+    **options: Any,
+) -> Neighbors:
+    """As `pumice.ops.knn_search`, with the same options."""
+    given = points, queries, operator.index(k), points_row_splits, queries_row_splits
+    return Neighbors(*call(_search.knn_search, *given, **options)[:3])
 
 
 @uncompiled
@@ -136,8 +196,7 @@ def _convolve(
     method: _lists.Method,
 ) -> Tensor:
     filters, rest = _as_tensor(filters), [None if x is None else _as_tensor(x) for x in lists]
-    if (dtype := autocast_dtype(features)) is not None:
-        features, filters = features.to(dtype), filters.to(autocast_dtype(filters) or filters.dtype)
+    filters, features = autocast(filters, features)
     flags = {"normalize": bool(normalize), "allow_tf32": bool(allow_tf32)}
     count = 2 + len(rest)
     layer = points_layer(
