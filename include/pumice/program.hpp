@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include <pumice/sparse/coordinates.hpp>
+#include <pumice/sparse/kernel_map.hpp>
 #include <pumice/tensor.hpp>
 
 namespace pumice::detail {
@@ -59,8 +59,9 @@ class PUMICE_API Tape {
 class PUMICE_API Program {
  public:
   /// Takes JSON with the keys "graph" (as in a model file), "dims" (0 for any), "inputs" (a
-  /// `[name, rows]` for each, where rows are "voxels", "batches", "dense" or "points") and
-  /// "parameters" (a `[name, shape]` for each).
+  /// `[name, rows, grid]` for each, where rows are "voxels", "batches", "dense" or "points", and
+  /// the grid is the position of the first input on the same rows) and "parameters" (a
+  /// `[name, shape]` for each).
   explicit Program(std::string_view description);
 
   struct Arguments {
@@ -90,5 +91,20 @@ class PUMICE_API Program {
   class Variants;
   std::shared_ptr<Variants> variants_;
 };
+
+struct NewVoxels {
+  sparse::Window window;
+  bool is_transposed = false;
+  bool by_cells = false;
+  bool first_axis_fastest = false;
+};
+
+/// The outputs of a layer, ahead of its run. Its map is then cached. Waits once, for the row count.
+PUMICE_API sparse::Coordinates new_voxels(const sparse::Coordinates& inputs, const NewVoxels& how);
+
+// These two do not wait. They are exact for voxels that a caller listed.
+PUMICE_API bool may_repeat(const sparse::Coordinates& voxels);
+/// A number above every batch.
+PUMICE_API std::int64_t batch_limit(const sparse::Coordinates& voxels);
 
 }  // namespace pumice::detail

@@ -53,12 +53,16 @@ nb::tuple forward(const Program& program, const nb::tuple& tensors, const nb::tu
 }
 
 /// Returns a gradient or None for each of the forward pass's `tensors`, for which `wanted` asks. It
-/// takes the outputs and blocks out of `saved`, so that each is freed once it has served.
+/// takes the outputs and blocks out of `saved`, so that each is freed once it has served. All
+/// but one of `gradients` may be None.
 nb::list backward(const Tape& tape, const nb::tuple& gradients, nb::list saved,
                   const std::vector<bool>& wanted) {
-  TorchCall call(gradients[0]);
-  OptionalTensors given{call.first()};
-  for (std::size_t i = 1; i < gradients.size(); ++i) {
+  std::size_t first = 0;
+  while (gradients[first].is_none()) ++first;
+  TorchCall call(gradients[first]);
+  OptionalTensors given(first);
+  given.emplace_back(call.first());
+  for (std::size_t i = first + 1; i < gradients.size(); ++i) {
     given.push_back(TorchCall::view_optional(gradients[i]));
   }
   OptionalTensors kept;
@@ -117,6 +121,18 @@ nb::tuple list_points(nb::handle positions, nb::handle features, const std::vect
                         call.give(voxels.point_counts), call.give(voxels.point_rows));
 }
 
+Coordinates new_voxels(const Coordinates& inputs, std::string_view kind, std::vector<int> size,
+                       std::vector<int> stride, std::vector<int> padding, std::vector<int> dilation,
+                       bool by_cells, bool first_axis_fastest) {
+  TorchCall call(inputs.device());
+  const detail::NewVoxels how{
+      {std::move(size), std::move(stride), std::move(padding), std::move(dilation)},
+      kind == "transposed",
+      by_cells,
+      first_axis_fastest};
+  return call.run([&] { return detail::new_voxels(inputs, how); });
+}
+
 void bind(nb::module_& module) {
   nb::class_<Coordinates>(module, "Coordinates")
       .def_static("make",
@@ -129,6 +145,14 @@ void bind(nb::module_& module) {
              TorchCall call(self.device());
              return call.give(without_gil([&] { return self.indices().copy(); }));
            })
+      .def("find",
+           [](const Coordinates& self, nb::handle queries) {
+             TorchCall call(queries);
+             return call.give(without_gil([&] { return self.find(call.first()); }));
+           })
+      .def("new_voxels", new_voxels)
+      .def_prop_ro("may_repeat", detail::may_repeat)
+      .def_prop_ro("batch_limit", detail::batch_limit)
       .def("is_same",
            [](const Coordinates& self, const Coordinates& other) { return self == other; })
       .def_prop_ro("rows", &Coordinates::rows)

@@ -31,7 +31,8 @@ enum class Rows : std::uint8_t {
 
 struct Type {
   Rows rows = Rows::voxels;
-  /// Values with the same number here have the same rows. Input i has grid i.
+  /// Values with the same number here have the same rows. Input i has grid i, or that of an
+  /// earlier input.
   int grid = 0;
   /// The size of the last axis, or 0 for a tensor of fewer than two axes.
   std::int64_t channels = 0;

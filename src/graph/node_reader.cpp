@@ -32,10 +32,7 @@ void refuse_order(const Value& value) {
 NodeReader::NodeReader(Graph graph, const std::vector<Value>& inputs, Parameters parameters)
     : graph_(std::move(graph)), parameters_(std::move(parameters)) {
   graph_.inputs = graph_.grids = static_cast<int>(inputs.size());
-  for (const Value& input : inputs) {
-    add_value(input.name, input.type, -1);
-    graph_.values.back().type.grid = graph_.values.back().id;
-  }
+  for (const Value& input : inputs) add_value(input.name, input.type, -1);
 }
 
 void NodeReader::read_node(const Json& json) {
@@ -197,6 +194,23 @@ MapSpec NodeReader::read_window(MapKind kind, std::vector<int> size) {
   return spec;
 }
 
+std::vector<int> NodeReader::read_taps(const std::vector<int>& size) {
+  const Json* json = attributes_->find("taps");
+  if (json == nullptr) return {};
+  const std::vector<Json>& listed = as_list(*json, "'taps'");
+  if (listed.empty() || listed.size() > max_taps) {
+    fail(ErrorKind::file, "'taps' has ", listed.size(), " values; expected 1 to ", max_taps);
+  }
+  std::int64_t all = 1;
+  for (const int length : size) all = std::min<std::int64_t>(all * length, max_taps);
+  std::vector<int> taps;
+  taps.reserve(listed.size());
+  for (const Json& tap : listed) {
+    taps.push_back(static_cast<int>(as_integer(tap, "a tap", 0, all - 1)));
+  }
+  return taps;
+}
+
 int NodeReader::add_map(GraphMap map) {
   const sparse::Window& window = map.spec.window;
   double taps = 1;
@@ -204,11 +218,13 @@ int NodeReader::add_map(GraphMap map) {
   if (taps > max_taps) {
     fail(ErrorKind::file, "the kernel has ", taps, " taps; the limit is ", max_taps);
   }
-  std::vector<int> key{static_cast<int>(map.spec.kind), map.input_grid, map.output_grid,
-                       map.is_onto, map.reverses};
+  std::vector<int> key{
+      static_cast<int>(map.spec.kind), map.input_grid, map.output_grid, map.is_onto, map.reverses,
+      map.spec.first_axis_fastest};
   for (const auto* list : {&window.size, &window.stride, &window.padding, &window.dilation}) {
     for (const int value : *list) key.push_back(value);
   }
+  key.insert(key.end(), map.spec.taps.begin(), map.spec.taps.end());
   const auto [number, is_new] = map_numbers_.emplace(std::move(key), std::ssize(graph_.maps));
   if (!is_new) return number->second;
   if (map.output_grid < 0) {
@@ -228,9 +244,7 @@ Type NodeReader::use_map(GraphMap map, const Value* onto) {
   map.input_grid = type.grid;
   if (map.spec.kind == MapKind::submanifold) map.output_grid = type.grid;
   if (onto != nullptr) {
-    check_rows(*onto, Rows::voxels);
-    node_.onto = onto->id;
-    map.output_grid = onto->type.grid;
+    map.output_grid = use_voxels(*onto).grid;
     map.is_onto = true;
   }
   node_.map = add_map(std::move(map));
@@ -240,7 +254,16 @@ Type NodeReader::use_map(GraphMap map, const Value* onto) {
 
 Type NodeReader::use_window(MapKind kind, std::vector<int> size) {
   const bool is_onto = kind != MapKind::submanifold && attributes_->find("onto") != nullptr;
-  return use_map({read_window(kind, std::move(size))}, is_onto ? &named_by("onto") : nullptr);
+  MapSpec spec = read_window(kind, std::move(size));
+  spec.first_axis_fastest = live_flag("first_axis_fastest");
+  spec.taps = read_taps(spec.window.size);
+  return use_map({std::move(spec)}, is_onto ? &named_by("onto") : nullptr);
+}
+
+Type NodeReader::use_voxels(const Value& onto) {
+  check_rows(onto, Rows::voxels);
+  node_.onto = onto.id;
+  return {Rows::voxels, onto.type.grid, input().type.channels, input().type.dtype};
 }
 
 Type NodeReader::use_inverse(const std::vector<int>& size) {
@@ -261,6 +284,9 @@ Type NodeReader::use_inverse(const std::vector<int>& size) {
   }
   check_same_grid(input(), forward);
   const Node& node = graph_.nodes[forward.node];
+  if (!graph_.maps[node.map].spec.taps.empty()) {
+    fail(ErrorKind::file, in_quotes(forward.name), " has 'taps', so undo it with 'onto', not 'of'");
+  }
   if (const std::vector<int>& other = graph_.maps[node.map].spec.window.size; size != other) {
     fail(ErrorKind::file, "the kernel size is ", Shape(size.begin(), size.end()), ", but ",
          in_quotes(forward.name), " has ", Shape(other.begin(), other.end()));

@@ -47,8 +47,12 @@ class NodeReader {
   /// Makes `map` the node's own. It leads from the first input to the voxels of `onto`, if there is
   /// one. Returns the input's type on the map's outputs.
   Type use_map(GraphMap map, const Value* onto = nullptr);
-  /// The same for the window that the attributes describe, and their "onto".
+  /// The same for the window that the attributes describe, and their "taps" and "onto".
   Type use_window(MapKind kind, std::vector<int> size);
+  /// That of the node's own map.
+  const MapSpec& map_spec() const { return graph_.maps[node_.map].spec; }
+  /// Gives the node the voxels of `onto` as its outputs, and returns the input's type on those.
+  Type use_voxels(const Value& onto);
   /// The same for the map of the layer that "of" names, with its ends swapped. That layer's window
   /// must have this size.
   Type use_inverse(const std::vector<int>& size);
@@ -66,6 +70,7 @@ class NodeReader {
 
   void read_node(const Json& json);
   void read_output(const Json& json);
+  std::vector<int> read_taps(const std::vector<int>& size);
   void add_value(std::string name, const Type& type, int node);
   const Value& find_value(const Json& reference) const;
   static void check_rows(const Value& value, Rows rows);

@@ -7,6 +7,7 @@
 
 #include "core/mutex.hpp"
 #include "graph/call.hpp"
+#include "sparse/coordinate_set.hpp"
 #include "sparse/rows.hpp"
 
 namespace pumice::detail {
@@ -26,7 +27,9 @@ class Program::Variants {
  public:
   explicit Variants(std::string_view text) : description_(parse_json(text, "the program")) {
     dims_ = description_.at("dims");
-    for (const Json& input : description_.at("inputs")) inputs_.push_back({input[0], {input[1]}});
+    for (const Json& input : description_.at("inputs")) {
+      inputs_.push_back({input[0], {input[1], input[2]}});
+    }
     for (const Json& entry : description_.at("parameters")) {
       const std::vector<std::int64_t> shape = entry[1];
       const auto position = static_cast<int>(parameters_.size());
@@ -127,6 +130,18 @@ Program::Results Program::forward(const Arguments& arguments, ResultMemory& memo
     results.tape.emplace(std::make_shared<Run>(std::move(run)));
   }
   return results;
+}
+
+sparse::Coordinates new_voxels(const sparse::Coordinates& inputs, const NewVoxels& how) {
+  const MapKind strided = how.by_cells ? MapKind::strided_cells : MapKind::strided;
+  const MapKind kind = how.is_transposed ? MapKind::transposed : strided;
+  return build_map({kind, how.window, how.first_axis_fastest}, inputs).outputs();
+}
+
+bool may_repeat(const sparse::Coordinates& voxels) { return CoordinateSet::of(voxels).may_repeat; }
+
+std::int64_t batch_limit(const sparse::Coordinates& voxels) {
+  return CoordinateSet::of(voxels).batch_count("batch_limit", {});
 }
 
 bool Tape::reads(int position) const { return run_->saved->last_steps().at(position) >= 0; }

@@ -38,7 +38,9 @@ SavedValues::SavedValues(const Run& run, int argument_count)
       add_to_block(plan.state_of(index), step.saved.state_bytes, index, true);
     const int value = step.outputs[0];
     const int last_step = plan.values[value].saved_for;
-    if (last_step < 0 || has_place(value) || step.placement != Placement::given) continue;
+    const bool is_given =
+        step.placement == Placement::given || step.placement == Placement::concatenation;
+    if (last_step < 0 || has_place(value) || !is_given) continue;
     if (!run.shape_of(value)) continue;
     const std::int64_t bytes = bytes_of(run, value);
     if (bytes >= large_bytes && step.saved.recomputes && step.epilogue.operand < 0) {

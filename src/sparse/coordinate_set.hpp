@@ -76,6 +76,30 @@ class CoordinateSet {
     return map;
   }
 
+  /// The tables of the map of this kind that made `outputs` of these voxels, or null.
+  std::shared_ptr<MapTables> tables_that_made(const sparse::Coordinates& outputs, MapKind kind,
+                                              const GridWindow& window) {
+    const std::scoped_lock lock(maps_mutex_);
+    const auto known = find_map(kind, window);
+    const bool is_made = known != maps_.end() && known->outputs.lock() == outputs.set_;
+    return is_made ? known->map.tables : nullptr;
+  }
+
+  /// The tables from these voxels to given ones. Only the latest few are kept, and they do not keep
+  /// those voxels alive.
+  template <class Build>
+  std::shared_ptr<MapTables> cached_tables_onto(const sparse::Coordinates& coarse,
+                                                const GridWindow& window, const Build& build) {
+    const std::scoped_lock lock(maps_mutex_);
+    std::erase_if(maps_onto_, [](const Entry& entry) { return entry.outputs.expired(); });
+    for (const Entry& entry : maps_onto_) {
+      if (entry.window == window && entry.outputs.lock() == coarse.set_) return entry.map.tables;
+    }
+    if (maps_onto_.size() == most_maps_onto) maps_onto_.erase(maps_onto_.begin());
+    maps_onto_.push_back({MapKind::strided, window, {std::nullopt, build()}, coarse.set_});
+    return maps_onto_.back().map.tables;
+  }
+
   const Device device;
   const std::int64_t rows;
   const int dims;
@@ -99,12 +123,14 @@ class CoordinateSet {
   /// A list keeps alive the lists that were made from it, but only down to this depth. Otherwise
   /// the first state of a loop such as `state = conv(state)` would hold every later one.
   static constexpr int most_depth = 32;
+  static constexpr std::size_t most_maps_onto = 8;
   int depth_ = 0;
 
   CachedTensor indices_;
   CachedTensor slots_;
   Mutex maps_mutex_;
   std::vector<Entry> maps_;
+  std::vector<Entry> maps_onto_;
 };
 
 }  // namespace pumice::detail

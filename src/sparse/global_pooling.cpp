@@ -8,6 +8,7 @@
 #include "kernels/rows/job.hpp"
 #include "sparse/coordinate_set.hpp"
 #include "sparse/edge_list.hpp"
+#include "sparse/pool_into.hpp"
 #include "sparse/rows.hpp"
 
 namespace pumice::sparse {
@@ -76,6 +77,19 @@ Pooled pool_batches(const Stream& stream, const Tensor& given, const Batches& ba
   return whole;
 }
 
+Tensor spread(const Stream& stream, const Tensor& values, const Coordinates& coordinates,
+              const Tensor& winners, const std::int64_t* counted_splits) {
+  const Tensor dense = with_dense_rows(values);
+  Tensor out = empty({coordinates.rows(), values.shape()[1]}, values.dtype(), values.device());
+  visit_float(out.dtype(), [&]<class T>() {
+    for_each_row(stream, out.shape()[0], out.shape()[1], 2,
+                 SpreadBatches<T>{cell_array(coordinates.indices()), row_array<const T>(dense),
+                                  row_array<const std::int32_t>(winners), counted_splits,
+                                  row_array<T>(out)});
+  });
+  return out;
+}
+
 }  // namespace
 
 Tensor global_pool(const Tensor& features, const Coordinates& coordinates, Pooling pooling,
@@ -103,15 +117,7 @@ Tensor global_pool_gradient(const Tensor& features, const Tensor& gradient,
   if (pooling == Pooling::max) {
     winners = pool_batches(stream, features, batches, pooling).winners;
   }
-  const Tensor dense = with_dense_rows(gradient);
-  Tensor out = empty(features.shape(), features.dtype(), features.device());
-  visit_float(out.dtype(), [&]<class T>() {
-    for_each_row(stream, out.shape()[0], out.shape()[1], 2,
-                 SpreadBatches<T>{cell_array(coordinates.indices()), row_array<const T>(dense),
-                                  row_array<const std::int32_t>(winners),
-                                  batches.counted_for(pooling), row_array<T>(out)});
-  });
-  return out;
+  return spread(stream, gradient, coordinates, winners, batches.counted_for(pooling));
 }
 
 Tensor bias_gradient(const Tensor& gradient) {
@@ -121,3 +127,15 @@ Tensor bias_gradient(const Tensor& gradient) {
 }
 
 }  // namespace pumice::sparse
+
+namespace pumice::detail {
+
+Tensor spread_batches(const Tensor& values, const sparse::Coordinates& coordinates) {
+  constexpr std::string_view op = "broadcast";
+  const Stream& stream = op_stream(op, values, coordinates.indices());
+  check_features(op, "values", values, -1);
+  CoordinateSet::of(coordinates).batch_count(op, values.shape()[0]);
+  return sparse::spread(stream, values, coordinates, {}, nullptr);
+}
+
+}  // namespace pumice::detail

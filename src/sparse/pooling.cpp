@@ -10,9 +10,14 @@ namespace pumice::detail {
 
 void pool_into(const Tensor& out, const Tensor& features, const sparse::KernelMap& map,
                sparse::Pooling pooling, const Epilogue& epilogue) {
+  TapTable& table = MapTables::forward("pool", op_stream("pool", features, out), map);
+  pool_into(out, features, table, pooling, epilogue);
+}
+
+void pool_into(const Tensor& out, const Tensor& features, TapTable& table, sparse::Pooling pooling,
+               const Epilogue& epilogue) {
   constexpr std::string_view op = "pool";
   const Stream& stream = op_stream(op, features, out);
-  TapTable& table = MapTables::forward(op, stream, map);
   check_features(op, "features", features, table.inputs);
   check_tensor(op, "the result", out, {table.rows, features.shape()[1]}, features.dtype());
   const Tensor dense = with_dense_rows(features);
@@ -33,6 +38,41 @@ void pool_into(const Tensor& out, const Tensor& features, const sparse::KernelMa
     if (epilogue.has_rare_activation()) return run(ActivateTaps<T>{sum});
     run(sum);
   });
+}
+
+Tensor pool_gradient(const Tensor& features, const Tensor& gradient, TapTable& table,
+                     TapTable& adjoint, sparse::Pooling pooling) {
+  using sparse::Pooling;
+  const Stream& stream = op_stream("pool_gradient", gradient);
+  const std::int64_t channels = gradient.shape()[1];
+  Tensor out = empty({table.inputs, channels}, gradient.dtype(), gradient.device());
+  const TapRows taps = table.tap_rows(stream);
+  const TapRows readers = adjoint.tap_rows(stream);
+  const Tensor dense = with_dense_rows(gradient);
+  visit_float(gradient.dtype(), [&]<class T>() {
+    if (pooling == Pooling::max) {
+      const Tensor inputs = with_dense_rows(features);
+      const Tensor winners = empty(gradient.shape(), DType::int32, stream.device());
+      for_each_row(
+          stream, table.rows, channels, table.taps,
+          MaxTaps<T>{taps, row_array<const T>(inputs), {}, row_array<std::int32_t>(winners)});
+      for_each_row(stream, table.inputs, channels, table.taps,
+                   CollectWins<T>{readers, row_array<const T>(dense),
+                                  row_array<const std::int32_t>(winners), row_array<T>(out)});
+      return;
+    }
+    const Tensor counts =
+        empty({pooling == Pooling::average ? table.rows : 0}, DType::int32, stream.device());
+    for_each_row(
+        stream, counts.size(), 1, table.taps,
+        SumTaps<T>{.taps = taps, .features = {}, .out = {}, .counts = counts.data<std::int32_t>()});
+    for_each_row(stream, table.inputs, channels, table.taps,
+                 SumTaps<T>{.taps = readers,
+                            .features = row_array<const T>(dense),
+                            .out = row_array<T>(out),
+                            .input_divisors = counts.data<std::int32_t>()});
+  });
+  return out;
 }
 
 }  // namespace pumice::detail
@@ -56,35 +96,8 @@ Tensor pool_gradient(const Tensor& features, const Tensor& gradient, const Kerne
   TapTable& table = MapTables::forward(op, stream, map);
   check_features(op, "features", features, table.inputs);
   check_tensor(op, "gradient", gradient, {table.rows, features.shape()[1]}, features.dtype());
-  Tensor out = empty(features.shape(), features.dtype(), features.device());
-  const TapRows taps = table.tap_rows(stream);
-  const TapRows adjoint = MapTables::adjoint(op, stream, map).table.tap_rows(stream);
-  const Tensor dense = with_dense_rows(gradient);
-  const std::int64_t channels = features.shape()[1];
-  visit_float(features.dtype(), [&]<class T>() {
-    if (pooling == Pooling::max) {
-      const Tensor inputs = with_dense_rows(features);
-      const Tensor winners = empty(gradient.shape(), DType::int32, stream.device());
-      for_each_row(
-          stream, table.rows, channels, table.taps,
-          MaxTaps<T>{taps, row_array<const T>(inputs), {}, row_array<std::int32_t>(winners)});
-      for_each_row(stream, table.inputs, channels, table.taps,
-                   CollectWins<T>{adjoint, row_array<const T>(dense),
-                                  row_array<const std::int32_t>(winners), row_array<T>(out)});
-      return;
-    }
-    const Tensor counts =
-        empty({pooling == Pooling::average ? table.rows : 0}, DType::int32, stream.device());
-    for_each_row(
-        stream, counts.size(), 1, table.taps,
-        SumTaps<T>{.taps = taps, .features = {}, .out = {}, .counts = counts.data<std::int32_t>()});
-    for_each_row(stream, table.inputs, channels, table.taps,
-                 SumTaps<T>{.taps = adjoint,
-                            .features = row_array<const T>(dense),
-                            .out = row_array<T>(out),
-                            .input_divisors = counts.data<std::int32_t>()});
-  });
-  return out;
+  return detail::pool_gradient(features, gradient, table, MapTables::adjoint(op, stream, map).table,
+                               pooling);
 }
 
 }  // namespace pumice::sparse

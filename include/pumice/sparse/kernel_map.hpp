@@ -74,7 +74,7 @@ PUMICE_API KernelMap strided_map(const Coordinates& inputs, const Window& window
 PUMICE_API KernelMap transposed_map(const Coordinates& inputs, const Window& window);
 
 /// From `fine` to the given rows of `coarse`; its inverse is a transposed convolution onto given
-/// rows. Not cached. Does not wait.
+/// rows. Does not wait.
 PUMICE_API KernelMap map_between(const Coordinates& fine, const Coordinates& coarse,
                                  const Window& window);
 

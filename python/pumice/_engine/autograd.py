@@ -1,5 +1,6 @@
 """Runs a program as one op of autograd's."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -70,12 +71,19 @@ class Run(Function):
         if kept:
             ctx.tape, ctx.voxels = kept[0], [sites and sites.coordinates for sites in grids] + made
             ctx.save_for_backward(*kept[1])
+            if program.results:
+                ctx.set_materialize_grads(False)
         return *outputs, made
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> Tensors:
         if not is_grad_enabled():
             return _first_gradients(ctx, *gradients)
+        if ctx.program.results:
+            raise RuntimeError(
+                "got create_graph=True, but these fused layers can be differentiated only once; "
+                "those of pumice.torch can be differentiated again"
+            )
         (layer, *_), *later_steps = ctx.program.steps
         if later_steps or layer.op == "batch_norm":
             return None, *_gradients_layer_by_layer(ctx, gradients[0])
@@ -91,7 +99,13 @@ def _first_gradients(ctx: Any, *gradients: Any) -> Tensors:
     saved = list(ctx.saved_tensors)
     # Unless the graph is retained, this lets each layer's memory go before the next is run.
     ctx.maybe_clear_saved_tensors()
-    return None, *ctx.tape.backward(gradients[:-1], saved, ctx.needs_input_grad[1:])
+    gradients, wanted = gradients[:-1], ctx.needs_input_grad[1:]
+    if ctx.program.results and not all(given := tuple(x is not None for x in gradients)):
+        # As without fusion, what leads only to unused results gets no gradient.
+        wanted = list(map(operator.and_, wanted, ctx.program.find_sources(given)))
+        if not any(wanted):
+            return (None,) * (1 + len(wanted))
+    return None, *ctx.tape.backward(gradients, saved, wanted)
 
 
 # The rest gives gradients that can be differentiated again, any number of times.
@@ -155,7 +169,7 @@ def _conv_gradients(ctx: Any, gradient: Tensor) -> Tensors:
 
     grids = [voxels and Sites(voxels) for voxels in ctx.voxels]
     both = _apply(ConvGradients, features, weight, gradient, convolve, differentiate)
-    return arguments(both[0], both[1], [gradient.sum(0) for _ in bias])
+    return arguments(both[0], both[1], [gradient.sum(0).view_as(each) for each in bias])
 
 
 class ConvGradients(Function):

@@ -4,15 +4,13 @@ On a GPU, autograd's work for a layer takes longer than the layer's kernels do.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import compress
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from pumice._engine import layers, tracing
 from pumice._engine.autograd import Tensors, run
-from pumice._engine.dispatch import weight_and_bias
+from pumice._engine.dispatch import may_fuse, runs_only_forward
 from pumice._engine.graph import Layer, Step, compile_steps
 from pumice._engine.sites import Sites
 from pumice._engine.tensor import SparseBase
@@ -43,16 +41,9 @@ class Fusion:
 
     def find_rule(self, module: Any) -> Rule | None:
         """None unless calling the module would run its class's `forward`, and nothing else."""
-        kind, state = type(module), module.__dict__
-        if (
-            state["_forward_hooks"]
-            or state["_forward_pre_hooks"]
-            or state["_backward_hooks"]
-            or state["_backward_pre_hooks"]
-            or "forward" in state
-            or kind.__call__ is not nn.Module.__call__
-        ):
+        if not runs_only_forward(module):
             return None
+        kind = type(module)
         rule = self.rules.get(kind) or self.rules.get(kind.forward)
         if rule is None and isinstance(module, self.module_type) and tracing.is_pure(kind.forward):
             return tracing.add_block
@@ -67,7 +58,7 @@ class Fusion:
 
     def run_stretch(self, modules: Sequence[Any], start: int, x: Any) -> tuple[int, Any] | None:
         """Runs as many modules from `start` as it can. Returns their end and their result."""
-        if type(x) is not self._tensor_type or not _may_fuse(x._features):
+        if type(x) is not self._tensor_type or not may_fuse(x._features):
             return None
         stretch = Stretch(self, x)
         end = stretch.add_some(modules, start)
@@ -163,44 +154,13 @@ def add_sequence(stretch: Stretch, container: Any, value: int) -> int | None:
 
 
 def add_batch_norm(stretch: Stretch, norm: Any, value: int) -> int | None:
-    buffers, training = norm._buffers, norm.training
-    if len(buffers) != 3 or norm.momentum is None:
-        return None
-    mean = variance = seen = None
-    if not training or norm.track_running_stats:
-        mean, variance = buffers["running_mean"], buffers["running_var"]
-        seen = buffers["num_batches_tracked"] if training else None
-    # `Module.type` converts the count too.
-    if seen is not None and (seen.dtype is not torch.int64 or seen.ndim != 0):
-        return None
     # The planner may reorder steps, and with them two updates of one norm's statistics.
-    if training and norm in stretch.norms:
+    if norm.training and norm in stretch.norms:
         return None
+    described = layers.describe_batch_norm(norm, stretch.channels[value])
+    if described is None:
+        return None
+    layer, parameters, buffers = described
     stretch.norms.add(norm)
-    weight, bias = weight_and_bias(norm)
-    has: tuple[bool, ...] = weight is not None, bias is not None
-    has += mean is not None, variance is not None, seen is not None
-    momentum, epsilon = float(norm.momentum), float(norm.eps)
-    layer = layers.batch_norm_layer(stretch.channels[value], training, momentum, epsilon, has)
-    parameters: Tensors = weight, bias
-    used: Tensors = mean, variance, seen
-    if not all(has):
-        parameters, used = tuple(compress(parameters, has)), tuple(compress(used, has[2:]))
-    stretch.buffers += used
+    stretch.buffers += buffers
     return stretch.add(layer, (value,), parameters)
-
-
-def _may_fuse(features: Tensor) -> bool:
-    """Not where a hook, a tracer or the compiler expects to see each module run."""
-    every_module = torch.nn.modules.module
-    return (
-        not torch.compiler.is_compiling()
-        and type(features) is Tensor
-        and features.ndim == 2
-        and features.shape[0] > 1
-        and not torch.overrides.has_torch_function_unary(features)
-        and not every_module._global_forward_hooks
-        and not every_module._global_forward_pre_hooks
-        and not every_module._global_backward_hooks
-        and not every_module._global_backward_pre_hooks
-    )

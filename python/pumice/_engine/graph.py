@@ -1,7 +1,9 @@
 """Layers as the library's graph ops, and graphs of them as programs that it runs."""
 
 import functools
+import itertools
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -41,6 +43,12 @@ class Layer:
         return self.op == "linear" or (self.window is not None and self.op.endswith("_conv"))
 
     @functools.cached_property
+    def channels(self) -> tuple[int, int]:
+        """A convolution's inputs and outputs."""
+        *_, of_group, outputs = self.parameters["weight"]
+        return of_group * self.attributes.get("groups", 1), outputs
+
+    @functools.cached_property
     def program(self) -> "Program":
         """The layer alone. Any value that it refers to is its last input."""
         count = len(self.inputs)
@@ -55,9 +63,18 @@ class Program:
     A run has a list of grids: the voxels or None of each input, then those that its steps make.
     """
 
-    def __init__(self, steps: tuple[Step, ...]) -> None:
+    def __init__(
+        self, steps: tuple[Step, ...], results: tuple[int, ...] = (), grids: tuple[int, ...] = ()
+    ) -> None:
+        """With `grids`, every input is on voxels, and these are the positions of the first inputs
+        on the same ones. The outputs are then `results`, and any values that no step reads."""
         self.steps = steps
-        rows = _find_input_rows(steps)
+        rows: list[Rows] = ["voxels"] * len(grids) if grids else _find_input_rows(steps)
+        self.results: tuple[int, ...] = ()
+        if grids:
+            read = {value for _, inputs, *_ in steps for value in inputs}.union(results)
+            self.results = results + tuple(v for v in range(1, len(steps) + 1) if v not in read)
+        self._sources: dict[tuple[bool, ...], list[bool]] = {}
         self.input_count = len(rows)
         self.needs_voxels = rows[0] == "voxels"
         # The position among the grids of each value's voxels.
@@ -74,7 +91,19 @@ class Program:
         readers = [layer for layer, inputs, *_ in steps if 0 in inputs]
         self.only_convolves_input = all(layer.is_conv for layer in readers)
         self.saves_input = any(layer.op not in ("relu", "add") for layer in readers)
-        self.core = core.Program(json.dumps(_describe(steps, rows), default=lambda x: x.item()))
+        description = _describe(steps, rows, self.results, grids or range(len(rows)))
+        self.core = core.Program(json.dumps(description, default=lambda x: x.item()))
+
+    def find_sources(self, chosen: tuple[bool, ...]) -> list[bool]:
+        """For each input and parameter, whether one of the chosen results depends on it."""
+        if chosen not in self._sources:
+            needed = set(itertools.compress(self.results, chosen))
+            for value in range(len(self.steps), 0, -1):
+                needed.update(self.steps[value - 1][1] if value in needed else ())
+            users = [-position for position in range(self.input_count)]
+            users += [v for v, step in enumerate(self.steps, 1) for _ in step[0].parameters]
+            self._sources[chosen] = [value in needed for value in users]
+        return self._sources[chosen]
 
 
 compile_steps = functools.lru_cache(1024)(Program)
@@ -93,7 +122,9 @@ def _find_input_rows(steps: tuple[Step, ...]) -> list[Rows]:
     return [rows[-position] for position in range(len(rows))]
 
 
-def _describe(steps: tuple[Step, ...], rows: list[Rows]) -> dict[str, Any]:
+def _describe(
+    steps: tuple[Step, ...], rows: list[Rows], results: tuple[int, ...], grids: Sequence[int]
+) -> dict[str, Any]:
     names = {-position: f"input {position}" for position in range(len(rows))}
     nodes: list[dict[str, Any]] = []
     parameters: list[Any] = []
@@ -108,7 +139,7 @@ def _describe(steps: tuple[Step, ...], rows: list[Rows]) -> dict[str, Any]:
     outputs = [name, *(f"{name}:{position}" for position in range(1, layer.output_count))]
     return {
         "dims": next((len(layer.window.size) for layer, *_ in steps if layer.window), 0),
-        "inputs": [(names[-position], kind) for position, kind in enumerate(rows)],
+        "inputs": [(names[-at], kind, grids[at]) for at, kind in enumerate(rows)],
         "parameters": parameters + buffers,
-        "graph": {"nodes": nodes, "outputs": outputs},
+        "graph": {"nodes": nodes, "outputs": [names[value] for value in results] or outputs},
     }

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from itertools import compress
 from typing import Any
 
 import torch
@@ -22,13 +23,16 @@ _TO_DENSE = Layer("to_dense", output="dense")
 _FROM_DENSE = Layer("from_dense", inputs=("dense",), makes_voxels=True)
 GLOBAL_MAX_POOL = Layer("global_max_pool", output="batches")
 GLOBAL_AVERAGE_POOL = Layer("global_average_pool", output="batches")
+GLOBAL_SUM_POOL = Layer("global_sum_pool", output="batches")
+_BROADCAST = Layer("broadcast", inputs=("batches",), reference="onto")
 
 
 def window_attributes(window: Window, has_rule: bool = True) -> dict[str, Any]:
+    taps = {"size": window.size, "taps": window.taps} if window.taps else {}
     if window.kind == "submanifold":
-        return {"dilation": window.dilation}
+        return {"dilation": window.dilation, **taps}
     steps = {"stride": window.stride, "padding": window.padding, "dilation": window.dilation}
-    return {**steps, "rule": "cells"} if window.by_cells and has_rule else steps
+    return {**steps, **taps, **({"rule": "cells"} if window.by_cells and has_rule else {})}
 
 
 def describe_conv(
@@ -41,22 +45,24 @@ def describe_conv(
     voxels, and "from" makes it the inverse of a layer with this window on those voxels."""
     weight, bias = weight_and_bias(module)
     sizes = weight.numel(), module.out_channels, module.groups, bias is not None
-    layer = _conv_layer(window, sizes, allow_tf32, out_first, reference)
+    layer = conv_layer(window, sizes, allow_tf32, out_first, reference)
     return layer, (weight,) if bias is None else (weight, bias)
 
 
 @functools.cache
-def _conv_layer(
+def conv_layer(
     window: Window | None, sizes: Any, allow_tf32: bool, out_first: bool, reference: str | None
 ) -> Layer:
+    """`sizes` is the weight's elements, the output channels, the groups, and if there is a bias."""
     weight_size, out_channels, groups, has_bias = sizes
-    size = () if window is None else window.size
+    size = () if window is None else (len(window.taps),) if window.taps else window.size
     shapes = {"weight": (*size, weight_size // (math.prod(size) * out_channels), out_channels)}
     shapes |= {"bias": (out_channels,)} if has_bias else {}
     attributes = {"groups": int(groups)} if groups > 1 else {}
     options: dict[str, Any] = {"out_first": bool(out_first), "allow_tf32": bool(allow_tf32)}
     if window is None:
         return Layer("linear", attributes, shapes, options=options, inputs=("points",))
+    options |= {"first_axis_fastest": True} if window.first_axis_fastest else {}
     op, geometry = f"{window.kind}_conv", window_attributes(window, reference != "onto")
     if reference == "from":
         op, geometry, options = "inverse_conv", {}, {**options, **geometry, "undoes": window.kind}
@@ -84,8 +90,40 @@ def pool_layer(op: str, window: Window) -> Layer:
     )
 
 
+@functools.cache
+def _pool_layer_onto(op: str, window: Window) -> Layer:
+    attributes = {"size": window.size, **window_attributes(window, has_rule=False)}
+    return Layer(op, attributes, window=window, reference="onto")
+
+
+def pool_onto(op: str, window: Window, features: Tensor, sites: Sites, target: Sites) -> Tensor:
+    return run_layer(features, _pool_layer_onto(op, window), (sites, target), (None,))[0][0]
+
+
+def describe_batch_norm(norm: Any, channels: int) -> tuple[Layer, Tensors, Tensors] | None:
+    """The layer, the parameters and the buffers of an `nn.BatchNorm1d`, if a program can run it."""
+    buffers, training = norm._buffers, norm.training
+    if len(buffers) != 3 or norm.momentum is None:
+        return None
+    mean = variance = seen = None
+    if not training or norm.track_running_stats:
+        mean, variance = buffers["running_mean"], buffers["running_var"]
+        seen = buffers["num_batches_tracked"] if training else None
+    # `Module.type` converts the count too.
+    if seen is not None and (seen.dtype is not torch.int64 or seen.ndim != 0):
+        return None
+    weight, bias = weight_and_bias(norm)
+    has: tuple[bool, ...] = weight is not None, bias is not None
+    has += mean is not None, variance is not None, seen is not None
+    layer = _batch_norm_layer(channels, training, float(norm.momentum), float(norm.eps), has)
+    if has == (True, True, True, True, training):
+        return layer, (weight, bias), (mean, variance, seen) if training else (mean, variance)
+    used = tuple(compress((mean, variance, seen), has[2:]))
+    return layer, tuple(compress((weight, bias), has)), used
+
+
 @functools.lru_cache(1024)
-def batch_norm_layer(
+def _batch_norm_layer(
     channels: int, training: bool, momentum: float, eps: float, has: tuple[bool, ...]
 ) -> Layer:
     """`has` says which of its five tensors the norm uses."""
@@ -152,6 +190,37 @@ def merge(
     sites = first_sites, second_sites
     outputs, union = run_layer(first.to(dtype), _MERGE, sites, (second.to(dtype),))
     return outputs[0], union
+
+
+def broadcast(values: Tensor, sites: Sites) -> Tensor:
+    """Gives each voxel its batch's row of `values`."""
+    return run_layer(values, _BROADCAST, (None, sites), (None,))[0][0]
+
+
+@functools.lru_cache(256)
+def _instance_norm_layer(groups: int, epsilon: float) -> Layer:
+    return Layer("instance_norm", {"groups": groups, "epsilon": epsilon})
+
+
+def instance_norm(features: Tensor, sites: Sites, groups: int, epsilon: float) -> Tensor:
+    """Standardizes each group of channels over each batch's voxels."""
+    return apply(_instance_norm_layer(groups, epsilon), features, sites)[0]
+
+
+def gather_rows(features: Tensor, index: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Row i is the sum over k of `weights[i, k] * features[index[i, k]]`. An index that names no
+    row adds nothing. The weights get no gradient."""
+    others = index, None if weights is None else weights.detach()
+    return run_layer(features, points_layer("gather_rows", 3), (None,) * 3, others)[0][0]
+
+
+def scatter_rows(
+    features: Tensor, index: Tensor, count: int, weights: Tensor | None = None, pooling: str = "sum"
+) -> Tensor:
+    """The transpose of `gather_rows`, onto `count` rows. It may take the "average" or the "max"."""
+    others = index, None if weights is None else weights.detach(), index.new_empty(count, 0)
+    layer = points_layer("scatter_rows", 4, pooling=pooling)
+    return run_layer(features, layer, (None,) * 4, others)[0][0]
 
 
 def move_channels(dense: Tensor, to_front: bool) -> Tensor:

@@ -30,6 +30,10 @@ class Window(NamedTuple):
     padding: tuple[int, ...]
     dilation: tuple[int, ...]
     by_cells: bool = False
+    # How the taps are numbered in the weight. A model file has the last axis fastest.
+    first_axis_fastest: bool = False
+    # If there are any, the layer has only these taps, in this order.
+    taps: tuple[int, ...] = ()
 
 
 class Origin(NamedTuple):
@@ -73,6 +77,15 @@ class Sites:
             return True
         alike = self.rows == other.rows and self.extent == other.extent
         return alike and torch.equal(self.copy_indices(), other.copy_indices())
+
+    def after(self, window: Window) -> "Sites":
+        """The voxels that a strided or transposed layer makes of these. Waits for the device."""
+        return Sites(self.coordinates.new_voxels(*window[:-1]), Origin(self, window))
+
+    def find(self, cells: torch.Tensor) -> torch.Tensor:
+        """For int32 [..., 1 + dims], the first row that holds each cell, or -1."""
+        rows: torch.Tensor = self.coordinates.find(cells.reshape(-1, cells.shape[-1]))
+        return rows.view(cells.shape[:-1])
 
     def copy_indices(self) -> torch.Tensor:
         return self.coordinates.copy_indices()

@@ -11,7 +11,8 @@ from pumice._engine.sites import Sites
 
 def _take_apart(tensor: "SparseBase") -> tuple[list[Any], Any]:
     rest = dict(vars(tensor))
-    return [rest.pop("_features")], (type(tensor), rest)
+    del rest[tensor._features_attribute]
+    return [tensor._features], (type(tensor), rest)
 
 
 def _put_together(leaves: Iterable[Any], context: Any) -> Any:
@@ -26,6 +27,8 @@ class SparseBase:
     """What fusion and `export` need of a sparse tensor."""
 
     _features: Tensor
+    # Where an instance keeps them.
+    _features_attribute = "_features"
     # The order of the coordinates, if the front end has a convention for it.
     _usual_axes: str | None = None
 

@@ -28,13 +28,31 @@ Type read_geometry(NodeReader& reader, Form form, const std::vector<int>& size, 
   return reader.input().type;
 }
 
+/// Whether the node has only some of its window's taps. Its weight then has one axis for them.
+bool lists_taps(NodeReader& reader, Form form) {
+  return form != Form::linear && form != Form::inverse &&
+         reader.attributes().find("taps") != nullptr;
+}
+
+int kernel_axes(NodeReader& reader, Form form) {
+  if (form == Form::linear) return 0;
+  return lists_taps(reader, form) ? 1 : reader.graph().dims;
+}
+
 class Conv final : public Op {
  public:
   Conv(NodeReader& reader, Form form)
-      : weights_(reader, form == Form::linear ? 0 : reader.graph().dims),
-        allows_tf32_(reader.live_flag("allow_tf32")),
-        has_map_(form != Form::linear && (form != Form::submanifold || weights_.taps() > 1)) {
-    const Type type = read_geometry(reader, form, weights_.size(), weights_.taps() == 1);
+      : weights_(reader, kernel_axes(reader, form)), allows_tf32_(reader.live_flag("allow_tf32")) {
+    const bool is_listed = lists_taps(reader, form);
+    const bool has_one_tap = !is_listed && weights_.taps() == 1;
+    has_map_ = form != Form::linear && (form != Form::submanifold || !has_one_tap);
+    if (is_listed) reader.attributes().at("size");
+    const std::vector<int> size = is_listed ? reader.read_per_axis("size", 1) : weights_.size();
+    const Type type = read_geometry(reader, form, size, has_one_tap);
+    if (is_listed && std::ssize(reader.map_spec().taps) != weights_.taps()) {
+      fail(ErrorKind::file, "the weight has ", weights_.taps(), " taps, but 'taps' lists ",
+           reader.map_spec().taps.size());
+    }
     if (has_map_) reader.mark_map_convolved();
     reader.add_output(type.with_channels(weights_.out_channels()));
   }
@@ -88,7 +106,7 @@ class Conv final : public Op {
 
   ConvWeights weights_;
   bool allows_tf32_;
-  bool has_map_;
+  bool has_map_ = false;
 };
 
 const OpFamily family{
@@ -154,8 +172,11 @@ Tensor ConvWeights::taps_first(const Tensor& weight) const {
 
 sparse::ConvOptions ConvWeights::options(ForwardCall& call) const {
   const std::optional<Tensor> residual = call.operand();
+  std::optional<Tensor> bias = weight_.stored ? call.bias() : call.parameter(bias_);
+  // MinkowskiEngine's is [1, out].
+  if (bias && bias->ndim() == 2) bias = reshape(*bias, {-1});
   return {.scale = call.scale(),
-          .bias = weight_.stored ? call.bias() : call.parameter(bias_),
+          .bias = std::move(bias),
           .residual = residual ? std::optional(as_rows(*residual)) : std::nullopt,
           .out = as_rows(call.output()),
           .allow_tf32 = call.run().allow_tf32,

@@ -13,7 +13,7 @@ namespace {
 
 using sparse::Pooling;
 
-enum class Direction : std::uint8_t { forward, inverse };
+enum class Direction : std::uint8_t { forward, inverse, transposed };
 
 /// Unpooling is the sum over the inverse of an earlier layer's map.
 class Pool final : public Op {
@@ -22,7 +22,8 @@ class Pool final : public Op {
       : pooling_(pooling) {
     reader.attributes().at("size");
     const std::vector<int> size = reader.read_per_axis("size", 1);
-    const MapKind kind = reader.live_flag("submanifold") ? MapKind::submanifold : MapKind::strided;
+    MapKind kind = reader.live_flag("submanifold") ? MapKind::submanifold : MapKind::strided;
+    if (direction == Direction::transposed) kind = MapKind::transposed;
     reader.add_output(direction == Direction::inverse ? reader.use_inverse(size)
                                                       : reader.use_window(kind, size));
   }
@@ -81,6 +82,8 @@ const OpFamily family{
     {"average_pool", 1, make_op<Pool>(Pooling::average)},
     {"sum_pool", 1, make_op<Pool>(Pooling::sum)},
     {"unpool", 1, make_op<Pool>(Pooling::sum, Direction::inverse)},
+    {"transposed_sum_pool", 1, make_op<Pool>(Pooling::sum, Direction::transposed)},
+    {"global_sum_pool", 1, make_op<GlobalPool>(Pooling::sum)},
     {"global_max_pool", 1, make_op<GlobalPool>(Pooling::max)},
     {"global_average_pool", 1, make_op<GlobalPool>(Pooling::average)},
 };

@@ -34,6 +34,15 @@ class Concatenate final : public Op {
     }
   }
 
+  void backward(BackwardCall& call) const override {
+    std::int64_t first = 0;
+    for (int position = 0; position < inputs_; ++position) {
+      const std::int64_t end = first + call.input_shape(position).back();
+      if (call.wants(position)) call.add_gradient(position, slice(call.gradient(), -1, first, end));
+      first = end;
+    }
+  }
+
  private:
   int inputs_;
 };

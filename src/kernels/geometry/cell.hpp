@@ -86,20 +86,33 @@ struct GridWindow {
   };
 
   Axis axis[max_grid_dims];
+  /// How the taps are numbered. Otherwise the last axis is fastest.
+  bool first_axis_fastest = false;
 
   PUMICE_HD int taps() const { return axis[0].size * axis[1].size * axis[2].size * axis[3].size; }
   friend bool operator==(const GridWindow&, const GridWindow&) = default;
 
-  /// A line is the taps that differ only on the last two axes.
+  /// A line is a run of taps. With the last axis fastest, they differ only on the last two axes.
   PUMICE_HD int taps_per_line() const { return axis[2].size * axis[3].size; }
 
   /// Calls `visit(tap, fine cell)` for each tap of a line. `plane` is `line / axis[1].size`.
   template <class Visit>
   PUMICE_HD void for_each_tap(const Cell& coarse, int plane, int line, const Visit& visit) const {
     Cell fine = coarse;
+    int tap = line * taps_per_line();
+    if (first_axis_fastest) {
+      for (const int end = tap + taps_per_line(); tap < end; ++tap) {
+        int rest = tap;
+        for (int a = 0; a < max_grid_dims; ++a) {
+          fine.column[a + 1] = axis[a].fine(coarse.column[a + 1], rest % axis[a].size);
+          rest /= axis[a].size;
+        }
+        visit(tap, fine);
+      }
+      return;
+    }
     fine.column[1] = axis[0].fine(coarse.column[1], plane);
     fine.column[2] = axis[1].fine(coarse.column[2], line - plane * axis[1].size);
-    int tap = line * taps_per_line();
     for (int c = 0; c < axis[2].size; ++c) {
       fine.column[3] = axis[2].fine(coarse.column[3], c);
       for (int d = 0; d < axis[3].size; ++d) {

@@ -131,7 +131,8 @@ struct Proposer {
       std::int32_t& position = proposal.site.column[a + 1];
       const int tap = link(a, slot == 0 ? 0 : static_cast<int>(choices[a].peel(slot)), position);
       exists &= tap < window.axis[a].size && position >= first && position <= last[a];
-      proposal.tap += tap * tap_weight;
+      proposal.tap = window.first_axis_fastest ? proposal.tap * window.axis[a].size + tap
+                                               : proposal.tap + tap * tap_weight;
       tap_weight *= window.axis[a].size;
     }
     if (!exists) proposal.site.column[0] = no_batch;

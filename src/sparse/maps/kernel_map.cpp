@@ -1,5 +1,7 @@
 #include <pumice/sparse/kernel_map.hpp>
 
+#include <algorithm>
+
 #include "core/op_stream.hpp"
 #include "kernels/geometry/job.hpp"
 #include "sparse/coordinate_set.hpp"
@@ -39,6 +41,13 @@ CachedMap map_to_new_rows(std::string_view op, CoordinateSet& inputs, const Grid
                                                Pairing::one_to_one, inputs.may_repeat)};
 }
 
+/// Whether the window is its output's cell, so that every input is linked to that output alone.
+bool covers_its_cell(const GridWindow& window) {
+  return std::ranges::all_of(window.axis, [](const GridWindow::Axis& axis) {
+    return axis.size == axis.stride && axis.padding == 0 && axis.dilation == 1;
+  });
+}
+
 CachedMap make_map(std::string_view op, CoordinateSet& set, MapKind kind,
                    const GridWindow& window) {
   const auto to_coarse_rows = [&](Rule proposals, OutputRule rule) {
@@ -48,46 +57,73 @@ CachedMap make_map(std::string_view op, CoordinateSet& set, MapKind kind,
   switch (kind) {
     case MapKind::submanifold: return map_to_same_rows(op, set, window);
     case MapKind::strided: return to_coarse_rows(Rule::coarse_reached, OutputRule::reached);
-    case MapKind::strided_cells: return to_coarse_rows(Rule::coarse_cell, OutputRule::cells);
+    case MapKind::strided_cells:
+      return to_coarse_rows(covers_its_cell(window) ? Rule::coarse_reached : Rule::coarse_cell,
+                            OutputRule::cells);
     case MapKind::transposed: break;
   }
   return map_to_new_rows(op, set, window, Rule::fine_reached, fine_bounds(op, window, set.bounds),
                          fine_extent(op, window, set.extent));
 }
 
+GridWindow window_of(std::string_view op, const MapSpec& spec, int dims) {
+  GridWindow window = checked_window(op, spec.window, dims);
+  window.first_axis_fastest = spec.first_axis_fastest;
+  return window;
+}
+
 sparse::KernelMap map_onto(const Coordinates& fine, const Coordinates& coarse,
-                           const sparse::Window& window) {
+                           const MapSpec& spec) {
   constexpr std::string_view op = "map_between";
   const Stream& stream = op_stream(op, fine.indices(), coarse.indices());
   if (fine.dims() != coarse.dims()) {
     fail(ErrorKind::value, op, ": got coordinates with ", fine.dims(), " and with ", coarse.dims(),
          " dims; they must match");
   }
-  const GridWindow checked = checked_window(op, window, fine.dims());
+  const GridWindow window = window_of(op, spec, fine.dims());
+  CoordinateSet& inputs = CoordinateSet::of(fine);
   CoordinateSet& outputs = CoordinateSet::of(coarse);
-  const Tensor table = look_up_taps(op, stream, CoordinateSet::of(fine), outputs, checked);
-  const Pairing pairing = outputs.may_repeat ? Pairing::shared_inputs : Pairing::one_to_one;
-  return MapTables::make(fine, coarse,
-                         std::make_shared<MapTables>(stream, checked, table, fine.rows(), pairing,
-                                                     CoordinateSet::of(fine).may_repeat));
+  for (const MapKind kind : {MapKind::strided_cells, MapKind::strided}) {
+    if (auto tables = inputs.tables_that_made(coarse, kind, window)) {
+      return MapTables::make(fine, coarse, std::move(tables));
+    }
+  }
+  // Where coarse rows repeat, each of them reads the fine ones, which those tables do not say.
+  if (auto tables = outputs.tables_that_made(fine, MapKind::transposed, window);
+      tables != nullptr && !outputs.may_repeat) {
+    return MapTables::make(coarse, fine, std::move(tables)).inverse();
+  }
+  const auto build = [&] {
+    const Pairing pairing = outputs.may_repeat ? Pairing::shared_inputs : Pairing::one_to_one;
+    return std::make_shared<MapTables>(stream, window,
+                                       look_up_taps(op, stream, inputs, outputs, window),
+                                       fine.rows(), pairing, inputs.may_repeat);
+  };
+  return MapTables::make(fine, coarse, inputs.cached_tables_onto(coarse, window, build));
+}
+
+sparse::KernelMap map_of_all_taps(const MapSpec& spec, const Coordinates& inputs,
+                                  const Coordinates* onto) {
+  if (onto != nullptr) {
+    return spec.kind == MapKind::transposed ? map_onto(*onto, inputs, spec).inverse()
+                                            : map_onto(inputs, *onto, spec);
+  }
+  const std::string_view op = spec.kind == MapKind::submanifold  ? "submanifold_map"
+                              : spec.kind == MapKind::transposed ? "transposed_map"
+                                                                 : "strided_map";
+  const GridWindow window = window_of(op, spec, inputs.dims());
+  CoordinateSet& set = CoordinateSet::of(inputs);
+  CachedMap map =
+      set.cached_map(spec.kind, window, [&] { return make_map(op, set, spec.kind, window); });
+  return MapTables::make(inputs, map.new_outputs.value_or(inputs), std::move(map.tables));
 }
 
 }  // namespace
 
 sparse::KernelMap build_map(const MapSpec& spec, const Coordinates& inputs,
                             const Coordinates* onto) {
-  if (onto != nullptr) {
-    return spec.kind == MapKind::transposed ? map_onto(*onto, inputs, spec.window).inverse()
-                                            : map_onto(inputs, *onto, spec.window);
-  }
-  const std::string_view op = spec.kind == MapKind::submanifold  ? "submanifold_map"
-                              : spec.kind == MapKind::transposed ? "transposed_map"
-                                                                 : "strided_map";
-  const GridWindow window = checked_window(op, spec.window, inputs.dims());
-  CoordinateSet& set = CoordinateSet::of(inputs);
-  CachedMap map =
-      set.cached_map(spec.kind, window, [&] { return make_map(op, set, spec.kind, window); });
-  return MapTables::make(inputs, map.new_outputs.value_or(inputs), std::move(map.tables));
+  const sparse::KernelMap map = map_of_all_taps(spec, inputs, onto);
+  return spec.taps.empty() ? map : MapTables::choose_taps(map, spec.taps);
 }
 
 void expect_submanifold_maps(std::span<const WantedMap> maps) {
@@ -95,8 +131,7 @@ void expect_submanifold_maps(std::span<const WantedMap> maps) {
   if (maps.size() < 2 || maps[0].inputs->device().is_host()) return;
   std::vector<NeighborRequest> requests;
   for (const auto& [spec, inputs] : maps) {
-    requests.push_back(
-        {&CoordinateSet::of(*inputs), checked_window(op, spec->window, inputs->dims())});
+    requests.push_back({&CoordinateSet::of(*inputs), window_of(op, *spec, inputs->dims())});
   }
   build_together(op, requests);
 }

@@ -3,6 +3,7 @@
 // The one description of a kernel map, and the function behind every way to get one.
 
 #include <span>
+#include <vector>
 
 #include <pumice/sparse/kernel_map.hpp>
 
@@ -15,10 +16,15 @@ struct MapSpec {
   MapKind kind = MapKind::submanifold;
   /// A submanifold map has stride 1 and padding 0 here, and centres its window itself.
   sparse::Window window{};
+  /// Numbers the taps as MinkowskiEngine does, so that its weights need no copy.
+  bool first_axis_fastest = false;
+  /// If there are any, the map has only these of the window's taps, in this order. They do not
+  /// change the output voxels.
+  std::vector<int> taps{};
 };
 
-/// The map from `inputs` to the voxels that `spec` makes of them, which is cached with `inputs`; or
-/// else to the voxels of `onto`, which is not.
+/// The map from `inputs` to the voxels that `spec` makes of them, or else to those of `onto`. It is
+/// cached with the voxels.
 sparse::KernelMap build_map(const MapSpec& spec, const sparse::Coordinates& inputs,
                             const sparse::Coordinates* onto = nullptr);
 

@@ -1,5 +1,6 @@
 #include "sparse/maps/map_tables.hpp"
 
+#include <pumice/ops/creation.hpp>
 #include <pumice/ops/elementwise.hpp>
 #include <pumice/views.hpp>
 
@@ -56,6 +57,26 @@ TapTable& MapTables::forward(std::string_view op, const Stream& stream,
         swap_ends(stream, tables.built_, tables.inputs_repeat_ ? &map.outputs() : nullptr);
   }
   return *tables.swapped_;
+}
+
+sparse::KernelMap MapTables::choose_taps(const sparse::KernelMap& map,
+                                         const std::vector<int>& taps) {
+  MapTables& whole = *map.tables_;
+  const std::scoped_lock lock(whole.mutex_);
+  std::shared_ptr<MapTables>& chosen = whole.by_chosen_taps_[taps];
+  if (chosen == nullptr) {
+    const Stream& stream = current_stream(map.inputs().device());
+    std::vector<Tensor> rows;
+    rows.reserve(taps.size());
+    for (const int tap : taps) rows.push_back(select(whole.built_.entries(stream), 0, tap));
+    GridWindow list;
+    list.axis[0].size = static_cast<int>(taps.size());
+    const bool is_mirrored = whole.pairing_ == Pairing::mirrored;
+    chosen = std::make_shared<MapTables>(stream, list, stack(rows), whole.built_.inputs,
+                                         is_mirrored ? Pairing::one_to_one : whole.pairing_,
+                                         whole.inputs_repeat_);
+  }
+  return {map.inputs(), map.outputs(), chosen, map.swapped_};
 }
 
 void MapTables::swap_together(const Stream& stream,

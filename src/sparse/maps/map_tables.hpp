@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <vector>
 
 #include <pumice/sparse/kernel_map.hpp>
 
@@ -33,6 +35,9 @@ class MapTables {
   /// Throws unless the map is on the stream's device.
   static TapTable& forward(std::string_view op, const Stream& stream, const sparse::KernelMap& map);
 
+  /// The map with only these of its taps, in this order. It is cached with the whole one.
+  static sparse::KernelMap choose_taps(const sparse::KernelMap& map, const std::vector<int>& taps);
+
   /// Makes the tables of several small inverses ahead of their use, in the launches of one.
   static void swap_together(const Stream& stream, std::span<const sparse::KernelMap* const> maps);
 
@@ -48,10 +53,11 @@ class MapTables {
   TapTable built_;
   const Pairing pairing_;
   const bool inputs_repeat_;
-  Mutex mutex_;  ///< Guards the three tables below, which are made on first use.
+  Mutex mutex_;  ///< Guards the tables below, which are made on first use.
   std::unique_ptr<TapTable> swapped_;
   std::unique_ptr<TapTable> built_adjoint_;
   std::unique_ptr<TapTable> swapped_adjoint_;
+  std::map<std::vector<int>, std::shared_ptr<MapTables>> by_chosen_taps_;
 };
 
 }  // namespace pumice::detail

@@ -18,7 +18,8 @@ class NeighborSearch {
         pairing_(set.may_repeat           ? Pairing::shared_inputs
                  : window.taps() % 2 == 1 ? Pairing::mirrored
                                           : Pairing::one_to_one) {
-    for (GridWindow::Axis& axis : window_.axis) {
+    for (int a = 0; a < max_grid_dims; ++a) {
+      GridWindow::Axis& axis = window_.axis[window.first_axis_fastest ? max_grid_dims - 1 - a : a];
       axis.padding = (axis.size - 1) / 2 * axis.dilation;
       centre_ = centre_ * axis.size + (axis.size - 1) / 2;
     }

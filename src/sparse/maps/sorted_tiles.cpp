@@ -18,8 +18,8 @@ constexpr std::int64_t most_blocks = 256;
 
 int distance_from_centre(const GridWindow& window, int tap) {
   int distance = 0;
-  for (int a = max_grid_dims - 1; a >= 0; --a) {
-    const int size = window.axis[a].size;
+  for (int a = 0; a < max_grid_dims; ++a) {
+    const int size = window.axis[window.first_axis_fastest ? a : max_grid_dims - 1 - a].size;
     distance += std::abs(2 * (tap % size) - (size - 1));
     tap /= size;
   }

@@ -48,7 +48,7 @@ def export(
     """Writes what `model(example)` computes in eval mode as a model file, after checking that the
     file gives the same result. Otherwise it raises ExportError, and leaves `path` as it was.
 
-    `example` is a SparseTensor or a SparseConvTensor, a dict, or a tuple of several arguments. The
+    `example` is the sparse tensor of any front end, a dict, or a tuple of several arguments. The
     file's input is the sparse tensor among them, or else the one that the model makes of them; the
     rest stay as they are in the example. The model may return sparse tensors or plain ones, alone
     or in lists and dicts. `outputs` names those to keep, with nested keys joined by dots.
@@ -109,7 +109,13 @@ def _voxelized(model: nn.Module, points: Points, recipe: Recipe) -> SparseBase:
     from pumice.torch import SparseTensor  # Not at the top, since it imports this package.
 
     weight = next(model.parameters(), torch.empty(0))
-    return SparseTensor.from_points([points], recipe, weight.device)[0].to(weight.dtype)
+    x = SparseTensor.from_points([points], recipe, weight.device)[0].to(weight.dtype)
+    # The convolutions of some front ends know how to make their own kind of tensor.
+    for module in model.modules():
+        if (make := getattr(type(module), "_make_input", None)) is not None:
+            own: SparseBase = make(x.features, x._sites)
+            return own
+    return x
 
 
 class _Tracer(TorchFunctionMode):

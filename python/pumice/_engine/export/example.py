@@ -140,7 +140,8 @@ def _find_input(model: nn.Module, arguments: tuple[Any, ...]) -> tuple[str, Site
     if finder.sites is None:
         raise ExportError(
             "export: the model runs none of Pumice's layers on the example; if it is written for "
-            "spconv, call `pumice.spconv.install()` before importing it"
+            "spconv, call `pumice.spconv.install()` before importing it, and likewise for "
+            "`pumice.minkowski` and `pumice.torchsparse`"
         )
     if len(finder.paths) != 1:
         raise ExportError(

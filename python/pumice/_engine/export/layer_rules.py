@@ -12,6 +12,7 @@ from pumice._engine import layers
 from pumice._engine.autograd import run_layer
 from pumice._engine.export.recorder import Recorder, Unsupported, Value
 from pumice._engine.graph import Layer
+from pumice._engine.sites import Sites, Window
 
 
 def _layer(
@@ -41,7 +42,9 @@ def _layer(
         inputs = [graph.value(x, on if rows == "voxels" else None) for x, on, rows in given]
     if inputs[0].channels_first or (layer.inputs[0] == "dense" and not inputs[0].is_dense):
         raise Unsupported("its input must come from `dense()`, with the same layout")
-    if layer.reference == "onto":
+    if layer.reference == "onto" and _is_first_to_make(graph, layer.window, sites[0], output_sites):
+        attributes |= layers.window_attributes(layer.window)  # type: ignore[arg-type]
+    elif layer.reference == "onto":
         attributes["onto"] = graph.node_on(output_sites)
     elif layer.reference == "from":
         attributes["of"] = graph.node_with_window(layer.window, output_sites)
@@ -62,10 +65,26 @@ def _layer(
     return value
 
 
+def _is_first_to_make(graph: Recorder, window: Window | None, inputs: Sites, made: Sites) -> bool:
+    """Whether a layer was given the voxels that it would make, and no earlier node has them."""
+    origin = made.origin
+    if window is None or origin is None or graph.has_node_on(made):
+        return False
+    if window.by_cells and origin.window.by_cells:
+        is_alike = window.stride == origin.window.stride
+    else:
+        is_alike = window[:6] == origin.window[:6]
+    return is_alike and origin.inputs.is_same(inputs)
+
+
 def _stored(layer: Layer, role: str, values: Any) -> Any:
     shape = layer.parameters[role]
     if role == "weight" and layer.options.get("out_first"):
         values = values.reshape(shape[-1], math.prod(shape[:-1])).T
+    if role == "weight" and layer.options.get("first_axis_fastest"):
+        *size, inputs, outputs = shape
+        axes = range(len(size))
+        return values.reshape(*size[::-1], inputs, outputs).movedim([*axes], [*axes[::-1]])
     return values.reshape(shape)
 
 

@@ -116,6 +116,9 @@ class Recorder:
     def remember_window(self, value: Value, window: Window, inputs: Sites) -> None:
         self._windows.append((value.node, window, inputs))
 
+    def has_node_on(self, sites: Sites) -> bool:
+        return any(sites.is_same(other) for _, other in self._voxel_nodes)
+
     def node_on(self, sites: Sites) -> str:
         return _find(sites, self._voxel_nodes)
 
