@@ -14,8 +14,7 @@ import torch
 from sections import run_sections
 from timing import heading, require_close, row, wall_times
 
-from pumice.ops import _continuous as continuous
-from pumice.ops import fixed_radius_search
+from pumice import ops
 
 COLUMNS = "Forward, ms", "Open3D", "Speed-up", "Backward, ms", "Open3D", "Speed-up"
 NEAR, MIDDLE, FAR = 0.11, 0.2, 0.26
@@ -40,7 +39,7 @@ class Suite:
         """The neighbours of a point, and then the figures of COLUMNS."""
         torch.manual_seed(0)
         points = self._points
-        index, splits = map(torch.from_dlpack, fixed_radius_search(points, points, radius)[:2])
+        index, splits = map(torch.from_dlpack, ops.fixed_radius_search(points, points, radius)[:2])
         filters = torch.randn(size, size, size, channels, channels)
         features, gradient = torch.randn(2, len(points), channels)
         extents, offset, ones = torch.tensor([[2 * radius]]), torch.zeros(3), torch.empty(0)
@@ -54,11 +53,11 @@ class Suite:
             return [w, points, ones, extents, offset, points, x, *lists]
 
         def forward() -> object:
-            return getattr(continuous, name)(*arguments(filters, features, index), *options)
+            return getattr(ops, name)(*arguments(filters, features, index), *options)
 
         def backward() -> list[object]:
-            ops = [getattr(continuous, f"{name}_backprop_{x}") for x in ("filter", "features")]
-            return [op(*arguments(filters, features), gradient, *options) for op in ops]
+            gradients = [getattr(ops, f"{name}_backprop_{x}") for x in ("filter", "features")]
+            return [op(*arguments(filters, features), gradient, *options) for op in gradients]
 
         leaves = [tensor.detach().requires_grad_() for tensor in (filters, features)]
 

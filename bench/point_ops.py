@@ -21,7 +21,7 @@ from open3d_peer import UNAVAILABLE, load_ops
 from timing import Call, heading, row, settled_times
 
 import pumice
-from pumice.ops import _boxes, _points, _sampling, _segments
+from pumice import ops
 
 type Array = NDArray[Any]
 
@@ -81,11 +81,11 @@ def grid_cases(peer: Any, contrib: Any, scan: Array) -> Iterator[Case]:
         ("pillars", [[0.16, 0.16, 4], [0, -39.68, -3.0005], [69.12, 39.68, 0.9995]], (32, 16000)),
     ]:
         arguments = points, splits, *np.array(grid, np.float32), *caps
-        yield same_arguments(f"voxelize, {name}", _points.voxelize, peer.voxelize, *arguments)
+        yield same_arguments(f"voxelize, {name}", ops.voxelize, peer.voxelize, *arguments)
     for modes in [("average", "average"), ("center", "max"), ("nearest_neighbor",) * 2]:
         yield same_arguments(
             f"voxel_pooling, {modes[1]}",
-            *(_points.voxel_pooling, peer.voxel_pooling, points, features, 0.2, *modes),
+            *(ops.voxel_pooling, peer.voxel_pooling, points, features, 0.2, *modes),
             tolerance=1e-5,
             arranged=by_last_feature,
         )
@@ -95,13 +95,13 @@ def grid_cases(peer: Any, contrib: Any, scan: Array) -> Iterator[Case]:
         ones = torch.ones_like(pooled)
         yield Case(
             f"voxel_pooling_grad, {mode}",
-            partial(_points.voxel_pooling_grad, points, features, 0.2, ones.numpy(), mode),
+            partial(ops.voxel_pooling_grad, points, features, 0.2, ones.numpy(), mode),
             partial(torch.autograd.grad, pooled, tracked, ones, retain_graph=True),
             1e-6,
         )
     yield Case(
         "grid_subsample, points",
-        lambda: _points.grid_subsample(points, 0.06).points,
+        lambda: ops.grid_subsample(points, 0.06).points,
         partial(contrib.subsample, points, sampleDl=0.06),
         1e-5,
         lambda result: [np.sort(result[0], axis=0)],
@@ -112,7 +112,7 @@ def grid_cases(peer: Any, contrib: Any, scan: Array) -> Iterator[Case]:
     extras: dict[str, Any] = {"features": features, "classes": classes}
     yield Case(
         "grid_subsample, batches, features, classes",
-        partial(_points.grid_subsample, points, 0.06, [0, 50_000, len(scan)], **extras),
+        partial(ops.grid_subsample, points, 0.06, [0, 50_000, len(scan)], **extras),
         partial(contrib.subsample_batch, points, lengths, sampleDl=0.06, **extras),
         1e-5,
         by_last_feature,
@@ -120,24 +120,24 @@ def grid_cases(peer: Any, contrib: Any, scan: Array) -> Iterator[Case]:
 
 
 def segment_cases(peer: Any, scan: Array) -> Iterator[Case]:
-    voxels = _points.voxelize(scan[:, :3], None, 0.2, -90, 90)
+    voxels = ops.voxelize(scan[:, :3], None, 0.2, -90, 90)
     order, splits = arrays(voxels[1:3])
     values = scan[order]
     yield same_arguments(
         "segment_sum",
-        *(_segments.segment_sum, peer.reduce_subarrays_sum, values[:, 3].copy(), splits),
+        *(ops.segment_sum, peer.reduce_subarrays_sum, values[:, 3].copy(), splits),
         tolerance=1e-5,
     )
     for name, rows in [("indices", order), ("points", values)]:
         padding = np.zeros(rows.shape[1:], rows.dtype)
         yield same_arguments(
             f"ragged_to_dense, {name}",
-            *(_segments.ragged_to_dense, peer.ragged_to_dense, rows, splits, 32, padding),
+            *(ops.ragged_to_dense, peer.ragged_to_dense, rows, splits, 32, padding),
         )
     index = np.repeat(np.arange(len(splits) - 1), np.diff(splits))[np.argsort(order)]
     yield same_arguments(
         "scatter_add, 32 channels (PyTorch)",
-        _segments.scatter_add,
+        ops.scatter_add,
         lambda rows, index, count: torch.zeros(count, 32).index_add_(0, index, rows),
         *(np.tile(scan[np.sort(order)], 8), index, len(splits) - 1),
         tolerance=1e-5,
@@ -150,7 +150,7 @@ def sampling_cases(peer: Any, scan: Array) -> Iterator[Case]:
     for clouds, count in [(points, 2048), (points[0, :65536].reshape(16, -1, 3), 512)]:
         yield same_arguments(
             f"furthest_point_sampling, {count} of {len(clouds)} x {clouds.shape[1]}",
-            *(_sampling.furthest_point_sampling, peer.furthest_point_sampling, clouds, count),
+            *(ops.furthest_point_sampling, peer.furthest_point_sampling, clouds, count),
             arranged=lambda result: [np.sort(result[0])],
         )
     coarse = torch.from_numpy(points[:, ::128].copy())
@@ -163,8 +163,8 @@ def sampling_cases(peer: Any, scan: Array) -> Iterator[Case]:
             ("three_interpolate", (values, *stencil)),
             ("three_interpolate_grad", (gradient, *stencil, coarse.shape[1])),
         ]:
-            ops = getattr(_sampling, name), getattr(peer, name)
-            yield same_arguments(f"{name}, {channels} channels", *ops, *arguments, tolerance=1e-5)
+            both = getattr(ops, name), getattr(peer, name)
+            yield same_arguments(f"{name}, {channels} channels", *both, *arguments, tolerance=1e-5)
 
     unit = (points - points.min(1)) / np.ptp(points, axis=1)
     grid = torch.rand(1, 32, 32, 32, 32)
@@ -172,7 +172,7 @@ def sampling_cases(peer: Any, scan: Array) -> Iterator[Case]:
     coords, cells = pumice.asarray((31 * unit).mT.copy()), pumice.asarray(grid)
     yield Case(
         "trilinear_devoxelize, 32 channels (PyTorch)",
-        lambda: _sampling.trilinear_devoxelize(coords, cells).values,
+        lambda: ops.trilinear_devoxelize(coords, cells).values,
         lambda: torch.nn.functional.grid_sample(grid, places, align_corners=True)[:, :, 0, 0],
         1e-4,
     )
@@ -187,17 +187,17 @@ def box_cases(peer: Any, contrib: Any, scan: Array) -> Iterator[Case]:
     boxes = np.hstack([centres, shapes]).astype(np.float32)
     flat = boxes[:, [0, 2, 3, 5, 6]].copy()
     for name, given in [("iou_bev", flat), ("iou_3d", boxes)]:
-        ours, theirs = getattr(_boxes, name), getattr(contrib, f"{name}_cpu")
+        ours, theirs = getattr(ops, name), getattr(contrib, f"{name}_cpu")
         pair = given, given[::5].copy() + np.float32(0.01)
         yield Case(f"{name}, 1000 x 200", partial(ours, *pair), partial(theirs, *pair), 1e-3)
     halves = flat[:, 2:4] / 2
     corners = np.hstack([flat[:, :2] - halves, flat[:, :2] + halves, flat[:, 4:]])
     scores = rng.random(1000, np.float32)
-    yield same_arguments("nms, 1000 boxes", _boxes.nms, peer.nms, corners, scores, 0.5)
+    yield same_arguments("nms, 1000 boxes", ops.nms, peer.nms, corners, scores, 0.5)
     regions = boxes[None, ::10, [0, 1, 2, 4, 5, 3, 6]].copy()
     features = rng.random((1, len(scan), 16), np.float32)
     arguments = points[None].copy(), regions, features, 512
-    yield same_arguments("roi_pool, 100 boxes", _boxes.roi_pool, peer.roi_pool, *arguments)
+    yield same_arguments("roi_pool, 100 boxes", ops.roi_pool, peer.roi_pool, *arguments)
 
 
 def main() -> None:

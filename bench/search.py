@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from open3d_peer import load_ops
+from timing import Call, heading, row, wall_times
 
 import pumice
-from open3d_peer import load_ops
 from pumice import ops
-from timing import Call, heading, row, wall_times
 
 RADII = (0.1, 0.4)
 NEIGHBOURS = (1, 16, 64)

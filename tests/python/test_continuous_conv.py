@@ -236,7 +236,7 @@ def test_results_repeat_at_any_thread_count(device, set_threads):
 def test_memory_follows_the_edges_and_the_budget():
     """Whole columns would take 330 MB here, and a link and a weight for each corner 190 MB."""
     program = """
-import re, numpy as np, pumice.ops._continuous as ops
+import re, numpy as np, pumice.ops as ops
 peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1000
 rng = np.random.default_rng(0)
 points, features = rng.random((40000, 3), np.float32), np.ones((40000, 32), np.float32)

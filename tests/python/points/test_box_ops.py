@@ -5,7 +5,7 @@ import pytest
 from point_samples import assert_same, on
 
 import polygon_iou
-from pumice.ops import _boxes as ops
+from pumice import ops
 
 GROUND = [0, 2, 3, 5, 6]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from point_samples import assert_same, on, splits_of
 
-from pumice.ops import _points as ops
+from pumice import ops
 
 
 def grouped(scaled, keeps, first=0):

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from point_samples import assert_same, on, splits_of
 
-from pumice.ops import _sampling as ops
+from pumice import ops
 
 
 def furthest(points, count):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from point_samples import assert_same, on, splits_of
 
 import pumice
-from pumice.ops import _segments as ops
+from pumice import ops
 
 # Empty segments, and long ones that start, end and lie on either side of a chunk of 512 rows.
 LENGTHS = [0, 3, 509, 512, 0, 0, 1, 1700, 511, 2, 0]
