@@ -57,13 +57,13 @@ class NearestGuide {
     return std::min<std::int64_t>(count, job_.k);
   }
 
-  HWY_INLINE std::uint32_t open(const TreeNode<Real>& node, int depth, std::uint32_t lanes) {
+  std::uint32_t open(const TreeNode<Real>& node, int depth, std::uint32_t lanes) {
     lanes &= probe_.to_boxes(node, boxes_[depth]);
     if (job_.ranks_by_index) std::fill_n(boxes_[depth], tree_width, Real{0});
     return lanes;
   }
 
-  HWY_INLINE int take(const TreeNode<Real>& node, int depth, std::uint32_t& lanes) const {
+  int take(const TreeNode<Real>& node, int depth, std::uint32_t& lanes) const {
     const Real* boxes = boxes_[depth];
     while (lanes != 0) {
       int lane = std::countr_zero(lanes);
@@ -139,12 +139,11 @@ template <class Real>
 struct WithinGuide {
   const VectorProbe<Real>& probe;
 
-  HWY_INLINE std::uint32_t open(const TreeNode<Real>& node, int /*depth*/,
-                                std::uint32_t lanes) const {
+  std::uint32_t open(const TreeNode<Real>& node, int /*depth*/, std::uint32_t lanes) const {
     HWY_ALIGN Real unused[tree_width];
     return lanes & probe.to_boxes(node, unused);
   }
-  HWY_INLINE int take(const TreeNode<Real>& node, int /*depth*/, std::uint32_t& lanes) const {
+  int take(const TreeNode<Real>& node, int /*depth*/, std::uint32_t& lanes) const {
     while (lanes != 0) {
       const int lane = std::countr_zero(lanes);
       lanes &= lanes - 1;
