@@ -39,6 +39,10 @@ def rand(device, *shape):
     return torch.rand(shape).to(device)
 
 
+def lattice():
+    return torch.cartesian_prod(*[torch.arange(3.0)] * 3)
+
+
 def row_order(rows):
     return torch.from_numpy(np.lexsort(torch.as_tensor(rows).detach().cpu().numpy().T))
 
@@ -73,6 +77,15 @@ def searches(ml3d, device, **options):
         *layers.KNNSearch(**options)(points, queries, 5, *splits),
         *layers.KNNSearch(**options)(points[:3], queries, torch.tensor(5)),
     ]
+
+
+@case(l1={"metric": "L1"}, l2={"metric": "L2"})
+def points_at_exactly_the_radius(ml3d, device, **options):
+    points = lattice().to(device)
+    radii = torch.arange(len(points)).to(device) % 4 * 1.0
+    yield from sorted_edges(*ml3d.layers.FixedRadiusSearch(**options)(points, points, 2.0))
+    yield from sorted_edges(*ml3d.layers.RadiusSearch(**options)(points, points, radii))
+    yield ml3d.ops.ball_query(points[None], points[None], 1.0, 3)
 
 
 @case()
@@ -232,16 +245,18 @@ def core_searches(core):
     points, queries, radii = (
         core.Tensor.from_numpy(random.random(shape, "f4")) for shape in [(40, 3), (9, 3), 9]
     )
-    search = core.nns.NearestNeighborSearch(points)
-    assert search.knn_index() and search.hybrid_index(0.3)
-    assert search.fixed_radius_index(0.3) and search.multi_radius_index()
-    found = [
-        *search.knn_search(queries, 4),
-        *search.knn_search(queries, 50),
-        *search.hybrid_search(queries, 0.3, 4),
-        *search.fixed_radius_search(queries, 0.3),
-        *search.multi_radius_search(queries, radii),
-    ]
+    # In the second set, each point is at exactly the radius from the next.
+    line = core.Tensor.from_numpy(np.outer(range(9), [1, 0, 0]).astype("f4"))
+    ones = core.Tensor.from_numpy(np.ones(9, "f4"))
+    found = []
+    for cloud, centres, radius, each in [(points, queries, 0.3, radii), (line, line, 1.0, ones)]:
+        search = core.nns.NearestNeighborSearch(cloud)
+        assert search.knn_index() and search.hybrid_index(radius)
+        assert search.fixed_radius_index(radius) and search.multi_radius_index()
+        found += search.knn_search(queries, 4) + search.knn_search(queries, 50)
+        found += search.hybrid_search(centres, radius, 4)
+        found += search.fixed_radius_search(centres, radius)
+        found += search.multi_radius_search(centres, each)
     return [torch.tensor(tensor.numpy()) for tensor in found]
 
 
@@ -264,9 +279,9 @@ def signatures(ml3d):
 def load_open3d():
     """The real package, less the parts that need a GUI's dependencies. Exits if there is none."""
     sys.path.append(str(Path(__file__).parents[3] / "bench"))
-    import files
-
     try:
+        import files
+
         compiled = files.load_open3d()
         from open3d._build_config import _build_config
     except (ImportError, OSError) as error:
@@ -280,7 +295,7 @@ if __name__ == "__main__":
     core = load_open3d().core
     try:
         import open3d.ml.torch as real
-    except RuntimeError as error:  # It works with one version of PyTorch.
+    except (OSError, RuntimeError) as error:  # It works with one version of PyTorch.
         print(error)
         sys.exit(UNAVAILABLE)
     results = {name: run(name, real, "cpu") for name in CASES}

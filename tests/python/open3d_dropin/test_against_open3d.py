@@ -13,7 +13,7 @@ import pumice.open3d.ml.torch as ml3d
 from pumice.open3d import _standin
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def peer(tmp_path_factory):
     """PUMICE_TEST_OPEN3D_ML may name results that were stored on another machine."""
     stored = os.environ.get("PUMICE_TEST_OPEN3D_ML")

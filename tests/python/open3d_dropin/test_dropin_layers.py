@@ -4,12 +4,14 @@ import copy
 import io
 import operator
 
+import open3d_cases
 import pytest
 import torch
 from torch.nn import functional
 from torch.testing import assert_close
 
 import pumice.open3d.ml.torch as ml3d
+from pumice.open3d._standin import core
 from pumice.open3d.ml.torch.classes import RaggedTensor
 
 
@@ -53,6 +55,34 @@ def test_a_window_with_an_extent_for_each_output(torch_device):
     rows, index = weights.nonzero().T
     lists = index.int(), torch.searchsorted(rows.cpu().contiguous(), torch.arange(51))
     assert_close(layer(x, points, points, 1, None, None, *lists, weights[rows, index]), expected)
+
+
+def test_only_a_fixed_radius_includes_its_end(torch_device):
+    points = open3d_cases.lattice().to(torch_device)
+    centre = points[13:14]
+    assert len(ml3d.layers.FixedRadiusSearch()(points, centre, 1).neighbors_index) == 7
+    found = ml3d.layers.RadiusSearch()(points, centre, torch.ones(1).to(torch_device))
+    assert found.neighbors_index.tolist() == [13]
+
+    search = core.NearestNeighborSearch(core.Tensor(points))
+    assert search.fixed_radius_search(core.Tensor(centre), 1)[0].numpy().tolist() == [13]
+    assert search.hybrid_search(core.Tensor(centre), 1, 2)[0].numpy().tolist() == [[13, -1]]
+    with pytest.raises(ValueError, match="the radius is 0;"):
+        search.fixed_radius_search(core.Tensor(centre), 0)
+
+
+def test_a_count_may_be_a_tensor_on_the_cpu(torch_device):
+    index, splits = torch.tensor([1, 0, 1]).to(torch_device), torch.tensor([0, 1, 3])
+    inverted = ml3d.ops.invert_neighbors_list(torch.tensor(2), index, splits, torch.empty(0))
+    assert [x.tolist() for x in inverted] == [[1, 0, 1], [0, 1, 3], []]
+
+
+@pytest.mark.parametrize("name", open3d_cases.CASES)
+def test_results_repeat_and_agree_with_the_cpu(torch_device, name):
+    devices = torch_device, torch_device, "cpu"
+    first, second, on_cpu = (open3d_cases.run(name, ml3d, device) for device in devices)
+    assert_close(first, second, rtol=0, atol=0)
+    assert_close(first, on_cpu, rtol=1e-4, atol=1e-5)
 
 
 def convolutions(device):
@@ -123,7 +153,7 @@ def test_ragged_tensors(torch_device):
 
 def test_errors():
     points, make = torch.rand(4, 3), RaggedTensor.from_row_splits
-    ragged, (continuous, sparse, _) = make(points, [0, 4]), convolutions("cpu")
+    ragged, (continuous, sparse, transposed) = make(points, [0, 4]), convolutions("cpu")
     for splits in ([1, 4], [0, 3], [0, 3, 2, 4], [[0, 4]], [], torch.tensor([0.0, 4])):
         with pytest.raises(RuntimeError, match="row splits"):
             make(points, splits)
@@ -133,6 +163,14 @@ def test_errors():
         ragged[1]
     with pytest.raises(TypeError, match="both tensors and ragged"):
         sparse(points[:, :2], ragged, ragged, 1)
+    for layer in (sparse, transposed):
+        with pytest.raises(ValueError, match=r"features of shape \[9, 2\]; expected \[4, 2\]"):
+            layer(torch.ones(9, 2), points, points, 1)
+        with pytest.raises(ValueError, match=r"positions of shapes \[4, 3\] and \[4, 2\]"):
+            layer(points[:, :2], points, points[:, :2], 1)
+        for size in (0, torch.ones(3)):
+            with pytest.raises(ValueError, match="voxel_size is .*; expected a positive number"):
+                layer(points[:, :2], points, points, size)
     with pytest.raises(ValueError, match=r"extents of shape \[3\]"):
         continuous(points[:, :2], points, points, torch.ones(3))
     for size in (3, [3, 3], [3, 3, 1]):

@@ -55,12 +55,13 @@ class Tensor:
 
 class NearestNeighborSearch:
     """One index serves every search, so the methods that would build them have nothing to do.
-    Distances are squared."""
+    Distances are squared, and a radius excludes its end."""
 
     def __init__(self, dataset_points: Tensor, index_dtype: DTypeLike = "int64") -> None:
         points = _array_of(dataset_points)
         self._index = NeighborIndex(points)
         self._count = points.shape[0]
+        self._dtype = points.dtype
         self._index_dtype = index_dtype
 
     def knn_index(self) -> bool:
@@ -81,7 +82,8 @@ class NearestNeighborSearch:
         self, query_points: Tensor, radius: float, max_knn: int
     ) -> tuple[Tensor, ...]:
         """The indices padded with -1, the distances padded with 0, and the counts."""
-        index, distances, counts = self._index.knn(_array_of(query_points), max_knn, radius=radius)
+        reach = float(self._just_under(_positive(radius)))
+        index, distances, counts = self._index.knn(_array_of(query_points), max_knn, radius=reach)
         distances = pumice.where(index < 0, 0, distances)
         return _tensors(
             index.astype(self._index_dtype), distances, counts.astype(self._index_dtype)
@@ -91,13 +93,20 @@ class NearestNeighborSearch:
         self, query_points: Tensor, radius: float, sort: bool | None = None
     ) -> tuple[Tensor, ...]:
         """The indices, distances and row splits. Rows are sorted unless `sort` is False."""
-        return self._within(query_points, radius, sort is None or sort)
+        return self._within(query_points, _positive(radius), sort is None or sort)
 
     def multi_radius_search(self, query_points: Tensor, radii: Tensor) -> tuple[Tensor, ...]:
         return self._within(query_points, _array_of(radii), True)
 
-    def _within(self, queries: Tensor, radii: Any, sort: bool) -> tuple[Tensor, ...]:
-        found = self._index.within(_array_of(queries), radii, return_distances=True, sort=sort)
+    def _just_under(self, radii: float | pumice.Tensor) -> pumice.Tensor:
+        """Pumice's searches include the radius itself."""
+        return pumice.nextafter(pumice.asarray(radii, self._dtype), -np.inf)
+
+    def _within(
+        self, queries: Tensor, radii: float | pumice.Tensor, sort: bool
+    ) -> tuple[Tensor, ...]:
+        reach = self._just_under(radii)
+        found = self._index.within(_array_of(queries), reach, return_distances=True, sort=sort)
         index = found.neighbors_index.astype(self._index_dtype)
         return _tensors(index, found.neighbors_distance, found.neighbors_row_splits)
 
@@ -106,6 +115,12 @@ def _array_of(tensor: Tensor) -> pumice.Tensor:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"got a {type(tensor).__name__}; expected an open3d.core.Tensor")
     return tensor._array
+
+
+def _positive(radius: float) -> float:
+    if not radius > 0:
+        raise ValueError(f"NearestNeighborSearch: the radius is {radius}; expected a positive one")
+    return radius
 
 
 def _tensors(*arrays: pumice.Tensor) -> tuple[Tensor, ...]:

@@ -211,6 +211,10 @@ class _GridConvolution(_Convolution):
         """The points in the kernel round each centre, and their taps."""
         points, point_splits = values_and_splits(points)
         centres, centre_splits = values_and_splits(centres)
+        if torch.as_tensor(voxel_size).numel() != 1 or not voxel_size > 0:
+            raise ValueError(
+                f"{type(self).__name__}: voxel_size is {voxel_size}; expected a positive number"
+            )
         size, voxel_size = int(self.kernel_size[0]), float(voxel_size)
         *found, taps = fixed_radius_search(
             points,
@@ -224,13 +228,26 @@ class _GridConvolution(_Convolution):
         )
         return Neighbors(*found), taps
 
-    def _features(self, features: Rows, *positions: Rows) -> Tensor:
-        if len({isinstance(rows, RaggedTensor) for rows in (features, *positions)}) > 1:
+    def _checked_features(self, *given: Rows) -> Tensor:
+        """Takes the features, their positions and the outputs' positions."""
+        name = type(self).__name__
+        if len({isinstance(rows, RaggedTensor) for rows in given}) > 1:
             raise TypeError(
-                f"{type(self).__name__}: got both tensors and ragged tensors; expected features "
-                "and positions of one kind"
+                f"{name}: got both tensors and ragged tensors; expected features and positions of "
+                "one kind"
             )
-        return values_and_splits(features)[0]
+        features, inputs, outputs = (values_and_splits(rows)[0] for rows in given)
+        if inputs.shape[1:] != (3,) or outputs.shape[1:] != (3,):
+            raise ValueError(
+                f"{name}: got positions of shapes {list(inputs.shape)} and {list(outputs.shape)}; "
+                "expected [points, 3]"
+            )
+        if features.shape != (len(inputs), self.in_channels):
+            raise ValueError(
+                f"{name}: got features of shape {list(features.shape)}; expected "
+                f"[{len(inputs)}, {self.in_channels}], with a row for each input position"
+            )
+        return features
 
     def _output(self, sums: Tensor, positions: Rows) -> Rows:
         features = self._finish(sums)
@@ -253,7 +270,7 @@ class SparseConv(_GridConvolution):
         inp_importance: Tensor | None = None,
         fixed_radius_search_hash_table: ops.HashTable | None = None,
     ) -> Rows:
-        features = self._features(inp_features, inp_positions, out_positions)
+        features = self._checked_features(inp_features, inp_positions, out_positions)
         self.nns, taps = self._search(inp_positions, out_positions, voxel_size)
         edges = self.nns.neighbors_index, taps, None, self.nns.neighbors_row_splits
         sums = ops.sparse_conv(
@@ -280,7 +297,7 @@ class SparseConvTranspose(_GridConvolution):
         out_importance: Tensor | None = None,
         fixed_radius_search_hash_table: ops.HashTable | None = None,
     ) -> Rows:
-        features = self._features(inp_features, inp_positions, out_positions)
+        features = self._checked_features(inp_features, inp_positions, out_positions)
         self.nns_inp, taps = self._search(out_positions, inp_positions, voxel_size)
         outputs, input_splits, _ = self.nns_inp
         count = len(values_and_splits(out_positions)[0])

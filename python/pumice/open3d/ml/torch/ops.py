@@ -6,6 +6,7 @@ on another device than the points.
 
 import functools
 import inspect
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
@@ -82,7 +83,7 @@ class PooledRegions(NamedTuple):
 
 
 def _from_any_device[F: Callable[..., Any]](op: F) -> F:
-    """Moves the small arguments of an op to the device of its first tensor."""
+    """Moves the small arguments of an op to the device of its first array."""
     signature = inspect.signature(op)
     names = list(signature.parameters)
     small = {"default_value", "extents", "offset", *(x for x in names if x.endswith("row_splits"))}
@@ -91,7 +92,8 @@ def _from_any_device[F: Callable[..., Any]](op: F) -> F:
     def moving(*arguments: Any, **options: Any) -> Any:
         given = signature.bind(*arguments, **options).arguments
         tensors = {name: x for name, x in given.items() if isinstance(x, Tensor)}
-        first = next(iter(tensors.values()), None)
+        # A count, which may be a tensor too, says nothing about the device.
+        first = next((x for x in tensors.values() if x.ndim > 0), None)
         for name, tensor in tensors.items():
             if first is not None and (name in small or tensor.numel() == 0):
                 given[name] = tensor.to(first.device)
@@ -168,8 +170,12 @@ def radius_search(
     return_distances: bool = False,
     normalize_distances: bool = False,
 ) -> Neighbors:
-    """Each query's points within its own radius."""
+    """Each query's points that are nearer than its own radius."""
     dtype = _index_dtype(index_dtype)
+    # Pumice's search includes the radius itself, and this op of Open3D's does not.
+    radii = radii.detach().to(points.dtype)
+    if radii.is_floating_point():
+        radii = radii.nextafter(torch.full_like(radii, -math.inf))
     index, splits, distances = ops.radius_search(
         points,
         queries,
