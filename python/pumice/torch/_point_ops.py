@@ -1,5 +1,6 @@
 """Ops that pool or interpolate points' features. Only the features get gradients."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor
 from pumice._engine.dispatch import uncompiled
 from pumice.ops import _points, _sampling, _segments
 from pumice.torch._calls import call, with_gradients
+
+type Splits = Tensor | Sequence[int]
 
 
 class Maxima(NamedTuple):
@@ -27,25 +30,26 @@ class Devoxelized(NamedTuple):
 
 
 @uncompiled
-def segment_sum(values: Tensor, row_splits: Tensor) -> Tensor:
+def segment_sum(values: Tensor, row_splits: Splits) -> Tensor:
     """As `pumice.ops.segment_sum`."""
     (sums,) = call(_segments.segment_sum, values, row_splits)
     return with_gradients(sums, [(values, _spread)], row_splits, len(values))
 
 
 @uncompiled
-def segment_mean(values: Tensor, row_splits: Tensor) -> Tensor:
+def segment_mean(values: Tensor, row_splits: Splits) -> Tensor:
     """As `pumice.ops.segment_mean`."""
 
-    def rule(gradient: Tensor, row_splits: Tensor, count: int) -> Tensor:
-        return _spread(_divided(gradient, row_splits.diff()), row_splits, count)
+    def rule(gradient: Tensor, row_splits: Splits, count: int) -> Tensor:
+        splits = _beside(gradient, row_splits)
+        return _spread(_divided(gradient, splits.diff()), splits, count)
 
     (means,) = call(_segments.segment_mean, values, row_splits)
     return with_gradients(means, [(values, rule)], row_splits, len(values))
 
 
 @uncompiled
-def segment_max(values: Tensor, row_splits: Tensor) -> Maxima:
+def segment_max(values: Tensor, row_splits: Splits) -> Maxima:
     """As `pumice.ops.segment_max`. Of equal maxima, the first gets the gradient."""
     return _maxima(values, *call(_segments.segment_max, values, row_splits))
 
@@ -77,13 +81,14 @@ def scatter_max(values: Tensor, index: Tensor, count: int) -> Maxima:
 
 @uncompiled
 def ragged_to_dense(
-    values: Tensor, row_splits: Tensor, out_col_size: int, default_value: Tensor | float = 0
+    values: Tensor, row_splits: Splits, out_col_size: int, default_value: Tensor | float = 0
 ) -> Tensor:
     """As `pumice.ops.ragged_to_dense`."""
 
-    def rule(gradient: Tensor, row_splits: Tensor, count: int) -> Tensor:
-        (rows,) = call(_segments.segment_ids, row_splits, count)
-        columns = torch.arange(count, device=rows.device) - row_splits[rows]
+    def rule(gradient: Tensor, row_splits: Splits, count: int) -> Tensor:
+        splits = _beside(gradient, row_splits)
+        (rows,) = call(_segments.segment_ids, splits, count)
+        columns = torch.arange(count, device=rows.device) - splits[rows]
         width = gradient.shape[1]
         cells = torch.where(columns < width, rows * width + columns, -1)
         return _gathered(gradient.flatten(0, 1), cells)
@@ -140,9 +145,14 @@ def _maxima(values: Tensor, maxima: Tensor, indices: Tensor) -> Maxima:
     return Maxima(with_gradients(maxima, [(values, rule)], indices, len(values)), indices)
 
 
-def _spread(rows: Tensor, row_splits: Tensor, count: int) -> Tensor:
+def _beside(rows: Tensor, row_splits: Splits) -> Tensor:
+    """The ops take splits from any device, but PyTorch's arithmetic does not."""
+    return torch.as_tensor(row_splits, device=rows.device)
+
+
+def _spread(rows: Tensor, row_splits: Splits, count: int) -> Tensor:
     """Repeats each row over its segment."""
-    return rows[call(_segments.segment_ids, row_splits, count)[0]]
+    return rows[call(_segments.segment_ids, _beside(rows, row_splits), count)[0]]
 
 
 def _gathered(rows: Tensor, index: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """Searches, pooling, interpolation and continuous convolution with autograd."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch.autograd import gradcheck
@@ -40,6 +42,13 @@ def test_segments_and_scattering(torch_device, rand, reduction):
         segment(x, splits), expected(torch.repeat_interleave(splits.diff())), x
     )
     assert_same_with_gradients(scatter(x, index, 4), expected(index), x)
+
+
+def test_row_splits_may_be_a_list_or_on_the_cpu(torch_device, rand):
+    x, splits = rand(7, 2).requires_grad_(), torch.tensor([0, 5, 5, 7])
+    for op in (ops.segment_sum, ops.segment_mean, partial(ops.ragged_to_dense, out_col_size=3)):
+        for given in (splits, splits.tolist()):
+            assert_same_with_gradients(op(x, given), op(x, splits.to(torch_device)), x)
 
 
 @pytest.mark.parametrize("width", [0, 3])
