@@ -16,7 +16,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled, is_inference_mode_enabled, nn
-from torch._C import _is_any_autocast_enabled
 from torch.compiler import is_dynamo_compiling
 
 from pumice._engine import layers
@@ -72,8 +71,10 @@ class _Stretch:
         self.buffers: list[Tensor | None] = []
         self.norms: set[nn.Module] = set()
         self.has_grad, self._is_inference = is_grad_enabled(), is_inference_mode_enabled()
-        self._cast = layers.autocast_dtype(features) if _is_any_autocast_enabled() else None
         self._gpu = features.get_device()
+        self._device_type = "cpu" if self._gpu < 0 else "cuda"
+        self._autocast = _autocast_setting(self._device_type)
+        self._cast = layers.autocast_dtype(features) if self._autocast else None
         self._dtype = self._cast or features.dtype
         self._results: list[weakref.ref[Pending]] = []
         # For each input: its tensor or None, its voxels, and the first input on those.
@@ -90,8 +91,8 @@ class _Stretch:
         count = len(self.steps)
         if count >= _ENOUGH_STEPS and (count >= _MOST_STEPS or self.steps[-1][0] is layers.RELU):
             return False
-        cast = layers.autocast_dtype(self._given[0][0]) if _is_any_autocast_enabled() else None
-        return cast is self._cast and is_grad_enabled() is self.has_grad and _may_wait(self._gpu)
+        is_same_mode = _autocast_setting(self._device_type) is self._autocast
+        return is_same_mode and is_grad_enabled() is self.has_grad and _may_wait(self._gpu)
 
     def add(
         self,
@@ -172,6 +173,10 @@ class _Stretch:
         self._grids.append(sites)
         self._first_inputs.append(self._position_on.setdefault(sites, position))
         return -position
+
+
+def _autocast_setting(device_type: str) -> torch.dtype | None:
+    return torch.get_autocast_dtype(device_type) if torch.is_autocast_enabled(device_type) else None
 
 
 def _is_default_stream(gpu: int) -> bool:
@@ -261,10 +266,8 @@ def _find_stretch(
 # The next four give None if the layer cannot wait. The caller then runs it on `resolve(x)`.
 
 
-@uncompiled
 def normalize(x: Pending, norm: nn.BatchNorm1d) -> Pending | None:
-    stretch = x.stretch
-    if stretch is None or is_grad_enabled() is not stretch.has_grad:
+    if is_dynamo_compiling() or not (stretch := x.stretch) or is_grad_enabled() != stretch.has_grad:
         return None
     # The planner may reorder steps, and with them two updates of one norm's statistics.
     if norm in stretch.norms or norm.num_features != x.channels:
@@ -279,17 +282,14 @@ def normalize(x: Pending, norm: nn.BatchNorm1d) -> Pending | None:
     return stretch.add(layer, (x.value,), x.sites, x.channels)
 
 
-@uncompiled
 def relu(x: Pending, in_place: bool) -> Pending | None:
-    stretch = x.stretch
-    if stretch is None or is_grad_enabled() is not stretch.has_grad:
+    if is_dynamo_compiling() or not (stretch := x.stretch) or is_grad_enabled() != stretch.has_grad:
         return None
     if in_place:
         return stretch.change(x, layers.RELU, (x.value,))
     return stretch.add(layers.RELU, (x.value,), x.sites, x.channels)
 
 
-@uncompiled
 def add(first: Held, second: Held, in_place: bool = False) -> Pending | None:
     x = _find_waiting((first,) if in_place else (first, second))
     if x is None or (stretch := x.stretch) is None:
@@ -302,7 +302,6 @@ def add(first: Held, second: Held, in_place: bool = False) -> Pending | None:
     return stretch.add(layers.ADD, (x.value, other[0]), x.sites, x.channels)
 
 
-@uncompiled
 def concatenate(parts: Sequence[Held]) -> Pending | None:
     x = _find_waiting(parts)
     if x is None or (stretch := x.stretch) is None:
@@ -315,7 +314,7 @@ def concatenate(parts: Sequence[Held]) -> Pending | None:
 
 
 def _find_waiting(parts: Sequence[Held]) -> Pending | None:
-    for x in parts:
+    for x in () if is_dynamo_compiling() else parts:
         if type(x) is Pending and x.stretch is not None:
             return x if is_grad_enabled() is x.stretch.has_grad else None
     return None
@@ -364,17 +363,23 @@ def _leave(module: nn.Module, _arguments: object, _result: object) -> None:
             stretch.run()
 
 
+def _holds_layers(module: nn.Module | None) -> bool:
+    return module is not None and "_hooks_to_defer" in vars(module)
+
+
 def _adopt(parent: nn.Module, _name: str, child: nn.Module | None) -> None:
-    if child is None or not (isinstance(child, DeferredLayer) or "_hooks_to_defer" in vars(child)):
+    if not (isinstance(child, DeferredLayer) or _holds_layers(child)):
         return
-    if "_hooks_to_defer" not in vars(parent):
+    if not _holds_layers(parent):
         vars(parent)["_hooks_to_defer"] = (
             parent.register_forward_pre_hook(_enter),
             parent.register_forward_hook(_leave, always_call=True),
         )
-    # Hooks take microseconds, and a network has many small sequences that only it calls.
-    if type(child) is nn.Sequential and not isinstance(parent, nn.ModuleList | nn.ModuleDict):
-        for handle in vars(child)["_hooks_to_defer"]:
+    # Hooks take microseconds, and a network has many small parts that only their holders call.
+    is_flat = type(child) is nn.Sequential and not any(map(_holds_layers, child))
+    is_called = not isinstance(parent, nn.ModuleList | nn.ModuleDict)
+    if is_called and (is_flat or type(parent) is nn.Sequential):
+        for handle in vars(child).get("_hooks_to_defer", ()):
             handle.remove()
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pumice._engine import deferred
-from pumice.minkowski._tensor import Features
+from pumice.minkowski._features import Features
 
 
 def _of_features(function: Callable[..., Tensor]) -> Callable[..., Features]:

@@ -9,14 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from pumice._engine import deferred
+from pumice.minkowski._features import Features, check_same_rows, require
 from pumice.minkowski._pointwise import MinkowskiLinear
-from pumice.minkowski._tensor import (
-    Features,
-    SparseTensor,
-    TensorField,
-    check_same_rows,
-    require,
-)
+from pumice.minkowski._tensor import SparseTensor, TensorField
 from pumice.minkowski._windowed import MinkowskiModuleBase
 
 __all__ = [

@@ -18,7 +18,6 @@ from pumice.minkowski._batches import (
 from pumice.minkowski._kernel import KernelGenerator, get_kernel_volume
 from pumice.minkowski._manager import (
     CoordinateManager,
-    CoordinateMapKey,
     clear_global_coordinate_manager,
     global_coordinate_manager,
     set_global_coordinate_manager,
@@ -80,6 +79,7 @@ from pumice.minkowski._rearrange import (
     MinkowskiUnion,
     spmm,
 )
+from pumice.minkowski._rows import CoordinateMapKey
 from pumice.minkowski._tensor import SparseTensor, TensorField
 from pumice.minkowski._windowed import (
     MinkowskiAvgPooling,

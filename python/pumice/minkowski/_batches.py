@@ -8,8 +8,9 @@ from torch import nn
 
 from pumice._engine import layers
 from pumice._engine.dispatch import uncompiled
+from pumice.minkowski._features import Features, require
 from pumice.minkowski._options import BroadcastMode, PoolingMode
-from pumice.minkowski._tensor import Features, SparseTensor, assemble, require
+from pumice.minkowski._tensor import SparseTensor, assemble
 from pumice.minkowski._windowed import MinkowskiModuleBase
 
 _POOLS = {

@@ -8,7 +8,7 @@ from torch import nn
 from pumice._engine import deferred
 from pumice._engine.deferred import Pending
 from pumice._engine.dispatch import runs_only_forward
-from pumice.minkowski._tensor import Features, require
+from pumice.minkowski._features import Features, require
 from pumice.minkowski._windowed import MinkowskiModuleBase
 
 

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from pumice._engine import layers
 from pumice._engine.dispatch import uncompiled
-from pumice.minkowski._tensor import SparseTensor, assemble, require, unite
+from pumice.minkowski._features import require
+from pumice.minkowski._tensor import SparseTensor, assemble, unite
 from pumice.minkowski._windowed import MinkowskiModuleBase
 
 

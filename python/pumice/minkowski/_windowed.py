@@ -9,10 +9,12 @@ from torch import Tensor, nn
 from pumice._engine import deferred, layers
 from pumice._engine.dispatch import uncompiled, weight_and_bias
 from pumice._engine.sites import Sites, Window
+from pumice.minkowski._features import check_same_manager, require
 from pumice.minkowski._kernel import KernelGenerator, make_window
-from pumice.minkowski._manager import CoordinateManager, CoordinateMapKey, Grid
+from pumice.minkowski._manager import CoordinateManager
 from pumice.minkowski._options import ConvolutionMode, PoolingMode
-from pumice.minkowski._tensor import SparseTensor, assemble, check_same_manager, require
+from pumice.minkowski._rows import CoordinateMapKey, Grid
+from pumice.minkowski._tensor import SparseTensor, assemble
 
 type Outputs = Tensor | CoordinateMapKey | SparseTensor | None
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from pumice._engine.aliases import refuse
 from pumice._engine.cells import Distinct, find_distinct
 from pumice._engine.cells import ravel_hash as ravel_hash_vec
-from pumice.minkowski._manager import to_int32
+from pumice.minkowski._rows import to_int32
 
 __all__ = [
     "SparseCollation",
