@@ -31,6 +31,7 @@ pumice_export_only(pumice "_ZN6pumice*; _ZNK6pumice*; _ZT[ISV]N6pumice*")
 set_source_files_properties(
   backends/cpu/tensor/copy.cpp backends/cpu/tensor/elementwise.cpp backends/cpu/tensor/reduce.cpp
   backends/cpu/tensor/shortcuts.cpp backends/cpu/linalg/eigh3_lanes.cpp
+  backends/cpu/conv/place_edges.cpp
   PROPERTIES COMPILE_OPTIONS -fno-trapping-math SKIP_PRECOMPILE_HEADERS ON)
 # Merging two steps of a reduction's loop would put its lanes in memory.
 set_property(SOURCE backends/cpu/tensor/reduce.cpp APPEND

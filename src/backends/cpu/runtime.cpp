@@ -8,6 +8,7 @@
 
 #include "backends/cpu/conv/norms.hpp"
 #include "backends/cpu/geometry/geometry.hpp"
+#include "backends/cpu/geometry/segment_sums.hpp"
 #include "backends/cpu/geometry/tree_search.hpp"
 #include "backends/cpu/highway_targets.hpp"
 #include "core/jobs/conv.hpp"
@@ -43,6 +44,7 @@ KernelTable cpu_kernels() {
   KernelTable kernels = cpu_target::kernel_table();
   std::get<Kernel<GeometryJob>>(kernels) = cpu_target::run_geometry;
   std::get<Kernel<SearchJob>>(kernels) = cpu_target::run_search;
+  std::get<Kernel<PointJob>>(kernels) = cpu_target::run_points;
   std::get<Kernel<RowJob>>(kernels) = cpu_target::run_rows;
   return kernels;
 }

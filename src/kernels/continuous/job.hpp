@@ -18,6 +18,9 @@ struct ContinuousJob {
       functor;
 };
 
+/// A job of PlaceEdges on the host, whose back end defines this.
+void place_edges_in_vectors(const ContinuousJob& job);
+
 template <class Functor>
 void run_continuous_kernel(const Stream& stream, std::int64_t count, const Functor& functor) {
   if (count > 0) submit(stream, ContinuousJob{count, functor});

@@ -20,6 +20,8 @@ struct MixEdges {
   const std::int64_t* splits;
   const std::int32_t* sources;
   const Place<T>* places;
+  /// Each edge's entry of `places`. Null if they are in order.
+  const std::int32_t* place_order;
   /// The filter's, along x, y and z.
   int size[3];
   /// Whether every place is exactly on a tap.
@@ -30,6 +32,10 @@ struct MixEdges {
   /// A device has none, and writes every row, in order. The host writes only the taps that some
   /// edge reaches, and gives their rows here, with -1 for the others.
   MapTable table;
+
+  PUMICE_HD const Place<T>& place_of(std::int64_t edge) const {
+    return places[place_order != nullptr ? place_order[edge] : edge];
+  }
 };
 
 /// MixEdges on the host, whose back end defines these.
@@ -62,7 +68,7 @@ class MixRuns {
 
     Pack<T, width> sums[run] = {};
     for (std::int64_t e = job_.splits[item], end = job_.splits[item + 1]; e < end; ++e) {
-      const Place<T> place = job_.places[e];
+      const Place<T> place = job_.place_of(e);
       const std::int32_t source = job_.sources[e];
       const T of_line = tap_share(place.y, y) * tap_share(place.z, z);
       if (of_line == 0) continue;

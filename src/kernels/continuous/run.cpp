@@ -5,8 +5,13 @@ namespace pumice::detail::PUMICE_TARGET {
 namespace {
 
 template <class Position, class T>
-void run_items(const Stream& stream, std::int64_t rows, const PlaceEdges<Position, T>& functor) {
-  launch(stream, rows, functor, functor.cost);
+void run_items([[maybe_unused]] const Stream& stream, std::int64_t rows,
+               const PlaceEdges<Position, T>& functor) {
+  if constexpr (runs_on_host) {
+    place_edges_in_vectors({rows, functor});
+  } else {
+    launch(stream, rows, functor);
+  }
 }
 
 template <class T>

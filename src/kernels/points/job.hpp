@@ -13,15 +13,16 @@
 namespace pumice::detail {
 
 template <class... Reals>
-using PointFunctors = std::variant<
-    ReduceSegments<Float16>, ReduceSegments<BFloat16>, ReduceSegments<Reals>...,
-    ReduceSegments<std::int32_t>, ReduceSegments<std::int64_t>, SumDenseSegments<Reals>...,
-    NameSegments, PadSegments<std::uint8_t>, PadSegments<std::uint16_t>, PadSegments<std::uint32_t>,
-    PadSegments<std::uint64_t>, FindPointCells<Reals>..., KeepVoxels, ListKeptPoints,
-    CountEqualClasses, KeyPointsAlongCurve<Reals>..., SampleFurthest<Reals>...,
-    Interpolate<Reals, 3>..., Interpolate<Reals, 8>..., ScatterToSources<Reals, 3>...,
-    ScatterToSources<Reals, 8>..., GatherAtSources<Reals, 3>..., GatherAtSources<Reals, 8>...,
-    FindCorners<Reals>..., CountPointsInBoxes, ListPointsInBoxes, CopyPointsInBoxes>;
+using PointFunctors =
+    std::variant<ReduceSegments<Float16>, ReduceSegments<BFloat16>, ReduceSegments<Reals>...,
+                 ReduceSegments<std::int32_t>, ReduceSegments<std::int64_t>, NameSegments,
+                 PadSegments<std::uint8_t>, PadSegments<std::uint16_t>, PadSegments<std::uint32_t>,
+                 PadSegments<std::uint64_t>, FindPointCells<Reals>..., KeepVoxels, ListKeptPoints,
+                 CountEqualClasses, KeyPointsAlongCurve<Reals>..., SampleFurthest<Reals>...,
+                 Interpolate<Reals, 3>..., Interpolate<Reals, 8>..., ScatterToSources<Reals, 3>...,
+                 ScatterToSources<Reals, 8>..., GatherAtSources<Reals, 3>...,
+                 GatherAtSources<Reals, 8>..., FindCorners<Reals>..., CountPointsInBoxes,
+                 ListPointsInBoxes, CopyPointsInBoxes>;
 
 /// Runs one of the point functors on items 0 to `count`. Listing a functor above is all that a
 /// back end needs.

@@ -14,15 +14,6 @@ void start(const Stream& stream, const PointJob& job, const SampleFurthest<Real>
   sample_clouds(stream, job.count, functor);
 }
 
-template <class T>
-void start(const Stream& stream, const PointJob& job, const SumDenseSegments<T>& functor) {
-  if constexpr (runs_on_host) {
-    launch(stream, job.count, functor, job.cost);
-  } else {
-    launch(stream, job.count, functor.general, job.cost);
-  }
-}
-
 }  // namespace
 
 void run(const Stream& stream, const PointJob& job) {

@@ -112,33 +112,6 @@ struct ReduceSegments {
   }
 };
 
-/// The host's second pass over one dense channel. Most segments are short, and a loop over their
-/// elements would mispredict each end, so this adds whole vectors, with the surplus masked.
-template <class T>
-struct SumDenseSegments {
-  static constexpr int lanes = 8;
-  ReduceSegments<T> general;
-  std::int64_t rows;
-
-  void operator()(std::int64_t segment) const {
-    using Bits = std::make_signed_t<Word<sizeof(T)>>;
-    static constexpr Bits masks[2 * lanes] = {-1, -1, -1, -1, -1, -1, -1, -1};
-    std::int64_t i = general.splits[segment];
-    const std::int64_t end = general.splits[segment + 1];
-    if (end - i >= general.chunk || end + lanes > rows) return general(segment);
-    T sums[lanes] = {};
-    do {
-      const Bits* mask = masks + greater<std::int64_t>(lanes - (end - i), 0);
-      for (int lane = 0; lane < lanes; ++lane) {
-        sums[lane] += bit_cast<T>(bit_cast<Bits>(general.values.values[i + lane]) & mask[lane]);
-      }
-      i += lanes;
-    } while (i < end);
-    general.out.values[segment] =
-        ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
-  }
-};
-
 /// Item: a span of positions. Writes each one's segment.
 struct NameSegments {
   const std::int64_t* splits;

@@ -167,16 +167,18 @@ class ContinuousConv {
   void mix(const Tensor& features, std::int64_t begin, std::int64_t count, const Tensor& mixed,
            const MapTable& table) const {
     visit_one_of<float, double>(dtype_, [&]<class T>() {
-      run_continuous_kernel(stream_, count,
-                            MixEdges<T>{.splits = list_.edges.splits.data<std::int64_t>() + begin,
-                                        .sources = list_.edges.index.data<std::int32_t>(),
-                                        .places = static_cast<const Place<T>*>(list_.places.data()),
-                                        .size = {list_.size[0], list_.size[1], list_.size[2]},
-                                        .is_on_taps = list_.is_on_taps,
-                                        .channels = static_cast<int>(features.shape(1)),
-                                        .features = row_array<const T>(features),
-                                        .mixed = row_array<T>(mixed),
-                                        .table = table});
+      run_continuous_kernel(
+          stream_, count,
+          MixEdges<T>{.splits = list_.edges.splits.data<std::int64_t>() + begin,
+                      .sources = list_.edges.index.data<std::int32_t>(),
+                      .places = static_cast<const Place<T>*>(list_.places.data()),
+                      .place_order = static_cast<const std::int32_t*>(list_.place_order.data()),
+                      .size = {list_.size[0], list_.size[1], list_.size[2]},
+                      .is_on_taps = list_.is_on_taps,
+                      .channels = static_cast<int>(features.shape(1)),
+                      .features = row_array<const T>(features),
+                      .mixed = row_array<T>(mixed),
+                      .table = table});
     });
   }
 

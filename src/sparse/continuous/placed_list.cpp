@@ -74,9 +74,10 @@ void raise_place_findings(std::string_view op, ListFindings found) {
 PlacedList PlacedList::inverted(const Stream& stream) const {
   const Inversion inversion = invert(stream, edges, nullptr);
   return {{inversion.owners, {}, inversion.splits, edges.rows(), {}},
-          in_order(places, inversion.order),
+          places,
           size,
-          is_on_taps};
+          is_on_taps,
+          inversion.order};
 }
 
 PlacedList place_edges(std::string_view op, const Stream& stream, const CheckedList& list,

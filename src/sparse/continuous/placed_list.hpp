@@ -21,9 +21,10 @@ struct PlacedList {
   Tensor places;   ///< [edges, 4], as Place has them, in the dtype of sums.
   FilterSize size;
   bool is_on_taps;
+  Tensor place_order{};  ///< int32 [edges]: each one's row of `places`. Empty if they are in order.
 
   int taps() const { return size[0] * size[1] * size[2]; }
-  /// The same edges and places, with their ends swapped.
+  /// The same edges and places, with their ends swapped. This list must not be such a one itself.
   PlacedList inverted(const Stream& stream) const;
 };
 

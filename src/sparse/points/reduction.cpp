@@ -55,13 +55,6 @@ sparse::Maxima reduce_segments(const Stream& stream, const Tensor& values, const
         reduce.is_first_pass = false;
         const std::int64_t usual = std::min<std::int64_t>(rows / segments.count(), Reduce::chunk);
         const std::int64_t cost = 10 + (usual + 1) * spans.width;
-        if constexpr (is_one_of<T, float, double>) {
-          const bool is_dense = channels == 1 && matrix.is_contiguous() && reduce.order == nullptr;
-          if (is_dense && pooling == sparse::Pooling::sum) {
-            return run_point_kernel(stream, segments.count(), cost,
-                                    SumDenseSegments<T>{reduce, rows});
-          }
-        }
         run_point_kernel(stream, segments.count() * spans.per_row, cost, reduce);
       });
   return result;

@@ -59,10 +59,16 @@ struct Corners {
 
 /// One thread's sums, with a mark for each tap that has been reached. Both are zero between
 /// outputs, but for the spare taps.
-template <class Tag, class T = hn::TFromD<Tag>>
+template <class Tag, bool IsOneVector>
 struct TapSums {
-  RowArray<T> sums;
+  using T = hn::TFromD<Tag>;
+  T* sums;
+  std::int64_t stride;
   std::uint8_t* marks;
+
+  /// A constant for narrow layers, which would spend half their time on addresses and loops.
+  HWY_INLINE std::int64_t channels() const { return IsOneVector ? hn::MaxLanes(Tag()) : stride; }
+  HWY_INLINE T* row(std::int64_t tap) const { return sums + tap * channels(); }
 
   template <int Count>
   HWY_INLINE void add(const Corners<Count, T>& corners, int edge, const T* input) const {
@@ -72,11 +78,11 @@ struct TapSums {
 #pragma GCC unroll 8
     for (int corner = 0; corner < Count; ++corner) {
       const std::int64_t tap = corners.taps[corner][edge];
-      targets[corner] = sums[tap];
+      targets[corner] = row(tap);
       weights[corner] = hn::Set(tag, corners.weights[corner][edge]);
       marks[tap] = 1;
     }
-    for (std::int64_t c = 0; c < sums.stride; c += hn::Lanes(tag)) {
+    for (std::int64_t c = 0; c < channels(); c += hn::Lanes(tag)) {
       const auto values = hn::LoadU(tag, input + c);
 #pragma GCC unroll 8
       for (int corner = 0; corner < Count; ++corner) {
@@ -101,16 +107,16 @@ struct TapSums {
 
   HWY_INLINE void move(int tap, T* target) const {
     const Tag tag;
-    for (std::int64_t c = 0; c < sums.stride; c += hn::Lanes(tag)) {
-      hn::Store(hn::Load(tag, sums[tap] + c), tag, target + c);
-      hn::Store(hn::Zero(tag), tag, sums[tap] + c);
+    for (std::int64_t c = 0; c < channels(); c += hn::Lanes(tag)) {
+      hn::Store(hn::Load(tag, row(tap) + c), tag, target + c);
+      hn::Store(hn::Zero(tag), tag, row(tap) + c);
     }
   }
 };
 
-template <int Count, class Tag, class T>
+template <int Count, class Sums, class T>
 void merge_outputs(const MixEdges<T> job, std::int64_t begin, std::int64_t end,
-                   const TapSums<Tag> scratch) {
+                   const Sums scratch) {
   constexpr int prefetched_edges = 8;
   const int taps = job.size[0] * job.size[1] * job.size[2];
   const std::int64_t last_edge = job.splits[end] - 1;
@@ -123,7 +129,11 @@ void merge_outputs(const MixEdges<T> job, std::int64_t begin, std::int64_t end,
     for (std::int64_t e = job.splits[output], stop = job.splits[output + 1]; e < stop; ++e) {
       if (in_batch == corners.batch) {
         const auto edges = static_cast<int>(lesser<std::int64_t>(last_edge + 1 - e, corners.batch));
-        corners.find(job.places + e, edges, job.size[0], job.size[1], round_up(taps, word_taps));
+        Place<T> gathered[Corners<Count, T>::batch];
+        const bool gathers = job.place_order != nullptr;
+        for (int i = 0; gathers && i < edges; ++i) gathered[i] = job.place_of(e + i);
+        corners.find(gathers ? gathered : job.places + e, edges, job.size[0], job.size[1],
+                     round_up(taps, word_taps));
         in_batch = 0;
       }
       __builtin_prefetch(job.features[job.sources[std::min(e + prefetched_edges, last_edge)]]);
@@ -139,9 +149,9 @@ void merge_outputs(const MixEdges<T> job, std::int64_t begin, std::int64_t end,
   }
 }
 
-template <class Tag, class T>
-void merge_in_vectors(const MixEdges<T>& job, std::int64_t outputs) {
-  const auto merge = job.is_on_taps ? merge_outputs<1, Tag, T> : merge_outputs<8, Tag, T>;
+template <class Sums, class T>
+void merge_with(const MixEdges<T>& job, std::int64_t outputs) {
+  const auto merge = job.is_on_taps ? merge_outputs<1, Sums, T> : merge_outputs<8, Sums, T>;
   const std::int64_t tasks = ceil_div(outputs, outputs_per_task);
   const std::int64_t slots = std::min<std::int64_t>(num_threads(), tasks);
   const std::int64_t taps = round_up(job.size[0] * job.size[1] * job.size[2], word_taps);
@@ -149,9 +159,15 @@ void merge_in_vectors(const MixEdges<T>& job, std::int64_t outputs) {
   const Tensor marks = zeros({slots, taps + word_taps}, DType::uint8);
   for_each_task(tasks, static_cast<int>(slots), [&](std::int64_t task, int slot) {
     merge(job, task * outputs_per_task, std::min((task + 1) * outputs_per_task, outputs),
-          {{sums.data<T>() + slot * sums.strides()[0], job.channels},
+          {sums.data<T>() + slot * sums.strides()[0], job.channels,
            marks.data<std::uint8_t>() + slot * marks.strides()[0]});
   });
+}
+
+template <class Tag, class T>
+void merge_in_vectors(const MixEdges<T>& job, std::int64_t outputs) {
+  if (job.channels == hn::MaxLanes(Tag())) return merge_with<TapSums<Tag, true>>(job, outputs);
+  merge_with<TapSums<Tag, false>>(job, outputs);
 }
 
 template <class T>
