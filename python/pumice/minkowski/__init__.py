@@ -231,8 +231,8 @@ _FUNCTIONS = (
     "Interpolation LocalPooling LocalPoolingTranspose Pruning SPMM SPMMAverage Union"
 )
 _LEFT_OUT = (
-    "CoordsManager KernelRegion MinkowskiAdaptiveLogSoftmaxWithLoss convert_region_type "
-    "cuda_version cudart_version get_gpu_memory_info print_diagnostics"
+    "CoordsManager KernelRegion MinkowskiAdaptiveLogSoftmaxWithLoss MinkowskiAvgUnpooling "
+    "convert_region_type cuda_version cudart_version get_gpu_memory_info print_diagnostics"
 )
 __getattr__ = refuse(
     __name__,

@@ -118,7 +118,7 @@ def make_window(kernel: KernelGenerator, is_transposed: bool, expands: bool) -> 
         tuple(low * step for low, step in zip(before, kernel.kernel_dilation, strict=True)),
         tuple(kernel.kernel_dilation),
         by_cells=not is_transposed and not expands,
-        first_axis_fastest=is_box,
+        first_axis_fastest=is_box and math.prod(size) > 1,
         taps=tuple(taps),
     )
 

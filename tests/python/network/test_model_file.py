@@ -104,6 +104,13 @@ def test_bad_metadata(key, value, message):
         (2, {"op": "global_max_pool"}, "a row for each batch; expected a value that is on voxels"),
         (2, {"op": "prune", "inputs": ["input", "input"]}, "has 4 channels; expected 1"),
         (2, {"op": "multiply", "inputs": ["input", "batch_norm1"]}, "cannot multiply"),
+        (2, {"op": "sum_pool", "size": 2, "taps": [8]}, "a tap is 8"),
+        (2, {"op": "sum_pool", "size": 2, "taps": []}, "'taps' has 0 values"),
+        (3, {"taps": [0], "size": 2}, "weight"),
+        (3, {"first_axis_fastest": True}, "unknown attribute 'first_axis_fastest'"),
+        (2, {"op": "instance_norm", "groups": 3}, "3 groups do not divide 8 channels"),
+        (2, {"op": "broadcast", "onto": "input"}, "is on voxels; expected a value that"),
+        (2, {"op": "gather_rows", "inputs": ["input"] * 3}, "unknown op 'gather_rows'"),
         (8, {"of": "relu2"}, "'of' names 'relu2'"),
     ],
 )

@@ -93,6 +93,15 @@ def test_random_geometries(tmp_path, seed):
     check_tiles(widened(net, random_level(net, "input", 1 + seed % 2, random)), tmp_path)
 
 
+def test_chosen_taps_and_a_transposed_pool(tmp_path):
+    net = Network()
+    cross = {"weight": net.random.normal(0, 0.3, (3, 4, 4))}
+    x = net.node("submanifold_conv", "input", tensors=cross, size=[7, 3, 1], taps=[20, 10, 1])
+    down = net.node("sum_pool", x, size=3, stride=2, rule="cells", taps=[0, 26, 13])
+    up = net.node("transposed_sum_pool", down, size=4, stride=2, padding=1, onto=x)
+    check_tiles(widened(net, up), tmp_path)
+
+
 def test_a_model_that_sees_each_voxel_alone(tmp_path):
     check_tiles(widened(Network(), "input"), tmp_path)
 

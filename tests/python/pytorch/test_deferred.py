@@ -142,6 +142,13 @@ def repeats_a_module(net, x):
     return net.b(net.a(net.a(x))).F
 
 
+def joins_earlier_results(net, x):
+    y = net.a(x)
+    assert y.F.isfinite().all()
+    z = net.b(y)
+    return (z + x + y + z).F
+
+
 def uses_a_checkpoint(net, x):
     return checkpoint(net.b, net.a(x), use_reentrant=False).F
 
@@ -150,7 +157,7 @@ def uses_a_checkpoint(net, x):
     "forward",
     [
         *(changes_an_alias, reads_between_layers, drops_a_branch),
-        *(stops_gradients, repeats_a_module, uses_a_checkpoint),
+        *(stops_gradients, repeats_a_module, joins_earlier_results, uses_a_checkpoint),
     ],
 )
 def test_waiting_changes_no_result(torch_device, parts, forward):
@@ -206,6 +213,25 @@ def test_an_interrupted_model_leaves_nothing_waiting(torch_device, parts, error)
     assert count_fused(y.F) == 1 and y.F.grad_fn.name() == "RunBackward"
 
 
+def test_features_that_are_read_on_another_stream(torch_device, parts):
+    if torch_device.type != "cuda":
+        pytest.skip("only CUDA has streams")
+    stream = torch.cuda.Stream(torch_device)
+
+    def forward(net, x):
+        y = net.a(x)
+        stream.wait_stream(torch.cuda.current_stream(torch_device))
+        with torch.cuda.stream(stream):
+            z = net.b(y).F + y.F
+        stream.synchronize()
+        return z
+
+    net = Net(forward, a=unit(parts), b=unit(parts)).to(torch_device).double().eval()
+    x = make_input(parts, torch_device)
+    with torch.no_grad():
+        torch.testing.assert_close(net(x), (net.b(net.a(x)) + net.a(x)).F)
+
+
 def test_threads_and_inference_mode(torch_device, parts):
     net, found = small_unet(parts).to(torch_device).double().eval(), {}
     inputs = [make_input(parts, torch_device) for _ in range(3)]
@@ -218,6 +244,20 @@ def test_threads_and_inference_mode(torch_device, parts):
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, threads))
     assert all(torch.equal(found[number], net(x)) for number, x in enumerate(inputs))
+
+
+def test_a_compiled_block_inside_a_waiting_network(torch_device, parts):
+    net = Net(lambda net, x: net.b(net.a[0](x)).F, a=unit(parts), b=unit(parts)[1:])
+    net, x = net.to(torch_device).double(), make_input(parts, torch_device)
+    expected = net(x)
+    net.b.compile(backend="eager")
+    torch.testing.assert_close(net(x), expected)
+
+
+def test_a_sequence_of_blocks_is_fused_when_called_alone(torch_device, parts):
+    net = small_unet(parts).to(torch_device).double()
+    assert count_fused(net.down[:3](make_input(parts, torch_device, 6)).F) == 1
+    assert count_fused(net.down(make_input(parts, torch_device, 6)).F) == 1
 
 
 def test_other_modules_get_no_hooks():
@@ -266,11 +306,7 @@ def test_an_exported_unet_gives_its_answer_from_points(tmp_path, monkeypatch, fr
     ).read_bytes()
     np.save(tmp_path / "cloud.npy", cloud)
     succeed(
-        "run",
-        tmp_path / "made.safetensors",
-        tmp_path / "cloud.npy",
-        "-o",
-        tmp_path / "out.npy",
+        "run", tmp_path / "made.safetensors", tmp_path / "cloud.npy", "-o", tmp_path / "out.npy"
     )
     x, rows = voxelized(cloud)
     scores = np.load(tmp_path / "out.npy")

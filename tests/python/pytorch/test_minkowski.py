@@ -147,12 +147,13 @@ def test_crosses_and_custom_offsets(torch_device, offsets, stride):
     check_conv(grow, y, z, links(z.C, y.C, scaled).mT)
 
 
-def test_channelwise_convolution(torch_device):
+@pytest.mark.parametrize(("size", "stride"), [([3, 2, 3], 2), ([3, 3, 3], 1), ([1, 1, 1], 1)])
+def test_channelwise_convolution(torch_device, size, stride):
     x = make_tensor(torch_device)
-    conv = ME.MinkowskiChannelwiseConvolution(3, [3, 2, 3], 2, bias=True, dimension=3)
+    conv = ME.MinkowskiChannelwiseConvolution(3, size, stride, bias=True, dimension=3)
     y = conv.to(torch_device).double()(x)
-    assert conv.kernel.shape == (18, 3) and conv.bias.shape == (1, 3)
-    linked = links(x.C, y.C, box([3, 2, 3], [1] * 3))
+    assert conv.kernel.shape == (np.prod(size), 3) and conv.bias.shape == (1, 3)
+    linked = links(x.C, y.C, box(size, [1] * 3))
     expected = convolve(linked, x.F, conv.kernel.diag_embed(), conv.bias)
     assert_same_with_gradients(y.F, expected, [x.F, *conv.parameters()])
 
@@ -318,6 +319,24 @@ def test_the_managers_maps(torch_device):
     finally:
         ME.set_sparse_tensor_operation_mode(ME.SparseTensorOperationMode(0))
         ME.clear_global_coordinate_manager()
+
+
+def test_the_managers_maps_of_points(torch_device):
+    points = torch.tensor([[1, 0.5], [0, -0.5], [1, 1.5], [0, 7]], device=torch_device)
+    manager = ME.CoordinateManager(1)
+    field = manager.insert_field(points, 1)
+    assert torch.equal(manager.get_coordinate_field(field), points)
+    key, (first, rows) = manager.field_to_sparse_insert_and_map(field, 2)
+    assert manager.get_coordinates(key).tolist() == [[1, 0], [0, -2], [0, 6]]
+    assert (first.tolist(), rows.tolist()) == ([0, 1, 3], [0, 1, 0, 2])
+    assert manager.field_to_sparse_keys(field) == [key]
+    assert torch.equal(manager.get_field_to_sparse_map(field, key)[1], rows)
+    other, (_, rows) = manager.insert_and_map(points[[3, 3]].int())
+    assert rows.tolist() == [0, 0] and not manager.exists_field_to_sparse(field, other)
+    assert [part.tolist() for part in manager.field_to_sparse_map(field, other)] == [[0], [3]]
+    assert [part.tolist() for part in manager.origin_field_map(field)[1]] == [[1, 3], [0, 2]]
+    assert [part.tolist() for part in manager.origin_map(key)[1]] == [[1, 2], [0]]
+    assert manager.get_coordinates(manager.origin()).tolist() == [[0, 0], [1, 0]]
 
 
 def test_empty_tensors(torch_device):

@@ -21,6 +21,7 @@ import pumice.torchsparse as ts
 from pumice.torchsparse import _conventions
 from pumice.torchsparse import nn as spnn
 from pumice.torchsparse.nn import functional as F
+from pumice.torchsparse.utils import tensor_cache
 from pumice.torchsparse.utils.collate import sparse_collate_fn
 from pumice.torchsparse.utils.quantize import sparse_quantize
 
@@ -175,6 +176,59 @@ def test_norms_pools_crops_and_sums(torch_device, is_old):
     total = ts.generative_add(part, x)
     placed = links(cells, cells_of(total), [(0, 0, 0)])[0]
     assert_same_with_gradients(total.F, placed @ (x.F * (1 + inside[:, None])), [x.F])
+
+
+def test_layers_on_the_features_alone(torch_device, is_old):
+    x = make_tensor(torch_device)
+
+    def standardized(axis):
+        centred = x.F - x.F.mean(axis, keepdim=True)
+        return centred / (centred.square().mean(axis, keepdim=True) + 1e-5).sqrt()
+
+    for layer, formula in [
+        (spnn.ReLU(), lambda: x.F.clamp(min=0)),
+        (spnn.LeakyReLU(0.3), lambda: x.F.maximum(0.3 * x.F)),
+        (lambda x: F.leaky_relu(x, inplace=False), lambda: x.F.maximum(0.1 * x.F)),
+        (spnn.SiLU(), lambda: x.F * x.F.sigmoid()),
+        (lambda x: F.silu(x, inplace=False), lambda: x.F * x.F.sigmoid()),
+        (spnn.BatchNorm(3).to(x.F), lambda: standardized(0)),
+        (spnn.InstanceNorm(len(x.F)), lambda: standardized(1)),
+        (lambda x: ts.cat([x, x + x]), lambda: torch.cat([x.F, 2 * x.F], 1)),
+    ]:
+        y = layer(x)
+        assert y.C is x.C and y.kmaps is x.kmaps
+        assert_same_with_gradients(y.F, formula(), [x.F])
+
+
+def test_point_tensors_and_moves(torch_device):
+    x = make_tensor("cpu")
+    points = ts.PointTensor(x.F, x.C.float())
+    total = points + points
+    assert torch.equal(total.F, 2 * points.F) and total.idx_query is points.idx_query
+    for tensor in (x, total):
+        assert tensor.to(torch_device).detach() is tensor and not tensor.F.requires_grad
+        assert tensor.F.device == tensor.C.device == torch_device
+    conv = make_conv(torch_device, 3)
+    expected = conv(x).F.cpu()
+    torch.testing.assert_close(conv.cpu()(x.cpu()).F, expected)
+
+
+def test_global_settings(torch_device):
+    x, conv = make_tensor(torch_device), make_conv(torch_device, 4)
+    config = F.get_default_conv_config().copy()
+    config.kmap_mode = "hashmap"
+    F.set_global_conv_config(config)
+    tensor_cache.set_tensor_cache_mode(tensor_cache.TensorCacheMode.GLOBAL_TENSOR_CACHE)
+    try:
+        check_conv(conv, x, conv(x), links(x.C, x.C, taps([4] * 3, [1] * 3)))
+        assert make_tensor(torch_device).kmaps is make_tensor(torch_device).kmaps
+    finally:
+        F.clear_global_conv_config()
+        tensor_cache.set_tensor_cache_mode(tensor_cache.TensorCacheMode.SEPARATE_TENSOR_CACHE)
+        tensor_cache.clear_global_tensor_cache()
+    assert F.get_kmap_mode() == "hashmap_on_the_fly"
+    with pytest.raises(ValueError, match="kmap_mode is 'grid'"):
+        F.set_kmap_mode("grid")
 
 
 def test_points_and_voxels(torch_device, is_old):
