@@ -63,6 +63,9 @@ def test_only_a_fixed_radius_includes_its_end(torch_device):
     assert len(ml3d.layers.FixedRadiusSearch()(points, centre, 1).neighbors_index) == 7
     found = ml3d.layers.RadiusSearch()(points, centre, torch.ones(1).to(torch_device))
     assert found.neighbors_index.tolist() == [13]
+    shares = ml3d.layers.RadiusSearch(return_distances=True, normalize_distances=True)
+    found = shares(points, centre, torch.full([1], 2.0).to(torch_device))
+    assert found.neighbors_distance.unique().tolist() == [0, 0.25, 0.5, 0.75]
 
     search = core.NearestNeighborSearch(core.Tensor(points))
     assert search.fixed_radius_search(core.Tensor(centre), 1)[0].numpy().tolist() == [13]

@@ -172,21 +172,22 @@ def radius_search(
 ) -> Neighbors:
     """Each query's points that are nearer than its own radius."""
     dtype = _index_dtype(index_dtype)
+    radii = radii.detach().to(torch.promote_types(points.dtype, torch.float32))
     # Pumice's search includes the radius itself, and this op of Open3D's does not.
-    radii = radii.detach().to(points.dtype)
-    if radii.is_floating_point():
-        radii = radii.nextafter(torch.full_like(radii, -math.inf))
+    just_under = radii.nextafter(torch.full_like(radii, -math.inf))
     index, splits, distances = ops.radius_search(
         points,
         queries,
-        radii,
+        just_under,
         points_row_splits,
         queries_row_splits,
         metric=metric,
         ignore_query_point=ignore_query_point,
         return_distances=return_distances,
-        normalize_distances=normalize_distances,
     )
+    if return_distances and normalize_distances:
+        units = radii.square() if metric == "L2" else radii
+        distances /= units.repeat_interleave(splits.diff(), output_size=len(distances))
     return Neighbors(index.to(dtype), splits, distances)
 
 
