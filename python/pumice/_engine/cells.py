@@ -29,7 +29,7 @@ def find_distinct(values: Tensor) -> Distinct:
     """For int32 [rows, any number of columns]."""
     first_rows = values.new_zeros(len(values))
     # What the earlier columns tell apart serves as the batch of the next four.
-    for columns in values.split(4, 1):
+    for columns in torch.split(values, 4, 1):
         cells = torch.cat([first_rows[:, None], columns], 1)
         first_rows = make_sites(cells, []).find(cells)
     return number_distinct(first_rows)

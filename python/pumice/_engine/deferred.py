@@ -21,7 +21,7 @@ from torch.compiler import is_dynamo_compiling
 from pumice._engine import layers
 from pumice._engine.autograd import Tensors, run
 from pumice._engine.dispatch import may_fuse, uncompiled
-from pumice._engine.graph import Layer, Step, compile_steps
+from pumice._engine.graph import Layer, Rows, Step, compile_steps
 from pumice._engine.sites import Sites, Window
 from pumice._engine.tensor import SparseBase
 
@@ -256,9 +256,11 @@ def _find_stretch(
         return None, None
     if (stretch := _thread.stretch) is not None:
         value = stretch.values.get((id(features), sites))
-        if value is not None and stretch.takes_conv():
+        # Branches with no history in common get separate programs, so that each can have its own
+        # backward pass.
+        is_linked = value is not None and (features.grad_fn is not None or not stretch.has_grad)
+        if is_linked and stretch.takes_conv():
             return stretch, value
-        # Separate branches get separate programs, so that each can have its own backward pass.
         stretch.run()
     return (_Stretch(features, sites), 0) if _may_wait(features.get_device()) else (None, None)
 
@@ -322,7 +324,8 @@ def _find_waiting(parts: Sequence[Held]) -> Pending | None:
 
 @functools.cache
 def _concatenation(count: int) -> Layer:
-    return Layer("concatenate", inputs=("voxels",) * count)
+    rows: Rows = "voxels"
+    return Layer("concatenate", inputs=(rows,) * count)
 
 
 class DeferredTensor(SparseBase):

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import torch
 
@@ -84,7 +84,7 @@ class Sites:
 
     def find(self, cells: torch.Tensor) -> torch.Tensor:
         """For int32 [..., 1 + dims], the first row that holds each cell, or -1."""
-        rows: torch.Tensor = self.coordinates.find(cells.reshape(-1, cells.shape[-1]))
+        rows = cast(torch.Tensor, self.coordinates.find(cells.reshape(-1, cells.shape[-1])))
         return rows.view(cells.shape[:-1])
 
     def copy_indices(self) -> torch.Tensor:

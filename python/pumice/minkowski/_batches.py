@@ -1,6 +1,5 @@
 """Layers that work on each batch as a whole."""
 
-import operator
 from typing import Any
 
 import torch
@@ -67,12 +66,16 @@ class MinkowskiBroadcast(MinkowskiModuleBase):
 
 class MinkowskiBroadcastAddition(MinkowskiBroadcast):
     operation_type = BroadcastMode.ELEMENTWISE_ADDITON
-    _join = staticmethod(operator.add)
+
+    def _join(self, own: torch.Tensor, spread: torch.Tensor) -> torch.Tensor:
+        return own + spread
 
 
 class MinkowskiBroadcastMultiplication(MinkowskiBroadcast):
     operation_type = BroadcastMode.ELEMENTWISE_MULTIPLICATION
-    _join = staticmethod(operator.mul)
+
+    def _join(self, own: torch.Tensor, spread: torch.Tensor) -> torch.Tensor:
+        return own * spread
 
 
 class MinkowskiBroadcastConcatenation(MinkowskiBroadcast):

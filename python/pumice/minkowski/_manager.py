@@ -120,7 +120,7 @@ class CoordinateManager:
     def number_of_unique_batch_indices(self) -> int:
         every = [*self._grids.values(), *self._fields.values()]
         batches = [rows.sites.copy_indices()[:, 0] for rows in every if 0 not in rows.stride]
-        return len(torch.cat(batches).unique()) if batches else 0
+        return len(torch.unique(torch.cat(batches))) if batches else 0
 
     def get_unique_coordinate_map_key(self, tensor_stride: Any) -> CoordinateMapKey:
         return CoordinateMapKey(*_unused(self._grids, self._to_stride(tensor_stride), "unique"))
@@ -142,15 +142,15 @@ class CoordinateManager:
         kernel = KernelGenerator(
             kernel_size, stride, dilation, False, region_type, region_offset, dimension=self.D
         )
-        ends = slice(None, None, -1 if is_transpose else 1)
-        fine, coarse = (self._grid(in_key), self._grid(out_key))[ends]
+        step = -1 if is_transpose else 1
+        fine, coarse = [self._grid(in_key), self._grid(out_key)][::step]
         if is_pool and kernel.kernel_size == kernel.kernel_stride:
-            return {0: torch.stack(self.stride_map(fine.key, coarse.key)[ends]).int()}
+            return {0: torch.stack(self.stride_map(fine.key, coarse.key)[::step]).int()}
         corners = cell_ops.to_cells(coarse.coordinates, fine.stride)
         offsets = corners.new_tensor([(0, *offset) for offset in list_offsets(kernel)])
         offsets *= batch_first(tuple(kernel.kernel_dilation), offsets)
         found = map(_pairs, fine.sites.find(corners + offsets[:, None]))
-        return {tap: torch.stack(x[ends]).int() for tap, x in enumerate(found) if len(x[0])}
+        return {tap: torch.stack(x[::step]).int() for tap, x in enumerate(found) if len(x[0])}
 
     get_kernel_map = kernel_map
 
@@ -179,7 +179,7 @@ class CoordinateManager:
         """Sets `out_key` to the union. For each input, [2, rows]: its rows, then the union's."""
         stride, parts = self._in_one_unit([self._grid(key) for key in in_keys])
         listed = [part.copy_indices() for part in parts]
-        union = self._add(stride, "merge", make_sites(torch.cat(listed).unique(dim=0), []))
+        union = self._add(stride, "merge", make_sites(torch.unique(torch.cat(listed), dim=0), []))
         out_key.set_key(union.name)
         return [torch.stack(_pairs(union.sites.find(cells))[::-1]) for cells in listed]
 

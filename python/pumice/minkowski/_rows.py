@@ -75,7 +75,7 @@ class Rows:
         """The rows of each batch, in order."""
         batches = self.sites.copy_indices()[:, 0]
         sizes = torch.bincount(batches, minlength=count).tolist()
-        return list(batches.argsort(stable=True).split(sizes))
+        return list(torch.split(batches.argsort(stable=True), sizes))
 
 
 class Grid(Rows):
@@ -130,7 +130,7 @@ class Field(Rows):
 
 def floor_cells(coordinates: Tensor, stride: Stride) -> Tensor:
     """The int32 cell that holds each point. With a stride of 0, that of its batch."""
-    batches, positions = coordinates.detach().split([1, len(stride)], 1)
+    batches, positions = torch.split(coordinates.detach(), [1, len(stride)], 1)
     if 0 in stride:
         positions = torch.zeros_like(positions)
     elif max(stride) > 1:

@@ -182,6 +182,15 @@ def test_separate_inputs_have_separate_backward_passes(torch_device, parts):
     assert net.a[0].kernel.grad.isfinite().all()
 
 
+def test_two_heads_on_one_input_have_separate_backward_passes(torch_device, parts):
+    net = Net(lambda net, x: [net.a(x), net.b(x)], a=unit(parts), b=unit(parts))
+    first, second = net.to(torch_device).double()(make_input(parts, torch_device))
+    first.F.square().sum().backward()
+    assert net.a[0].kernel.grad.any() and net.b[0].kernel.grad is None
+    second.F.square().sum().backward()
+    assert net.b[0].kernel.grad.any()
+
+
 def test_what_cannot_wait_is_an_error(torch_device, parts):
     x = make_input(parts, torch_device)
     features = x.F
