@@ -66,6 +66,19 @@ class Neighbors(NamedTuple):
     neighbors_distance: Tensor
 
 
+class NeighborsWithTaps(NamedTuple):
+    neighbors_index: Tensor
+    neighbors_row_splits: Tensor
+    neighbors_distance: Tensor
+    neighbors_kernel_index: Tensor
+
+
+class InvertedNeighbors(NamedTuple):
+    neighbors_index: Tensor
+    neighbors_row_splits: Tensor
+    neighbors_attributes: Tensor
+
+
 @uncompiled
 def sparse_conv(
     filters: Tensor,
@@ -118,11 +131,11 @@ def invert_neighbors_list(
     inp_neighbors_index: Tensor,
     inp_neighbors_row_splits: Tensor,
     inp_neighbors_attributes: Tensor | None = None,
-) -> Any:
+) -> InvertedNeighbors:
     """As `pumice.ops.invert_neighbors_list`."""
     invert = partial(ops.invert_neighbors_list, num_points)
     edges = inp_neighbors_index, inp_neighbors_row_splits, inp_neighbors_attributes
-    return _lists._Inverted(*call(invert, *edges))
+    return InvertedNeighbors(*call(invert, *edges))
 
 
 @uncompiled
@@ -133,10 +146,10 @@ def fixed_radius_search(
     points_row_splits: Tensor | None = None,
     queries_row_splits: Tensor | None = None,
     **options: Any,
-) -> Any:
+) -> NeighborsWithTaps:
     """As `pumice.ops.fixed_radius_search`, with the same options."""
     given = points, queries, radius, points_row_splits, queries_row_splits
-    return _search._Found(*call(ops.fixed_radius_search, *given, **options))
+    return NeighborsWithTaps(*call(ops.fixed_radius_search, *given, **options))
 
 
 @uncompiled

@@ -216,7 +216,7 @@ class _GridConvolution(_Convolution):
                 f"{type(self).__name__}: voxel_size is {voxel_size}; expected a positive number"
             )
         size, voxel_size = int(self.kernel_size[0]), float(voxel_size)
-        *found, taps = fixed_radius_search(
+        index, splits, distances, taps = fixed_radius_search(
             points,
             centres - self.offset.to(centres.dtype) * voxel_size,
             0.51 * size * voxel_size,
@@ -226,7 +226,7 @@ class _GridConvolution(_Convolution):
             kernel_size=size,
             voxel_size=voxel_size,
         )
-        return Neighbors(*found), taps
+        return Neighbors(index, splits, distances), taps
 
     def _checked_features(self, *given: Rows) -> Tensor:
         """Takes the features, their positions and the outputs' positions."""
