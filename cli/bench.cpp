@@ -8,6 +8,7 @@
 
 #include <pumice/error.hpp>
 #include <pumice/io.hpp>
+#include <pumice/live.hpp>
 #include <pumice/memory.hpp>
 #include <pumice/views.hpp>
 
@@ -92,10 +93,45 @@ void add_times(const Arguments& arguments, Device device, const std::string& pre
   std::ranges::sort(seconds);
   const double median = (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
   report.member(prefix + "median_ms", median * 1e3);
+  // By nearest rank, so it is the greatest of 99 runs or fewer.
+  const double percentile_99 = seconds[(seconds.size() * 99 + 99) / 100 - 1];
+  report.member(prefix + "p99_ms", percentile_99 * 1e3);
   report.member(prefix + "min_ms", seconds.front() * 1e3);
   report.member(prefix + "max_ms", seconds.back() * 1e3);
   report.row(label, milliseconds(median) + " (median; " + milliseconds(seconds.front()) + " to " +
-                        milliseconds(seconds.back()) + "), maps rebuilt");
+                        milliseconds(seconds.back()) + "; 99th percentile " +
+                        milliseconds(percentile_99) + "), maps rebuilt");
+}
+
+/// Times a `LiveRunner`, from the points' bytes on the host to its answer there.
+void add_live_times(const Arguments& arguments, const Model& model, const Compute& compute,
+                    const Tensor& points, Report& report) {
+  const std::int64_t size = itemsize(points.dtype());
+  std::vector<FrameField> fields;
+  const std::vector<std::string> axes{"x", "y", "z"};
+  for (const auto* names : {&axes, &model.required_fields(), &model.optional_fields()}) {
+    for (const std::string& name : *names) {
+      fields.push_back({name, std::ssize(fields) * size, points.dtype()});
+    }
+  }
+  const Frame frame{{static_cast<const std::byte*>(points.data()),
+                     static_cast<std::size_t>(points.size() * size)},
+                    fields,
+                    points.shape(1) * size,
+                    points.shape(0)};
+  constexpr std::size_t most_boxes = 1000;
+  std::vector<std::int32_t> classes(model.output_channels() > 0 ? frame.width : 0);
+  std::vector<Box> boxes(model.detects() ? most_boxes : 0);
+
+  const LiveRunner runner(model, std::max<std::int64_t>(frame.width, 1),
+                          {compute.device, compute.precision});
+  const auto run = [&] { runner.run(frame, {.classes = classes, .boxes = boxes}); };
+  add_times(arguments, compute.device, "live_", "live frames", run, report);
+  const MemoryStats memory = runner.memory_stats();
+  report.member("live_reserved_bytes", memory.reserved);
+  report.member("live_peak_bytes", memory.peak_in_use);
+  report.row("live memory",
+             bytes_text(memory.peak_in_use) + " used, of " + bytes_text(memory.reserved));
 }
 
 void add_memory(const char* place, std::int64_t bytes, Report& report) {
@@ -146,6 +182,7 @@ void bench(const Arguments& arguments) {
   if (!compute.device.is_host()) {
     add_memory("device", memory_stats(compute.device).peak_in_use, report);
   }
+  if (arguments.live) add_live_times(arguments, model, compute, points, report);
   report.print(arguments.json);
 }
 

@@ -41,6 +41,7 @@ struct Arguments {
   std::uint64_t seed = 0;
   bool json = false;
   bool confidence = false;
+  bool live = false;
   bool margins = false;
   bool resume = false;
 };

@@ -270,6 +270,8 @@ class Parser {
               "The number of timed runs (default: 10)");
     add_count(command, "--warmup", arguments_.warmups, 0, 1'000'000,
               "The number of untimed warm-up runs (default: 2)");
+    command.add_flag("--live", arguments_.live,
+                     "Also time the call for live frames, and show its memory");
     add_compute_options(command);
     add_read_options(command);
   }

@@ -8,6 +8,7 @@
 #include <pumice/hash_map.hpp>
 #include <pumice/io.hpp>
 #include <pumice/linalg.hpp>
+#include <pumice/live.hpp>
 #include <pumice/memory.hpp>
 #include <pumice/model.hpp>
 #include <pumice/ops.hpp>

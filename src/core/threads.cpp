@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <utility>
 
 #include <pumice/device.hpp>
 #include <pumice/interrupt.hpp>
@@ -12,6 +13,7 @@
 
 #include "core/fail.hpp"
 #include "core/mutex.hpp"
+#include "core/thread_count.hpp"
 
 namespace pumice {
 namespace {
@@ -19,6 +21,7 @@ namespace {
 constexpr int max_threads = 4096;
 
 std::atomic<int> chosen_threads{0};
+thread_local int scoped_threads = 0;
 /// A long range is cut into slices of so many grains, between which it can be interrupted.
 constexpr std::int64_t grains_per_slice = 32;
 
@@ -62,19 +65,26 @@ int num_threads() {
   // The OpenMP runtime is GCC's or LLVM's, whichever the process finds as libgomp. GCC's hangs in a
   // forked child's first parallel region; LLVM's would start a whole team in every child.
   if (detail::fork_depth > 0) return 1;
-  const int chosen = chosen_threads;
+  const int chosen = scoped_threads > 0 ? scoped_threads : chosen_threads.load();
   return chosen > 0 ? chosen : omp_get_max_threads();
 }
 
 void set_num_threads(int count) {
-  if (count < 1 || count > max_threads) {
-    detail::fail(ErrorKind::value, "the thread count must be from 1 to ", max_threads, ", not ",
-                 count);
-  }
+  detail::check_thread_count(count);
   chosen_threads = count;
 }
 
 namespace detail {
+
+void check_thread_count(int count) {
+  if (count < 1 || count > max_threads) {
+    fail(ErrorKind::value, "the thread count must be from 1 to ", max_threads, ", not ", count);
+  }
+}
+
+ThreadCountScope::ThreadCountScope(int count) : outer_(std::exchange(scoped_threads, count)) {}
+
+ThreadCountScope::~ThreadCountScope() { scoped_threads = outer_; }
 
 void run_ranges(std::int64_t count, std::int64_t grain, RangeFunction function,
                 const void* context) {

@@ -200,6 +200,12 @@ FoundFields find_fields(const InputFeatures& features, const PointCloud& cloud) 
   return found;
 }
 
+bool reads_values(const InputFeatures& features) {
+  return std::ranges::any_of(features.point_channels, [](const PointChannel& channel) {
+    return channel.is_time || channel.states_scale;
+  });
+}
+
 PointCloud name_columns(const InputFeatures& features, const Tensor& points) {
   std::vector<Field> fields{{"x", {}}, {"y", {}}, {"z", {}}};
   for (const std::string& name : features.required_fields) fields.push_back({name, {}});
@@ -216,11 +222,15 @@ PointCloud name_columns(const InputFeatures& features, const Tensor& points) {
   return cloud;
 }
 
+float field_divisor(const PointChannel& channel, DType dtype) {
+  const float range = integer_range(dtype);
+  return range > 0 && channel.full_scale ? range / *channel.full_scale : 1;
+}
+
 void copy_field(const PointChannel& channel, const Tensor& values, const Tensor& column) {
   column.assign(values);
-  const float range = integer_range(values.dtype());
-  if (range == 0 || !channel.full_scale) return;
-  const float divisor = range / *channel.full_scale;
+  const float divisor = field_divisor(channel, values.dtype());
+  if (divisor == 1) return;
   auto* copied = column.data<float>();
   for (std::int64_t i = 0; i < column.size(); ++i) copied[i * column.strides()[0]] /= divisor;
 }

@@ -56,8 +56,14 @@ struct FoundFields {
 /// Throws if a required field is missing. It reads only a sample of the values.
 FoundFields find_fields(const InputFeatures& features, const PointCloud& cloud);
 
+/// Whether `find_fields` looks at the values, and not only at the names.
+bool reads_values(const InputFeatures& features);
+
 /// Views an array's columns as x, y, z and the model's fields.
 PointCloud name_columns(const InputFeatures& features, const Tensor& points);
+
+/// What brings a field of that dtype to the channel's scale.
+float field_divisor(const PointChannel& channel, DType dtype);
 
 /// Writes a field's values to float32 `column`, with integers on the channel's scale.
 void copy_field(const PointChannel& channel, const Tensor& values, const Tensor& column);

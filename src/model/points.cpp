@@ -22,10 +22,6 @@ using Steps = std::vector<PositionStep>;
 
 constexpr int axes = 3;
 
-RealRows real_rows(const Tensor& matrix) {
-  return {matrix.data(), matrix.strides()[0], matrix.dtype() == DType::float64};
-}
-
 /// Sets each step's rounding as NumPy has it, where the bounds of a clip are a float64 array and so
 /// widen the positions. Returns the positions' dtype after the last.
 DType settle_dtypes(Steps& steps, DType dtype) {
@@ -44,6 +40,17 @@ PositionStep crop_around(const VoxelRecipe& voxels) {
     const double slack = voxels.size[axis] + 1e-6 * (std::abs(voxels.origin[axis]) + span);
     step.low[axis] = voxels.origin[axis] - slack;
     step.high[axis] = voxels.origin[axis] + span + slack;
+  }
+  return step;
+}
+
+/// Leaves out the points that an unbounded grid cannot hold, with a wide margin.
+PositionStep crop_to_reach(const VoxelRecipe& voxels) {
+  PositionStep step{.kind = Kind::crop};
+  for (int axis = 0; axis < axes; ++axis) {
+    const double origin = voxels.origin.empty() ? 0 : voxels.origin[axis];
+    step.low[axis] = origin - 0x1p30 * voxels.size[axis];
+    step.high[axis] = origin + 0x1p30 * voxels.size[axis];
   }
   return step;
 }
@@ -118,23 +125,40 @@ PreparedPoints::PreparedPoints(const ModelFile& model, const Tensor& points, Dev
   }
 }
 
+PreparedPoints::PreparedPoints(const ModelFile& model, UnpackedPoints points, DType dtype)
+    : positions(std::move(points.positions)),
+      features(std::move(points.features)),
+      model_(model),
+      device_(positions.device()),
+      dtype_(dtype),
+      skips_wild_points_(true) {
+  Steps steps = model.recipe.before;
+  if (points.crop) steps.insert(steps.begin(), *points.crop);
+  prepare_copies(std::move(points.found), std::move(steps));
+}
+
 void PreparedPoints::read_cloud(const PointCloud& cloud, std::string_view units) {
   const std::vector<PointChannel>& wanted = model_.features.point_channels;
-  Steps steps = model_.recipe.before;
   positions = positions_in_metres(cloud, units);
-  const DType moved = settle_dtypes(steps, positions.dtype());
   FoundFields found = find_fields(model_.features, cloud);
   features = empty({cloud.size(), std::ssize(wanted)});
-  std::vector<ChannelSource> channels;
   for (int i = 0; i < std::ssize(wanted); ++i) {
     const int field = found.positions[i];
     if (field >= 0) copy_field(wanted[i], cloud.fields()[field].values, select(features, 1, i));
-    channels.push_back(reading(wanted[i], field >= 0 ? i : -1));
   }
   exclude_points(cloud, positions, left_out);
+  prepare_copies(std::move(found), model_.recipe.before);
+}
+
+/// The positions and the features are copies of the caller's, so the kernel can work in place.
+void PreparedPoints::prepare_copies(FoundFields found, Steps steps) {
+  const std::vector<PointChannel>& wanted = model_.features.point_channels;
+  std::vector<ChannelSource> channels(wanted.size());
+  for (int i = 0; i < std::ssize(wanted); ++i) {
+    channels[i] = reading(wanted[i], found.positions[i] >= 0 ? i : -1);
+  }
   warnings = std::move(found.warnings);
-  // Both are copies by now, so the kernel can work in place.
-  positions = positions.to(device_).astype(moved);
+  positions = positions.to(device_).astype(settle_dtypes(steps, positions.dtype()));
   features = features.to(device_);
   prepare(positions, features, std::move(steps), channels);
 }
@@ -142,11 +166,8 @@ void PreparedPoints::read_cloud(const PointCloud& cloud, std::string_view units)
 void PreparedPoints::read_array(const Tensor& points, std::string_view units) {
   const InputFeatures& wanted = model_.features;
   // Only the checks on a field's values need a sample, which on a device costs a wait.
-  const bool needs_values = std::ranges::any_of(
-      wanted.point_channels,
-      [](const PointChannel& channel) { return channel.is_time || channel.states_scale; });
   const PointCloud sample =
-      name_columns(wanted, needs_values ? sample_rows(points) : slice(points, 0, 0, 0));
+      name_columns(wanted, reads_values(wanted) ? sample_rows(points) : slice(points, 0, 0, 0));
   if (has_exclusions(sample)) return read_cloud(name_columns(wanted, points), units);
   FoundFields found = find_fields(wanted, sample);
   std::vector<ChannelSource> channels(found.positions.size());
@@ -172,15 +193,21 @@ void PreparedPoints::prepare(const Tensor& given_positions, const Tensor& fields
                              const std::vector<ChannelSource>& channels) {
   const std::int64_t points = positions.shape(0);
   if (points > max_rows) fail(ErrorKind::value, "got ", points, " points; the limit is ", max_rows);
-  if (const VoxelRecipe& voxels = model_.recipe.voxels; !voxels.extent.empty())
+  const VoxelRecipe& voxels = model_.recipe.voxels;
+  if (!voxels.extent.empty()) {
     steps.push_back(crop_around(voxels));
-  const float limit =
-      dtype_ == DType::float16 ? graph::largest_float16 : std::numeric_limits<float>::max();
+  } else if (skips_wild_points_) {
+    steps.push_back(crop_to_reach(voxels));
+  }
+  // A wild value could overflow in a later layer, and so spoil the points around it.
+  const float widest = skips_wild_points_ ? 0x1p32F : std::numeric_limits<float>::max();
+  const float limit = dtype_ == DType::float16 ? graph::largest_float16 : widest;
   const PreparePoints job{{real_rows(given_positions), real_rows(fields), nullptr, 0, nullptr, 0},
                           real_rows(positions),
                           row_array<float>(features),
                           limit,
-                          nullptr};
+                          nullptr,
+                          skips_wild_points_};
   plan_ = run_steps(op_stream("run", given_positions, fields), points, job, steps, channels);
 }
 

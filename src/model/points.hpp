@@ -3,6 +3,7 @@
 // Takes a cloud through a model's recipe, on a device.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,28 @@ namespace pumice::detail {
 inline Device voxelizing_device(Device device) {
   return device_info(device).has_float64 ? device : Device();
 }
+
+/// That of the weights and activations.
+inline DType activation_dtype(Precision precision) {
+  return precision == Precision::float16    ? DType::float16
+         : precision == Precision::bfloat16 ? DType::bfloat16
+                                            : DType::float32;
+}
+
+inline RealRows real_rows(const Tensor& matrix) {
+  return {matrix.data(), matrix.strides()[0], matrix.dtype() == DType::float64};
+}
+
+/// A sensor's frame, on a device.
+struct UnpackedPoints {
+  /// [points, 3].
+  Tensor positions;
+  /// float32 [points, point channels], with the values of the fields that were found.
+  Tensor features;
+  FoundFields found;
+  /// Comes before the recipe's steps.
+  std::optional<PositionStep> crop{};
+};
 
 /// The points that take no part in a run, by reason.
 struct LeftOut {
@@ -34,6 +57,8 @@ class PreparedPoints {
                  std::string_view units);
   PreparedPoints(const ModelFile& model, const Tensor& points, Device device, DType dtype,
                  std::string_view units);
+  /// Leaves out a point that the grid or the network cannot hold, where the others throw.
+  PreparedPoints(const ModelFile& model, UnpackedPoints points, DType dtype);
 
   /// Waits, and sets `left_out`. Messages number the points from `first_point`.
   void count(std::int64_t first_point);
@@ -53,6 +78,7 @@ class PreparedPoints {
  private:
   void read_cloud(const PointCloud& cloud, std::string_view units);
   void read_array(const Tensor& points, std::string_view units);
+  void prepare_copies(FoundFields found, std::vector<PositionStep> steps);
   void prepare(const Tensor& given_positions, const Tensor& fields, std::vector<PositionStep> steps,
                const std::vector<ChannelSource>& channels);
   PointCounts read_counts() const;
@@ -61,6 +87,7 @@ class PreparedPoints {
   const ModelFile& model_;
   Device device_;
   DType dtype_;
+  bool skips_wild_points_ = false;
   /// On the device: the counts, and then what the kernels read of the recipe.
   Tensor plan_;
 };

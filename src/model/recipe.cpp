@@ -199,6 +199,10 @@ std::vector<int> Recipe::fixed_extent() const {
   return extent;
 }
 
+bool Recipe::follows_bounds() const {
+  return voxels.shifts || has_step(before, Kind::center) || has_step(after, Kind::center);
+}
+
 std::string Recipe::whole_cloud_reason() const {
   if (has_step(before, Kind::center) || has_step(after, Kind::center)) {
     return "it centres the points on the whole cloud's bounds";

@@ -20,6 +20,8 @@ struct Recipe {
 
   /// In the order of the coordinates' columns. Empty unless it is the same for every cloud.
   std::vector<int> fixed_extent() const;
+  /// Whether every point's voxel depends on the cloud's bounds.
+  bool follows_bounds() const;
   /// Why the voxels of a part of a cloud cannot be made alone. Empty if they can.
   std::string whole_cloud_reason() const;
 };

@@ -21,9 +21,7 @@ class RunnerState {
         file(*model.file_),
         device(device),
         precision(precision),
-        dtype(precision == Precision::float16    ? DType::float16
-              : precision == Precision::bfloat16 ? DType::bfloat16
-                                                 : DType::float32),
+        dtype(activation_dtype(precision)),
         plan(std::make_shared<const graph::Plan>(file.graph, device, dtype)) {
     // Other threads and streams may then use the weights with no event to wait for.
     synchronize(device);

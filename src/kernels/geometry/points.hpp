@@ -190,6 +190,8 @@ struct PreparePoints {
   /// The greatest magnitude that the network can take.
   float limit;
   PointCounts* counts;
+  /// Whether a point beyond the limit counts as not finite, instead of being reported.
+  bool skips_too_large = false;
 
   PUMICE_HD void operator()(std::int64_t point) const {
     double position[3];
@@ -200,6 +202,7 @@ struct PreparePoints {
       if (!is_finite_number(value)) fate = RawPoints::Fate::not_finite;
       fits &= value <= limit && value >= -limit;
     }
+    if (!fits && skips_too_large) fate = RawPoints::Fate::not_finite;
     if (fate == RawPoints::Fate::not_finite) kernel::atomic_add(&counts->not_finite, 1U);
     if (fate == RawPoints::Fate::kept && !fits) {
       kernel::atomic_max(&counts->too_large, ~static_cast<std::uint32_t>(point));

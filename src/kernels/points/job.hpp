@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "core/backend.hpp"
+#include "kernels/points/frames.hpp"
 #include "kernels/points/furthest.hpp"
 #include "kernels/points/grids.hpp"
 #include "kernels/points/interpolation.hpp"
@@ -22,7 +23,7 @@ using PointFunctors =
                  Interpolate<Reals, 3>..., Interpolate<Reals, 8>..., ScatterToSources<Reals, 3>...,
                  ScatterToSources<Reals, 8>..., GatherAtSources<Reals, 3>...,
                  GatherAtSources<Reals, 8>..., FindCorners<Reals>..., CountPointsInBoxes,
-                 ListPointsInBoxes, CopyPointsInBoxes>;
+                 ListPointsInBoxes, CopyPointsInBoxes, UnpackPoints>;
 
 /// Runs one of the point functors on items 0 to `count`. Listing a functor above is all that a
 /// back end needs.
