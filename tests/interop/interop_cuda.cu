@@ -1,4 +1,7 @@
+#include <cmath>
+
 #include <pumice/cuda.hpp>
+#include <pumice/live.hpp>
 
 #include "checks.hpp"
 
@@ -35,6 +38,45 @@ void run_between_kernels(cudaStream_t own, const Stream& stream, bool is_gated) 
   Work::check(values);
 }
 
+std::size_t free_memory() {
+  std::size_t bytes = 0;
+  std::size_t total = 0;
+  succeed(cudaMemGetInfo(&bytes, &total));
+  return bytes;
+}
+
+/// The caller's copies come before and after each frame on its stream, with no wait between.
+void run_live_frames(Device device, cudaStream_t own) {
+  constexpr int most = 50'000;
+  std::vector<float> points(3 * most);
+  for (int i = 0; i < 3 * most; ++i)
+    points[i] = std::sin(0.37F * i * (1 + i % 3)) * (i % 3 < 2 ? 90 : 4);
+  const Model model = Model::load("aerial");
+  const Runner plain(model, device, Precision::float16);
+  const LiveRunner live(model, most, {device, Precision::float16, Stream::adopt(device, own)});
+  const FrameField fields[] = {{"x", 0}, {"y", 4}, {"z", 8}};
+  const Tensor bytes = empty({most, 12}, DType::uint8, device);
+  const Tensor classes = empty({most}, DType::int32, device);
+
+  for (const std::size_t count : {50'000, 31'000, 7'000, 900, 1}) {
+    const Tensor rows = Tensor::from_host(points.data(), {std::int64_t(count), 3}, DType::float32);
+    const std::vector<int> expected = plain.run(rows).classes().to_vector<int>();
+    std::vector<int> found(count);
+    const std::size_t before = free_memory();
+    succeed(cudaMemcpyAsync(bytes.data(), points.data(), 12 * count, cudaMemcpyDefault, own));
+    live.run({.data = {static_cast<std::byte*>(bytes.data()), 12 * count},
+              .fields = fields,
+              .point_step = 12,
+              .width = std::int64_t(count),
+              .is_on_device = true},
+             {.classes = {classes.data<int>(), count}, .is_on_device = true});
+    succeed(cudaMemcpyAsync(found.data(), classes.data(), 4 * count, cudaMemcpyDefault, own));
+    succeed(cudaStreamSynchronize(own));
+    require(found == expected, "a frame has the runner's classes");
+    require(free_memory() == before, "a frame takes no memory from the driver");
+  }
+}
+
 void check(Device device) {
   succeed(cudaSetDevice(device.index()));
   cudaStream_t own = nullptr;
@@ -42,6 +84,7 @@ void check(Device device) {
   const Stream stream(device);
   for (const bool is_gated : {false, true}) run_between_kernels(own, stream, is_gated);
   succeed(cudaEventQuery(to_cuda(Event())));
+  run_live_frames(device, own);
   succeed(cudaStreamDestroy(own));
 }
 

@@ -94,7 +94,16 @@ def test_bench(tmp_path, device):
     assert (found["device"], found["runs"], found["points"]) == (device, 3, len(points))
     assert found["voxels"] == len(np.unique(np.floor(points[:, :3] / 0.25), axis=0))
     assert 0 < found["min_ms"] <= found["median_ms"] <= found["max_ms"]
+    assert found["p99_ms"] == found["max_ms"]
     assert found["peak_host_bytes"] > 1e6
+
+
+def test_bench_live_frames(tmp_path, device):
+    np.save(tmp_path / "cloud.npy", scan(20))
+    options = "--device", device, "--live", "--runs", "101"
+    found = report("bench", SMALL_MODEL, tmp_path / "cloud.npy", *options)
+    assert 0 < found["live_median_ms"] <= found["live_p99_ms"] < found["live_max_ms"]
+    assert 0 < found["live_peak_bytes"] < found["live_reserved_bytes"]
 
 
 def test_a_model_that_takes_only_ready_voxels(tmp_path):

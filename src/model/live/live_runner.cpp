@@ -149,6 +149,10 @@ class LiveState {
                                          (voxels.is_capped ? points.capped_points() : 0),
                        .voxels = prediction.voxels,
                        .warnings = std::move(points.warnings)};
+    if (voxels.is_capped) {
+      report.warnings.emplace_back(
+          "the frame has more voxels than the model takes, so the last ones are left out");
+    }
     if (prediction.boxes) {
       const std::span found(prediction.boxes->rows);
       report.boxes = std::ssize(found);

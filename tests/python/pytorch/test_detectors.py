@@ -12,6 +12,7 @@ import torch
 
 import pumice
 import pumice.torch as pt
+from c_programs import build, run_frames
 from command import refuse, report
 from pumice import models
 from pumice.models._import import main
@@ -55,6 +56,18 @@ def test_a_file_gives_the_upstream_boxes_from_points(imported, device, case):
         model.detect(x).table for x in (cases.scan(case)[:0], cases.scan(case) + 99)
     )
     np.testing.assert_array_equal(nothing, outside)
+
+
+def test_live_frames_give_the_same_boxes_and_each_runner_warns_once(imported, device, tmp_path):
+    program = build("tests/interop/packed_frames.c", "c99", tmp_path)
+    model, points = imported("centerpoint")[2], cases.scan("centerpoint")
+    lines, found = run_frames(program, model, device, points, tmp_path)
+    with pytest.warns(UserWarning, match="more voxels"):
+        expected = pumice.load(model, device=device).detect(points).table
+    assert len(expected) > 0
+    assert np.frombuffer(found, "f4").reshape(-1, 12)[:, :8].tolist() == expected[:, 1:9].tolist()
+    assert np.frombuffer(found, "i4")[8::12].tolist() == expected[:, 9].tolist()
+    assert sum(line.startswith("warning: the frame has more voxels") for line in lines) == 2
 
 
 @pytest.mark.parametrize("case", cases.MODELS)
