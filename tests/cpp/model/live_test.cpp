@@ -160,7 +160,7 @@ TEST_P(LiveFrames, AWildPointCostsOnlyItself) {
       Floats expected(2000);
       live.run(as_frame(rows), {.scores = expected});
       rows[0] = 1;
-      for (const auto [column, wild] :
+      for (const auto& [column, wild] :
            {std::pair{0, INFINITY}, {1, 1e30F}, {2, -3e9F}, {3, 1e20F}, {3, NAN}}) {
         const float usual = std::exchange(rows[column], wild);
         Floats scores(2000);
