@@ -1,9 +1,10 @@
 # Front door for a checkout. Each target sets up what it needs, with its dependencies in .env.
 #
-#   make demo [CLOUD=path]   classify a generated aerial scan, or your own
+#   make demo [CLOUD=path]   classify a generated aerial scan, or your own; builds only what that needs
 #   make build               leave build/bin/pumice, and a .env/bin/python that imports pumice
 #   make test                the C++ and Python tests; test-large runs those that need gigabytes
-#   make wheel               leave a wheel in dist; test-wheel installs it and tries it
+#   make wheel               leave a wheel for each Python in dist; test-wheel also tries them
+#   make test-arm            cross-build for aarch64, and run the C++ tests and a model under qemu
 #   make test-sanitized      the tests on the CPU, under ASan and UBSan
 #   make fuzz [PARSERS=...]  libFuzzer on each parser for FUZZ_SECONDS of CPU time; needs clang
 #   make lint [FILES=...]    or one part: lint-format, lint-includes, lint-python, lint-tidy
@@ -15,6 +16,9 @@ BUILD := build
 # Extra arguments for CMake, such as CMAKE_FLAGS=-DPUMICE_SYCL=OFF. They stick until changed.
 CMAKE_FLAGS :=
 JOBS := $(shell nproc)
+# `make demo` narrows these: the groups of environment.yml to fetch, and the option PUMICE_DEMO.
+ENV_GROUPS :=
+DEMO_ONLY := OFF
 
 PYTHON := "$(ENV)/bin/python"
 DEMO := $(BUILD)/demo
@@ -23,6 +27,7 @@ WITH_BUILD := PYTHONPATH="$(abspath $(BUILD))/python"
 WITH_CCACHE := CXX="$${CXX:-c++}" \
   $(foreach language,CXX CUDA,CMAKE_$(language)_COMPILER_LAUNCHER="$$(command -v ccache)")
 HAS_MODULE := [ -d $(BUILD)/python/pumice ]
+is_configured = { [ -f $(BUILD)/build.ninja ] && grep -qx PUMICE_DEMO:BOOL=$(1) $(BUILD)/CMakeCache.txt; }
 
 SOURCE_FOLDERS := $(wildcard bench cli examples include python src tests tools)
 FILES = $(sort $(shell find $(SOURCE_FOLDERS) -type f))
@@ -38,7 +43,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: build stubs configure env conda-env pdal demo test test-large test-sanitized fuzz
+.PHONY: build stubs configure env conda-env pdal demo test test-large test-sanitized test-arm fuzz
 .PHONY: wheel test-wheel format clean lint lint-format lint-includes lint-python lint-tidy
 # Two runs of Ninja must not share the build folder.
 .NOTPARALLEL:
@@ -50,14 +55,15 @@ stubs: configure
 	"$(ENV)/bin/cmake" --build $(BUILD) --target pumice_stubs
 
 configure: env
-	@if [ ! -f $(BUILD)/build.ninja ] || [ -n "$(CMAKE_FLAGS)" ]; then \
+	@if ! $(call is_configured,$(DEMO_ONLY)) || [ -n "$(CMAKE_FLAGS)" ]; then \
 	  $(WITH_CCACHE) cmake -S . -B $(BUILD) -G Ninja -DCMAKE_PREFIX_PATH="$(ENV)" \
-	    -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS); \
+	    $(if $(filter OFF,$(DEMO_ONLY)),-DPython_EXECUTABLE=$(PYTHON)) -DPUMICE_DEMO=$(DEMO_ONLY) \
+	    $(CMAKE_FLAGS); \
 	fi
 
 # The .pth file is relative, so that it names no checkout.
 env:
-	@sh tools/environment.sh "$(ENV)" environment.yml || \
+	@sh tools/environment.sh "$(ENV)" environment.yml $(ENV_GROUPS) || \
 	  { [ $$? = 3 ] && sh tools/virtual_environment.sh "$(ENV)" tools/requirements.txt; }
 	@[ -L .env ] || for folder in .env/lib/python3.*/site-packages; do \
 	  echo ../../../../build/python > $$folder/pumice.pth; done
@@ -70,9 +76,13 @@ conda-env: env
 pdal: env
 	@[ ! -d .env/conda-meta ] || sh tools/environment.sh "$(ENV)/pdal" tools/pdal.yml || [ $$? = 3 ]
 
-demo: build
+# A full build stays one. Otherwise this makes a part of it, which `make build` completes.
+demo:
+	@if $(call is_configured,OFF); then $(MAKE) --no-print-directory build; else \
+	  $(MAKE) --no-print-directory build DEMO_ONLY=ON \
+	    ENV_GROUPS="Build Libraries Python $$(sh tools/gpus.sh | sed -n s/intel/SYCL/p)"; fi
 	@mkdir -p $(DEMO)
-	$(if $(CLOUD),,$(WITH_BUILD) $(PYTHON) examples/make_scene.py $(DEMO)/scene.ply)
+	$(if $(CLOUD),,$(PYTHON) examples/make_scene.py $(DEMO)/scene.ply)
 	$(BUILD)/bin/pumice run aerial "$(if $(CLOUD),$$CLOUD,$(DEMO)/scene.ply)" \
 	  -o $(DEMO)/out.ply --png $(DEMO)/out.png
 	@cat $(BUILD)/left-out.txt
@@ -87,17 +97,37 @@ test-large: build
 	$(BUILD)/bin/pumice_tests --gtest_brief=1 --gtest_filter='*.Large*'
 	! $(HAS_MODULE) || $(WITH_BUILD) $(PYTHON) -m pytest -m large
 
-# The build has bundled all but the SYCL runtime, so auditwheel only checks the wheel and tags it.
+# Machine code for each family from Turing to Blackwell, and PTX for later GPUs. sm_86's also serves
+# Ada; Jetson Orin needs its own.
+WHEEL_GPUS := 75-real 80-real 86-real $(if $(filter aarch64,$(shell uname -m)),87-real) 90a-real \
+  100-real 120
+# The stable ABI starts at 3.12, so that wheel serves every later Python too.
+WHEEL_PYTHONS := 3.10 3.11 3.12
+
 wheel: conda-env
-	rm -rf $(BUILD)-wheel/plain dist/pumice-*.whl
-	$(WITH_CCACHE) $(PYTHON) -m pip wheel . --verbose --no-deps --no-build-isolation \
-	  -w $(BUILD)-wheel/plain -Cbuild-dir=$(BUILD)-wheel $(addprefix -Ccmake.args=,$(CMAKE_FLAGS))
-	$(PYTHON) -m auditwheel repair $(BUILD)-wheel/plain/*.whl -w dist \
-	  $(foreach name,sycl svml irng imf intlc,--exclude 'lib$(name).so*')
+	@sh tools/environment.sh "$(ENV)/cuda" tools/wheel-cuda.yml
+	rm -rf dist/pumice-*.whl
+	for version in $(WHEEL_PYTHONS); do \
+	  $(WITH_CCACHE) sh tools/wheel.sh "$(ENV)" $$version $(BUILD)-wheel "$(WHEEL_GPUS)" \
+	    $(CMAKE_FLAGS) || exit; \
+	done
 
 test-wheel: build wheel
-	PUMICE_TEST_WHEEL="$$(echo dist/pumice-*.whl)" $(WITH_BUILD) $(PYTHON) -m pytest \
-	  tests/python/test_wheel.py
+	PUMICE_TEST_WHEELS=dist $(WITH_BUILD) $(PYTHON) -m pytest tests/python/test_wheel.py
+
+ARM := $(BUILD)/aarch64
+ARM_CXX := aarch64-linux-gnu-g++
+ARM_RUN = qemu-aarch64 -L "$(abspath $(ARM))/root"
+
+# The libraries are Debian's, unpacked in the build folder, so only the tools need installing.
+test-arm: env
+	@sh tools/arm_libraries.sh "$(abspath $(ARM))/root" $(ARM_CXX)
+	cmake -S . -B $(ARM) -G Ninja --toolchain cmake/aarch64.cmake -DCMAKE_CXX_COMPILER=$(ARM_CXX) \
+	  -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" -DPUMICE_ARM_ROOT="$(abspath $(ARM))/root" \
+	  -DPUMICE_CUDA=OFF -DPUMICE_SYCL=OFF -DPUMICE_PYTHON=OFF
+	cmake --build $(ARM) --target pumice_command pumice_tests
+	PUMICE_TEST_DEVICES=cpu $(ARM_RUN) $(ARM)/bin/pumice_tests --gtest_brief=1 --gtest_filter='-*.Large*'
+	PYTHONPATH=examples $(PYTHON) tests/arm/main_job.py $(ARM_RUN) $(ARM)/bin/pumice
 
 SANITIZED := $(BUILD)/sanitized
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all

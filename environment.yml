@@ -1,5 +1,6 @@
 # Everything that Pumice builds and tests with, apart from the C++ compiler and the CUDA toolkit.
-# The first word of a comment names a group: a build by pip fetches only Libraries and SYCL.
+# The first word of a comment names a group: a build by pip fetches only Libraries and SYCL, and
+# `make demo` only Build, Libraries and Python. A group that says "x86-64 only" is skipped elsewhere.
 # A package marked no-deps is installed without its dependencies.
 channels:
   - conda-forge
@@ -23,7 +24,7 @@ dependencies:
   - patchelf=0.19.2
   - utfcpp=4.09
   - zlib=1.3
-  # SYCL. Later releases of either need a newer libstdc++ than Debian 12's, and then find no device.
+  # SYCL, x86-64 only. Later releases need a newer libstdc++ than Debian 12's, and find no device.
   - dpcpp_impl_linux-64=2025.1.0
   - tbb=2022.1.0
   # Python
@@ -50,8 +51,9 @@ dependencies:
       - laspy==2.7.0
       - lazrs==0.8.2
       - ml_dtypes==0.7.0
-      - open3d-cpu==0.20.0  # no-deps
       - plyfile==1.1.5
       - pyyaml==6.0.5
       - scikit-build-core==1.2.1
+  # References, x86-64 only
+      - open3d-cpu==0.20.0  # no-deps
       - spconv==2.3.8

@@ -16,9 +16,10 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import SimpleNamespace
+from typing import TypeAlias
 
 # A name, the call, how many calls make one run, and the device.
-type Case = tuple[str, Callable[[], object], int, str]
+Case: TypeAlias = tuple[str, Callable[[], object], int, str]
 
 RUNS = 15
 # Processes differ in the layout of their memory, which alone can change a time by several percent.

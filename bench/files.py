@@ -18,7 +18,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import laspy
 import numpy as np
@@ -26,7 +26,7 @@ import numpy as np
 import pumice
 
 # A reader returns a function that gives the positions, so that checking them is not timed.
-type Reader = Callable[[Path], Callable[[], Any]]
+Reader: TypeAlias = Callable[[Path], Callable[[], Any]]
 
 OPEN3D_FILES = {
     "PLY, binary": ("ply", {}),

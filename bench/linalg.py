@@ -8,7 +8,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ POINTS = [(MILLION, 3), (4096, 256), (1024, 4096)]
 SQUARES = [(MILLION, 3, 3), (100_000, 6, 6), (2000, 32, 32), (512, 512)]
 
 # Each takes a library's `linalg` and one operand. It returns a result that has no choice of signs.
-type Op = Callable[[Any, Any], Any]
+Op: TypeAlias = Callable[[Any, Any], Any]
 CASES: dict[str, tuple[Op, list[tuple[int, ...]]]] = {
     "eigh": (lambda x, a: x.eigh(a)[0], SQUARES),
     "eigvalsh": (lambda x, a: x.eigvalsh(a), SQUARES),

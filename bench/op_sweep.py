@@ -4,7 +4,7 @@ import functools
 import statistics
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ SIDES = 16, 256, 1024
 LOST = 0.8
 
 # Each takes a library and the operands that `operands` describes.
-type Op = Callable[[Any, Any], Any]
+Op: TypeAlias = Callable[[Any, Any], Any]
 ON_FLOATS: dict[str, Op] = {
     "a / b": lambda x, t: t.a / t.b,
     "a ** 3": lambda x, t: t.a**3,

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ from timing import Call, heading, row, settled_times
 import pumice
 from pumice import ops
 
-type Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 
 def arrays(result: Any) -> list[Array]:

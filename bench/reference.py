@@ -17,15 +17,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-type Array = NDArray[Any]
-type Node = dict[str, Any]
-type Pairs = list[tuple[Array, Array]]
+_T = TypeVar("_T")
+
+Array: TypeAlias = NDArray[Any]
+Node: TypeAlias = dict[str, Any]
+Pairs: TypeAlias = list[tuple[Array, Array]]
 
 DTYPES = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 
@@ -124,7 +126,7 @@ def _geometry(node: Node, size: tuple[int, ...], fine: Array) -> tuple[Array, Pa
     return coarse, _link(fine, coarse, stride, offsets)
 
 
-def _walk[T](nodes: list[Node], first: T, evaluate: Callable[[Node, list[T]], T], last: str) -> T:
+def _walk(nodes: list[Node], first: _T, evaluate: Callable[[Node, list[_T]], _T], last: str) -> _T:
     """Evaluates each node, and drops each value after its last use."""
     uses = Counter([last, *(name for node in nodes for name in node["inputs"])])
     values = {"input": first}

@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import reference
@@ -32,7 +33,7 @@ COLUMNS = f"{DEVICE}, ms", f"{PEER}, ms", "Share of its speed, %"
 # With the relative error that each may have.
 DTYPES = {"float32": 1e-4, "float16": 1e-2}
 
-type Edges = tuple[pumice.Tensor, pumice.Tensor, pumice.Tensor]
+Edges: TypeAlias = tuple[pumice.Tensor, pumice.Tensor, pumice.Tensor]
 
 
 def on_host(tensor: pumice.Tensor) -> torch.Tensor:

@@ -1,7 +1,7 @@
 """Tensor ops beside PyTorch on a GPU, and beside NumPy and PyTorch on the CPU."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ import pumice
 
 # Each takes a library, two square matrices, points [N, 3] and a 3 x 3 matrix. The number is the
 # bytes that must move, in matrices.
-type Op = Callable[[Any, Any, Any, Any, Any], Any]
+Op: TypeAlias = Callable[[Any, Any, Any, Any, Any], Any]
 STREAMING: dict[str, tuple[float, Op]] = {
     "a + b": (3, lambda x, a, b, p, m: a + b),
     "a < b": (2.25, lambda x, a, b, p, m: a < b),

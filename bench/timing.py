@@ -3,13 +3,14 @@
 import statistics
 import time
 from collections.abc import Callable, Iterable
+from typing import TypeAlias
 
 import torch
 from torch.profiler import ProfilerActivity, profile
 
 import pumice
 
-type Call = Callable[[], object]
+Call: TypeAlias = Callable[[], object]
 
 
 def wait(device: str) -> None:

@@ -8,13 +8,14 @@ reads a nuScenes sweep and a 3DMatch fragment there, under the names in `others`
 
 import sys
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 import pumice
 
-type Voxels = NDArray[np.int32]
+Voxels: TypeAlias = NDArray[np.int32]
 
 
 def batched(clouds: list[NDArray[np.floating]], size: float) -> Voxels:

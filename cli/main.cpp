@@ -25,12 +25,18 @@ constexpr const char* folder_group = "FOLDER OPTIONS";
   throw CLI::CallForVersion((installation_folder() / "lib/cmake/pumice").string(), 0);
 }
 
+[[noreturn]] void print_pkg_config_folder() {
+  throw CLI::CallForVersion((installation_folder() / "lib/pkgconfig").string(), 0);
+}
+
 class Parser {
  public:
   Parser() : app_("Runs sparse 3D networks on point clouds, on CPU, CUDA and SYCL.", "pumice") {
     app_.set_version_flag("--version", "pumice " PUMICE_VERSION);
     app_.add_flag_callback("--cmake-dir", print_cmake_folder,
                            "Print the CMake package's folder, for -Dpumice_DIR");
+    app_.add_flag_callback("--pkg-config-dir", print_pkg_config_folder,
+                           "Print the folder of pumice.pc, for PKG_CONFIG_PATH");
     app_.require_subcommand(0, 1);
 #if CLI11_VERSION_MAJOR > 2 || CLI11_VERSION_MINOR >= 6
     app_.get_formatter()->enable_footer_formatting(false);

@@ -1,7 +1,7 @@
 # Finds what the build needs. If anything is missing, it stops with one command that installs it all.
 
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
-  message(FATAL_ERROR "Pumice needs g++ 12 or later, and this is ${CMAKE_CXX_COMPILER_VERSION}; "
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 11)
+  message(FATAL_ERROR "Pumice needs g++ 11 or later, and this is ${CMAKE_CXX_COMPILER_VERSION}; "
                       "name a newer one in the variable CXX")
 endif()
 
@@ -14,10 +14,27 @@ function(pumice_leave_out part)
   file(APPEND ${PUMICE_LEFT_OUT} "${note}\n")
 endfunction()
 
+# These hide the cached options without changing them, so a later full build has the user's again.
+if(PUMICE_DEMO)
+  set(parts "the Python module" "the tests")
+  set(PUMICE_PYTHON OFF)
+  set(PUMICE_TESTS OFF)
+  if(PUMICE_CUDA AND NOT PUMICE_NVIDIA_GPUS)
+    list(APPEND parts "the CUDA back end (no NVIDIA GPU was found)")
+    set(PUMICE_CUDA OFF)
+  endif()
+  if(PUMICE_SYCL AND NOT PUMICE_INTEL_GPU)
+    list(APPEND parts "the SYCL back end (no Intel GPU was found)")
+    set(PUMICE_SYCL OFF)
+  endif()
+  list(JOIN parts ", " parts)
+  pumice_leave_out("of the demo" "${parts}. `make build` adds them.")
+endif()
+
 if(PUMICE_CONDA)
   set(environment ${PROJECT_SOURCE_DIR}/.env)
   set(groups Libraries)
-  if(PUMICE_SYCL AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  if(PUMICE_SYCL)
     list(APPEND groups SYCL)
   endif()
   execute_process(COMMAND sh tools/environment.sh ${environment} environment.yml ${groups}
@@ -71,7 +88,7 @@ if(PUMICE_TESTS)
   pumice_need(GTest_FOUND libgtest-dev)
 endif()
 if(PUMICE_PYTHON)
-  find_package(Python 3.12 QUIET COMPONENTS Interpreter Development.Module Development.SABIModule)
+  find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module Development.SABIModule)
   if(SKBUILD)
     pumice_need(Python_FOUND python3-dev)
   endif()
@@ -99,7 +116,7 @@ if(NOT PUMICE_LASZIP_INCLUDE)
 endif()
 if(PUMICE_PYTHON AND NOT Python_FOUND)
   pumice_leave_out("the Python module and the tests written in Python"
-                   "they need Python 3.12 or later, with its headers.")
+                   "they need Python 3.10 or later, with its headers.")
   set(PUMICE_PYTHON OFF)
 endif()
 

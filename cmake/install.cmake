@@ -1,4 +1,4 @@
-# `cmake --install`, and the package for `find_package(pumice)`.
+# `cmake --install`, and the packages for `find_package(pumice)` and pkg-config.
 
 include(CMakePackageConfigHelpers)
 
@@ -18,7 +18,9 @@ set(cuda_search_path $ORIGIN)
 set(sycl_search_path $ORIGIN)
 if(SKBUILD)
   # Where pip puts NVIDIA's libraries, and Intel's: in site-packages, and in the environment's lib.
-  string(APPEND cuda_search_path :$ORIGIN/../../nvidia/cu13/lib)
+  foreach(package cu13 cublas cusolver)
+    string(APPEND cuda_search_path :$ORIGIN/../../nvidia/${package}/lib)
+  endforeach()
   string(APPEND sycl_search_path :$ORIGIN/../../../..)
 elseif(PUMICE_SYCL)
   # The SYCL runtime is too large to copy.
@@ -26,14 +28,22 @@ elseif(PUMICE_SYCL)
   string(APPEND sycl_search_path :${runtime_folder})
 endif()
 
-foreach(target pumice pumice_command)
+foreach(target pumice pumice_blas pumice_command)
   # To leave room for a different path, CMake would pad the build's with empty entries, and each of
   # those means the working directory.
   set_target_properties(${target} PROPERTIES INSTALL_RPATH "${search_path}"
                                              BUILD_WITH_INSTALL_RPATH ON)
 endforeach()
 
-install(TARGETS pumice EXPORT pumice LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+if(SKBUILD)
+  # A wheel holds no symbolic links, so `-lpumice` finds a linker script that names the library.
+  set(link_option NAMELINK_SKIP)
+  file(GENERATE OUTPUT linker_script CONTENT "INPUT($<TARGET_SONAME_FILE_NAME:pumice>)\n")
+  install(FILES ${PROJECT_BINARY_DIR}/linker_script DESTINATION lib RENAME libpumice.so)
+endif()
+install(TARGETS pumice pumice_c EXPORT pumice LIBRARY DESTINATION lib ${link_option}
+        INCLUDES DESTINATION include)
+install(TARGETS pumice_blas LIBRARY DESTINATION lib)
 install(TARGETS pumice_command RUNTIME DESTINATION bin)
 if(TARGET pumice_cuda)
   set_target_properties(pumice_cuda PROPERTIES INSTALL_RPATH "${cuda_search_path}"
@@ -55,12 +65,18 @@ install(FILES ${package}/pumice-config-version.cmake DESTINATION lib/cmake/pumic
 # The build folder is a package too.
 export(EXPORT pumice NAMESPACE pumice:: FILE ${package}/pumice-config.cmake)
 
+set(headers include)
+configure_file(cmake/pumice.pc.in installed/pumice.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/installed/pumice.pc DESTINATION lib/pkgconfig)
+file(RELATIVE_PATH headers ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/include)
+configure_file(cmake/pumice.pc.in lib/pkgconfig/pumice.pc @ONLY)
+
 get_filename_component(environment ${PUMICE_OPENBLAS}/../.. ABSOLUTE)
 if(PUMICE_BUNDLE AND EXISTS ${environment}/conda-meta)
   find_program(PUMICE_PATCHELF patchelf HINTS ${environment}/bin REQUIRED)
   install(CODE "
     set(environment [[${environment}]])
-    set(built_library [[$<TARGET_FILE:pumice>]])
+    set(built_libraries [[$<TARGET_FILE:pumice>;$<TARGET_FILE:pumice_blas>]])
     set(patchelf [[${PUMICE_PATCHELF}]])
     set(strip [[${CMAKE_STRIP}]])
     set(sycl_search_path [[${sycl_search_path}]])")

@@ -1,9 +1,12 @@
 file(GLOB_RECURSE front_end CONFIGURE_DEPENDS core/*.cpp ops/*.cpp sparse/*.cpp graph/*.cpp
      model/*.cpp survey/*.cpp io/*.cpp)
 file(GLOB_RECURSE cpu_back_end CONFIGURE_DEPENDS backends/cpu/*.cpp)
+list(FILTER cpu_back_end EXCLUDE REGEX "/blas_plugin[.]cpp$")
 
 add_library(pumice SHARED ${front_end} ${cpu_back_end} ${PUMICE_PORTABLE_KERNELS})
 add_library(pumice::pumice ALIAS pumice)
+# The C++ API's layouts may change with each minor release.
+set_target_properties(pumice PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(pumice PUBLIC cxx_std_20)
 target_precompile_headers(pumice PRIVATE precompiled.hpp)
 target_compile_definitions(pumice PRIVATE PUMICE_VERSION="${PROJECT_VERSION}")
@@ -11,7 +14,7 @@ target_include_directories(pumice PUBLIC $<BUILD_INTERFACE:${PUMICE_ROOT}/includ
 target_include_directories(pumice SYSTEM PRIVATE ${PUMICE_FAST_FLOAT_INCLUDE} ${PUMICE_LZF_INCLUDE}
                                                 ${PUMICE_UTFCPP_INCLUDE})
 target_link_libraries(pumice PRIVATE hwy::hwy nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB
-                                     ${PUMICE_OPENBLAS} ${PUMICE_LZF} ${CMAKE_DL_LIBS})
+                                     ${PUMICE_LZF} ${CMAKE_DL_LIBS})
 if(hwy_VERSION VERSION_LESS 1.4)
   target_include_directories(pumice PRIVATE backends/cpu/old_highway)
 endif()
@@ -25,8 +28,8 @@ endif()
 # By flag, not by path, so that the runtime found beside the other libraries, PyTorch's, is the one.
 target_compile_options(pumice PRIVATE -fopenmp)
 target_link_options(pumice PRIVATE -fopenmp LINKER:--no-undefined LINKER:-Bsymbolic-functions)
-# Functions, const methods, type information and vtables in the namespace `pumice`.
-pumice_export_only(pumice "_ZN6pumice*; _ZNK6pumice*; _ZT[ISV]N6pumice*")
+# The C API; and functions, const methods, type information and vtables in the namespace `pumice`.
+pumice_export_only(pumice "pumice_*; _ZN6pumice*; _ZNK6pumice*; _ZT[ISV]N6pumice*")
 # Nothing reads the floating-point flags, and minding them keeps loops with a choice in them scalar.
 set_source_files_properties(
   backends/cpu/tensor/copy.cpp backends/cpu/tensor/elementwise.cpp backends/cpu/tensor/reduce.cpp
@@ -44,6 +47,26 @@ set_source_files_properties(
 
 # Its loops are so short that where one happens to start changes its speed by a tenth.
 set_source_files_properties(kernels/tensor/scan.cpp PROPERTIES COMPILE_OPTIONS -falign-loops=64)
+
+if(PUMICE_UNITY)
+  set(merged ${front_end})
+  list(FILTER merged EXCLUDE REGEX "/src/(model|c_api)/[^/]*$")
+  pumice_merge_folders(pumice ${merged})
+endif()
+
+# For programs that use only pumice.h: the same library, without the demand for C++20.
+add_library(pumice_c INTERFACE)
+add_library(pumice::c ALIAS pumice_c)
+set_target_properties(pumice_c PROPERTIES EXPORT_NAME c)
+target_include_directories(pumice_c INTERFACE $<BUILD_INTERFACE:${PUMICE_ROOT}/include>)
+target_link_libraries(pumice_c INTERFACE $<LINK_ONLY:pumice>)
+
+add_library(pumice_blas MODULE backends/cpu/linalg/blas_plugin.cpp)
+target_include_directories(pumice_blas PRIVATE ${PUMICE_ROOT}/include .)
+target_link_libraries(pumice_blas PRIVATE ${PUMICE_OPENBLAS})
+target_link_options(pumice_blas PRIVATE LINKER:--no-undefined)
+pumice_export_only(pumice_blas pumice_blas_v1)
+add_dependencies(pumice pumice_blas)
 
 if(PUMICE_CUDA)
   add_subdirectory(backends/cuda)

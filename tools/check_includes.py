@@ -94,6 +94,8 @@ def objection(source: str, header: str) -> str | None:
     if header.startswith("src/") and not source.startswith(("src/", "tests/")):
         return "is private"
     own, other = layer_of(source), layer_of(header)
+    if source.startswith("tests/cpp/") and other == "cuda":
+        return None  # Its headers without device code are tested on the host.
     if other != own and other not in BELOW[own]:
         return f"belongs to {other}, which {own} must not depend on"
     return None

@@ -12,9 +12,13 @@ stamp=$prefix/.ready
 [ ! -f "$prefix/pyvenv.cfg" ] || exit 3
 [ ! -L "$prefix" ] || exit 0
 
-wanted=$(awk -v groups="$*" '
+wanted=$(awk -v groups="$*" -v machine="$(uname -m)" '
   BEGIN { keep = 1 }
-  /^  # / { name = $2; sub(/[.:]$/, "", name); keep = groups == "" || index(" " groups " ", " " name " ") }
+  /^  # / {
+    name = $2
+    sub(/[.:,]$/, "", name)
+    keep = (groups == "" || index(" " groups " ", " " name " ")) && (machine == "x86_64" || !/x86-64 only/)
+  }
   keep && !/^ *#/' "$file")
 if [ -f "$stamp" ] && ! echo "$wanted" | grep -qvxFf "$stamp"; then
   exit 0

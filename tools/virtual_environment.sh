@@ -13,10 +13,10 @@ fi
 
 # The first that can build the module, which needs the headers and a build with the GIL.
 best_python() {
-  for python in python3 python3.12 python3.13 python3.14 python3.15 \
+  for python in python3 python3.12 python3.13 python3.14 python3.15 python3.11 python3.10 \
     "${PYENV_ROOT:-${HOME:-}/.pyenv}"/versions/3.*/bin/python3; do
     if "$python" -c 'import ensurepip, os, sys, sysconfig as c
-assert sys.version_info >= (3, 12) and not c.get_config_var("Py_GIL_DISABLED")
+assert sys.version_info >= (3, 10) and not c.get_config_var("Py_GIL_DISABLED")
 assert os.path.exists(c.get_path("include") + "/Python.h")' 2>/dev/null; then
       echo "$python"
       return

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from pumice._core import Tensor, as_dtype, synchronize, wrap_buffer
 from pumice._dlpack import from_dlpack
 from pumice._masks import refuse_masked
+from pumice._numpy_versions import as_view
 
 
 def asarray(
@@ -63,7 +64,7 @@ def _from_numpy(x: object, dtype: DTypeLike | None, may_copy: bool = True) -> Te
         refuse_masked(x)
     wanted = None if is_array or dtype is None else as_dtype(dtype)
     # An object such as a netCDF variable may turn into a masked array.
-    array = np.asanyarray(x, wanted, copy=None if may_copy else False)
+    array = np.asanyarray(x, wanted) if may_copy else as_view(x, wanted)
     if type(array) is not np.ndarray:
         refuse_masked(array)
         array = np.asarray(array)
@@ -105,4 +106,6 @@ def array_protocol(
 ) -> NDArray[Any]:
     if copy is False and a.device != "cpu":
         raise ValueError(f"NumPy cannot view a tensor on {a.device} without a copy")
+    if copy is None:
+        return np.asarray(to_numpy(a), dtype)
     return np.array(to_numpy(a), dtype, copy=copy)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from pumice._core import Tensor, as_dtype, tensor_ops
 from pumice._devices import device_info
 
-type Kinds = DTypeLike | tuple[DTypeLike, ...]
+Kinds: TypeAlias = DTypeLike | tuple[DTypeLike, ...]
 
 _SIGNED = ("int8", "int16", "int32", "int64")
 _UNSIGNED = ("uint8", "uint16", "uint32", "uint64")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,6 +12,9 @@ from pumice._core import Tensor, algebra
 from pumice._masks import refuse_masked
 from pumice._matmul import tensor_near
 from pumice._types import Sizes, TensorLike
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class HashMap:
@@ -33,13 +36,13 @@ class HashMap:
         self._map = algebra.HashMap.make(columns, dtype, device, list(values))
 
     @classmethod
-    def _wrap(cls, native: algebra.HashMap) -> Self:
+    def _wrap(cls, native: algebra.HashMap) -> "Self":
         result = cls.__new__(cls)
         result._map = native
         return result
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, device: str = "cpu") -> Self:
+    def load(cls, path: str | PathLike[str], *, device: str = "cpu") -> "Self":
         """Reads what `save` wrote."""
         return cls._wrap(algebra.HashMap.read(path, device))
 
@@ -47,7 +50,7 @@ class HashMap:
         """Replaces `path`, whole or not at all, with an .npz of the keys, rows and values."""
         self._map.write(path)
 
-    def to(self, device: str) -> Self:
+    def to(self, device: str) -> "Self":
         """A copy with the same rows, even on the same device."""
         return self._wrap(self._map.to(device))
 

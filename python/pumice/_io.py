@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +13,7 @@ from pumice._core import Tensor
 from pumice._core import io as _core
 from pumice._masks import masked_as_nan
 
-type Points = ArrayLike | Tensor | Mapping[str, ArrayLike | Tensor]
+Points: TypeAlias = ArrayLike | Tensor | Mapping[str, ArrayLike | Tensor]
 
 
 class PointCloud(MutableMapping[str, NDArray[Any]]):

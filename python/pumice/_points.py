@@ -3,7 +3,7 @@
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from pumice._core import io as _clouds
 from pumice._io import Points, native_cloud, points_array, read_cloud, warn_if_transposed
 from pumice._survey import Units, units_text
+
+_Result = TypeVar("_Result", bound="_HasWarnings")
 
 _SAMPLE_POINTS = 1024
 
@@ -20,9 +22,9 @@ class _HasWarnings(Protocol):
     def warnings(self) -> list[str]: ...
 
 
-def run_on[Result: _HasWarnings](
-    run: Callable[[Any, str], Result], points: Points, units: Units, stacklevel: int
-) -> Result:
+def run_on(
+    run: Callable[[Any, str], _Result], points: Points, units: Units, stacklevel: int
+) -> _Result:
     """Calls `run` with a native cloud or array and the units, and warns of any doubt about them.
     `stacklevel` is as the caller would give it to `warnings.warn`."""
     if hasattr(points, "point_format"):

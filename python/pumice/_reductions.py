@@ -1,12 +1,12 @@
 """Reductions. On one device, each gives the same bits on every run and at any thread count."""
 
-from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from pumice._arrays import asarray
 from pumice._core import Tensor, tensor_ops
 from pumice._core.elementwise import isclose
 from pumice._matmul import tensor_near
+from pumice._numpy_versions import normalize_axis_index
 from pumice._types import Axes, TensorLike
 
 

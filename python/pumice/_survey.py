@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from pumice._core import survey as _core
 from pumice._io import read_options
 
-type Progress = Callable[[str, float], Any]
-type Units = str | float | None
+Progress: TypeAlias = Callable[[str, float], Any]
+Units: TypeAlias = str | float | None
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Aliases for annotations."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from numpy.typing import ArrayLike
 
 from pumice._core import Tensor
 
-type TensorLike = Tensor | ArrayLike
-type Sizes = int | Sequence[int]
-type Axes = Sizes | None
+TensorLike: TypeAlias = Tensor | ArrayLike
+Sizes: TypeAlias = int | Sequence[int]
+Axes: TypeAlias = Sizes | None

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-
 from pumice._arrays import asarray
 from pumice._core import Tensor, tensor_ops
 from pumice._matmul import tensors_together
+from pumice._numpy_versions import normalize_axis_index, normalize_axis_tuple
 from pumice._types import Axes, Sizes, TensorLike
 
 

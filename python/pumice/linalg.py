@@ -8,7 +8,7 @@ which is a ValueError.
 import math
 import operator
 from collections.abc import Callable
-from typing import Literal, NamedTuple, overload
+from typing import Literal, NamedTuple, ParamSpec, TypeVar, overload
 
 from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
@@ -88,9 +88,15 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
-def _call[*Arguments, Result](op: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _call(
+    op: Callable[_Arguments, _Result], *arguments: _Arguments.args, **named: _Arguments.kwargs
+) -> _Result:
     try:
-        return op(*arguments)
+        return op(*arguments, **named)
     except ValueError as error:
         raise LinAlgError(*error.args) from None
 

@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -24,7 +24,7 @@ __all__ = ["Center", "Clip", "Crop", "Feature", "Recipe", "Scale", "Voxels"]
 
 _KINDS = {"offset", "position", "color", "normal", "intensity", "time", "constant"}
 
-type _Anchor = Literal["middle", "least"] | None
+_Anchor: TypeAlias = Literal["middle", "least"] | None
 
 
 def _numbers(values: Any) -> Any:
@@ -114,7 +114,7 @@ class Center:
     z: _Anchor = "least"
 
 
-type _Step = Scale | Clip | Crop | Center
+_Step: TypeAlias = Scale | Clip | Crop | Center
 
 
 class Voxels(NamedTuple):

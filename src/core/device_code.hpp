@@ -39,7 +39,12 @@ PUMICE_HD inline int lane_in_full_warp() {
   return __activemask() == ~0U ? static_cast<int>(threadIdx.x % 32) : -1;
 }
 PUMICE_HD inline std::uint32_t max_in_full_warp(std::uint32_t value) {
+#if __CUDA_ARCH__ >= 800
   return __reduce_max_sync(~0U, value);
+#else
+  for (int step = 16; step > 0; step /= 2) value = max(value, __shfl_xor_sync(~0U, value, step));
+  return value;
+#endif
 }
 #else
 template <class T>

@@ -9,7 +9,7 @@
 namespace pumice::detail::graph {
 namespace {
 
-constexpr std::int64_t alignment = 256;
+constexpr std::int64_t saved_alignment = 256;
 /// From this size on, a value is recomputed if it can be, and otherwise starts a block, so that the
 /// backward pass can free it early.
 constexpr std::int64_t large_bytes = 8 << 20;
@@ -59,7 +59,7 @@ void SavedValues::add_to_block(int value, std::int64_t bytes, int last_step, boo
     last_steps_.push_back(last_step);
   }
   slots_[value] = {static_cast<int>(last_steps_.size()) - 1, block_sizes_.back()};
-  block_sizes_.back() += round_up(std::max<std::int64_t>(bytes, 1), alignment);
+  block_sizes_.back() += round_up(std::max<std::int64_t>(bytes, 1), saved_alignment);
   last_steps_.back() = std::min(last_steps_.back(), last_step);
 }
 

@@ -16,14 +16,14 @@ bool is_control(unsigned char code) {
 }
 
 /// Iterates over 16-bit units without copying the file.
-struct Units {
+struct CodeUnits {
   std::string_view::iterator at;
   bool is_big_endian;
   char16_t operator*() const {
     return (at[!is_big_endian] & 0xff) << 8 | (at[is_big_endian] & 0xff);
   }
-  Units operator++(int) { return {std::exchange(at, at + 2), is_big_endian}; }
-  bool operator==(const Units&) const = default;
+  CodeUnits operator++(int) { return {std::exchange(at, at + 2), is_big_endian}; }
+  bool operator==(const CodeUnits&) const = default;
 };
 
 }  // namespace
@@ -32,10 +32,10 @@ std::string_view without_text_encoding(std::string_view bytes, std::string& stor
   storage.clear();
   const bool is_big_endian = bytes.starts_with("\xfe\xff");
   if (is_big_endian || bytes.starts_with("\xff\xfe")) {
-    const Units end{bytes.begin() + bytes.size() / 2 * 2, is_big_endian};
+    const CodeUnits end{bytes.begin() + bytes.size() / 2 * 2, is_big_endian};
     storage.reserve(bytes.size() / 2);
     try {
-      utf8::utf16to8(Units{bytes.begin(), is_big_endian}, end, std::back_inserter(storage));
+      utf8::utf16to8(CodeUnits{bytes.begin(), is_big_endian}, end, std::back_inserter(storage));
       bytes = storage;
     } catch (const utf8::exception&) {
       storage.clear();  // It is not text: a raw scan may start with the same two bytes.

@@ -22,7 +22,7 @@ constexpr std::size_t line_width = 80;
 
 /// The fewest digits that read back as the same element.
 template <class T>
-std::string text_of(T element) {
+std::string element_text(T element) {
   std::array<char, 32> text{};
   char* const last = text.data() + text.size();
   if constexpr (std::is_same_v<T, bool>) {
@@ -62,7 +62,8 @@ class Printer {
     const Tensor shown = (a.size() > most_shown_in_full ? ends_of(a) : a).to(Device()).contiguous();
     shape_ = shown.shape();
     visit_dtype(a.dtype(), [&]<class T>() {
-      for (std::int64_t i = 0; i < shown.size(); ++i) texts_.push_back(text_of(shown.data<T>()[i]));
+      for (std::int64_t i = 0; i < shown.size(); ++i)
+        texts_.push_back(element_text(shown.data<T>()[i]));
     });
     for (const std::string& text : texts_) width_ = std::max(width_, text.size());
   }

@@ -43,7 +43,7 @@ void check_arguments(const VoxelRecipe& recipe, const Tensor& positions, const T
     fail(ErrorKind::value, "voxelize: got features of shape ", features.shape(), "; expected [",
          points, ", channels]");
   }
-  if (batch && (!is_integer(batch->dtype()) || batch->shape() != Shape{points})) {
+  if (batch && (!is_integer(batch->dtype()) || batch->ndim() != 1 || batch->size() != points)) {
     fail(ErrorKind::value, "voxelize: got a batch of ", batch->dtype(), " ", batch->shape(),
          "; expected integers [", points, "]");
   }

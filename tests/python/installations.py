@@ -1,11 +1,18 @@
 """What the tests of a CMake installation and of a wheel share."""
 
+import os
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
+import pumice
 from command import ROOT
+
+SONAME = "libpumice.so." + pumice.__version__.rpartition(".")[0]
 
 # What every Linux with a C++ program on it has.
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|stdc\+\+)\.so")
@@ -33,15 +40,33 @@ def build_example(name, prefix, folder):
     return folder / "build"
 
 
+def build_with_pkg_config(command, folder):
+    """A program that prints Pumice's version, built with the flags that `command` leads to."""
+    if not shutil.which("pkg-config"):
+        pytest.skip("needs pkg-config")
+    environment = {**os.environ, "PKG_CONFIG_PATH": run(command, "--pkg-config-dir").strip()}
+    run("pkg-config", f"--exact-version={pumice.__version__}", "pumice", env=environment)
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "pumice", env=environment))
+    (folder / "main.cpp").write_text("""
+#include <iostream>
+#include <pumice/version.hpp>
+int main() { std::cout << pumice::version(); }
+""")
+    run("c++", "-std=c++20", folder / "main.cpp", *flags, "-o", folder / "main")
+    assert f"[{SONAME}]" in run("readelf", "-d", folder / "main")
+    return folder / "main"
+
+
 def search_path(binary):
     (line,) = (x for x in run("readelf", "-d", binary).splitlines() if "PATH)" in x)
     return line.partition("[")[2].removesuffix("]").split(":")
 
 
 def check_self_contained(prefix):
-    """Each library that the command loads is the system's, or is in `prefix` with its licence."""
-    loaded = dict(re.findall(r"(\S+) => (.*?)(?: \(0x.*)?\n", run("ldd", prefix / "bin/pumice")))
-    assert Path(loaded.pop("libpumice.so")).is_relative_to(prefix)
+    """Each library that Pumice loads is the system's, or is in `prefix` with its licence."""
+    listing = run("ldd", prefix / "bin/pumice", prefix / "lib/libpumice_blas.so")
+    loaded = dict(re.findall(r"(\S+) => (.*?)(?: \(0x.*)?\n", listing))
+    assert Path(loaded.pop(SONAME)).is_relative_to(prefix)
     bundled = {name: path for name, path in loaded.items() if not SYSTEM_LIBRARY.match(name)}
     assert sorted(bundled) == sorted(path.name for path in prefix.glob("lib/pumice/*"))
     for name, path in bundled.items():
@@ -51,5 +76,5 @@ def check_self_contained(prefix):
         assert any(
             (prefix / "share/doc/pumice/licenses" / PACKAGES.get(library, library)).iterdir()
         )
-    for binary in ("bin/pumice", "lib/libpumice.so"):
+    for binary in ("bin/pumice", f"lib/{SONAME}", "lib/libpumice_blas.so"):
         assert all(folder.startswith("$ORIGIN") for folder in search_path(prefix / binary))

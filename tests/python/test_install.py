@@ -9,7 +9,13 @@ import pytest
 
 import pumice
 from command import COMMAND, SMALL_MODEL, scan
-from installations import build_example, check_self_contained, run, search_path
+from installations import (
+    build_example,
+    build_with_pkg_config,
+    check_self_contained,
+    run,
+    search_path,
+)
 
 BUILD = Path(COMMAND).parents[1]
 
@@ -49,6 +55,31 @@ def test_another_project_runs_a_model(example, device, tmp_path):
     assert printed.splitlines() == [
         f"{name}: {count}" for name, count in zip(model.class_names, counts, strict=True)
     ]
+
+
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_pkg_config_leads_to_the_versioned_library(prefix, is_installed, tmp_path):
+    command = prefix / "bin/pumice" if is_installed else COMMAND
+    assert run(build_with_pkg_config(command, tmp_path), env={}) == pumice.__version__
+
+
+def test_the_target_for_c_leaves_the_language_standard_alone(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text("""
+cmake_minimum_required(VERSION 3.25)
+project(older LANGUAGES CXX)
+set(CMAKE_CXX_STANDARD 17)
+find_package(pumice REQUIRED)
+add_executable(older main.cpp)
+target_link_libraries(older PRIVATE pumice::c)
+""")
+    (tmp_path / "main.cpp").write_text("""
+#include <pumice/version.hpp>
+static_assert(__cplusplus == 201703);
+int main() { return pumice::version().empty(); }
+""")
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path / "build")
+    run(tmp_path / "build/older")
 
 
 def test_the_command_lists_the_same_devices(prefix):

@@ -47,12 +47,42 @@ print(open("/proc/self/maps").read())
     assert not mentions_a_device_library(mapped)
 
 
-def test_the_command_on_the_cpu_loads_no_device_library(tmp_path):
+@pytest.mark.parametrize("model", [SMALL_MODEL, "aerial"], ids=["small", "aerial"])
+def test_the_command_on_the_cpu_loads_no_device_library_and_no_blas(model, tmp_path):
     np.save(tmp_path / "cloud.npy", scan())
-    words = ["run", SMALL_MODEL, "cloud.npy", "-o", "out.ply", "--device", "cpu"]
+    words = ["run", model, "cloud.npy", "-o", "out.ply", "--device", "cpu"]
     loaded = succeed(*words, cwd=tmp_path, env={**os.environ, "LD_DEBUG": "files"}).stderr
     assert "libpumice.so" in loaded
     assert not mentions_a_device_library(loaded)
+    assert "blas" not in loaded
+
+
+def test_blas_loads_with_the_first_large_product():
+    script = """
+import pumice
+def has_blas(): return "libpumice_blas" in open("/proc/self/maps").read()
+a = pumice.ones((64, 64))
+print(has_blas(), float((a @ a)[0, 0]), has_blas())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"False 64.0 True\n"
+
+
+def test_a_missing_blas_is_an_error_even_in_a_parallel_batch(tmp_path):
+    for library in LIBRARIES.glob("libpumice.so*"):
+        (tmp_path / library.name).symlink_to(library)
+    script = """
+import pumice
+pumice.set_num_threads(2)
+a = pumice.ones((4096, 16, 16))
+try:
+    a @ a
+except RuntimeError as error:
+    print(error)
+"""
+    environment = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert "needs OpenBLAS" in printed
+    assert "libpumice_blas.so" in printed
 
 
 def test_devices_are_listed_beside_a_broken_and_a_foreign_plug_in(tmp_path):

@@ -76,7 +76,9 @@ def test_python_modules():
 
 
 def test_the_library_exports_only_its_own_names():
-    symbols = exported(LIBRARIES / "libpumice.so")
+    symbols = [
+        x for x in exported(LIBRARIES / "libpumice.so") if not re.fullmatch(r"pumice_\w+", x)
+    ]
     assert [symbol for symbol in symbols if not SYMBOL.match(symbol)] == []
     # A class stands for its methods.
     names = {re.match(r"(sparse::|linalg::)?[^:]+", SYMBOL.match(x)[1])[0] for x in symbols}
@@ -85,7 +87,8 @@ def test_the_library_exports_only_its_own_names():
 
 def test_a_plug_in_and_the_extension_module_export_one_entry_point_each():
     for plug_in in LIBRARIES.glob("libpumice_*.so"):
-        assert exported(plug_in) == ["pumice_backend_v4"]
+        is_blas = plug_in.stem == "libpumice_blas"
+        assert exported(plug_in) == ["pumice_blas_v1" if is_blas else "pumice_backend_v4"]
     assert exported(pumice._core.__file__) == ["PyInit__core"]
 
 

@@ -14,9 +14,10 @@ from pumice._core import elementwise
 PACKAGE = Path(pumice.__file__).parent
 
 PROGRAM = """
-from typing import Any, assert_type
+from typing import Any
 
 import numpy as np
+from typing_extensions import assert_type
 
 import pumice
 from pumice import Tensor

@@ -5,7 +5,7 @@ import signal
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ import pumice.torch as pt
 from pumice._training.dice import Dice
 from pumice._training.samples import Group, Sampler
 
-type VoxelSize = tuple[float, float, float]
+VoxelSize: TypeAlias = tuple[float, float, float]
 
 # The recent groups that stay on the device, to be shown again.
 _KEPT_GROUPS = 512

@@ -3,13 +3,15 @@
 import math
 import random
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+_T = TypeVar("_T")
+
 # They hold float32, but to a type checker any arithmetic on them gives float64.
-type Floats = NDArray[np.floating[Any]]
+Floats: TypeAlias = NDArray[np.floating[Any]]
 
 
 class Dice:
@@ -42,7 +44,7 @@ class Dice:
     def chance(self, probability: float) -> bool:
         return self._numbers.random() < probability
 
-    def pick[T](self, weights: Mapping[T, float]) -> T:
+    def pick(self, weights: Mapping[_T, float]) -> _T:
         return self._numbers.choices(list(weights), list(weights.values()))[0]
 
     def uniforms(self, count: int, low: float = 0, high: float = 1) -> Floats:

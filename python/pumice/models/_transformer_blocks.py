@@ -4,6 +4,7 @@ layers stand alone in a Sequential."""
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ import pumice.torch as pt
 from pumice._engine.transformer import Order
 from pumice.torch import SparseTensor
 
-type Norm = Callable[[int], nn.Module]
+Norm: TypeAlias = Callable[[int], nn.Module]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from torch import nn
 
@@ -10,7 +10,7 @@ import pumice.torch as pt
 from pumice.models._network import Network
 from pumice.torch import SparseTensor
 
-type Norm = Callable[[int], nn.Module]
+Norm: TypeAlias = Callable[[int], nn.Module]
 
 
 def conv_layer(conv: pt.SubmanifoldConv | pt.StridedConv | pt.InverseConv, norm: Norm) -> nn.Module:

@@ -5,7 +5,7 @@ The lists and importances are those of `sparse_conv`, but an edge has no tap of 
 """
 
 from operator import index
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from pumice._arrays import asarray
 from pumice._core import Tensor
@@ -14,10 +14,10 @@ from pumice._core.neighbors import Gathering, Neighbors
 from pumice.ops._arguments import Array, member, optional
 from pumice.ops._lists import scattering
 
-type CoordinateMapping = Literal[
+CoordinateMapping: TypeAlias = Literal[
     "ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"
 ]
-type Interpolation = Literal["linear", "linear_border", "nearest_neighbor"]
+Interpolation: TypeAlias = Literal["linear", "linear_border", "nearest_neighbor"]
 
 
 def continuous_conv(

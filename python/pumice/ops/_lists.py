@@ -7,14 +7,14 @@ ones.
 """
 
 from operator import index
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from pumice._arrays import asarray
 from pumice._core import Tensor
 from pumice._core import neighbors as _core
 from pumice.ops._arguments import Array, member, optional
 
-type Method = Literal["fused", "im2col"]
+Method: TypeAlias = Literal["fused", "im2col"]
 
 
 def sparse_conv(

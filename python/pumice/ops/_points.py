@@ -5,14 +5,14 @@ sorted by batch, and then by their axes from the last to the first.
 """
 
 from operator import index
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from pumice._arrays import asarray, to_numpy
 from pumice._core import Tensor
 from pumice._core import points as _core
 from pumice.ops._arguments import Array, member
 
-type _FeaturePooling = Literal["average", "nearest_neighbor", "max"]
+_FeaturePooling: TypeAlias = Literal["average", "nearest_neighbor", "max"]
 
 
 class _Voxels(NamedTuple):

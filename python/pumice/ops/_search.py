@@ -5,7 +5,7 @@ into batches, and a query finds only points of its own. Distances are squared fo
 """
 
 from operator import index
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from pumice._core import Tensor
 from pumice._core import search as _core
 from pumice.ops._arguments import Array, member, optional
 
-type Metric = Literal["L1", "L2", "Linf"]
+Metric: TypeAlias = Literal["L1", "L2", "Linf"]
 
 
 class _Found(NamedTuple):

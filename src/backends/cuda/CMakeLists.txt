@@ -1,13 +1,18 @@
 # The first that can ask nvcc for C++20.
 cmake_minimum_required(VERSION 3.25.2)
 
-# Machine code for Ampere, Ada and Hopper, and PTX that the driver compiles for anything later. Only
-# 90a has the warpgroup kernels.
-set(CMAKE_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "GPU architectures")
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  pumice_choose_architectures(architectures ${CMAKE_CUDA_COMPILER})
+  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "GPU architectures")
+endif()
 enable_language(CUDA)
+message(STATUS "CUDA architectures: ${CMAKE_CUDA_ARCHITECTURES}")
 
 file(GLOB sources CONFIGURE_DEPENDS *.cu)
 set_source_files_properties(${PUMICE_PORTABLE_KERNELS} PROPERTIES LANGUAGE CUDA)
+list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
+set_source_files_properties(
+  runtime.cu PROPERTIES COMPILE_DEFINITIONS "PUMICE_CUDA_ARCHITECTURES=\"${architectures}\"")
 
 add_library(pumice_cuda MODULE ${sources} ${PUMICE_PORTABLE_KERNELS})
 set_target_properties(

@@ -1,4 +1,5 @@
 #include "backends/cuda/attention_kernel.cuh"
+#include "backends/cuda/turing.cuh"
 #include "backends/gpu/attention.hpp"
 #include "core/elements.hpp"
 #include "kernels/launch.hpp"
@@ -47,12 +48,18 @@ void launch_on_tensor_cores(const Stream& stream, const AttentionJob& job) {
   launch.template operator()<max_head_size, 1, is_forward ? 3 : 2>();
 }
 
+template <class T>
+void launch_plain(const Stream& stream, const AttentionJob& job) {
+  visit_plain_attention<T>(job, [&]<class Kernel>() { launch_attention<Kernel>(stream, job); });
+}
+
 }  // namespace
 
 void run(const Stream& stream, const AttentionJob& job) {
-  if (job.dtype == DType::float32) {
-    return visit_plain_attention<float>(
-        job, [&]<class Kernel>() { launch_attention<Kernel>(stream, job); });
+  if (job.dtype == DType::float32) return launch_plain<float>(stream, job);
+  if constexpr (has_turing_code) {
+    if (job.dtype == DType::bfloat16 && runs_turing_code(stream.device().index()))
+      return launch_plain<BFloat16>(stream, job);
   }
   visit_pass(job.pass, [&]<AttentionPass Pass>() {
     if (job.dtype == DType::float16) return launch_on_tensor_cores<Float16, Pass>(stream, job);

@@ -8,6 +8,7 @@
 #include "backends/cuda/conv/epilogue.cuh"
 #include "backends/cuda/conv/kernel_list.cuh"
 #include "backends/cuda/conv/shared_packing.cuh"
+#include "backends/cuda/turing.cuh"
 #include "kernels/launch.hpp"
 
 namespace pumice::detail::cuda_target {
@@ -69,6 +70,19 @@ struct LoadedKernels {
 };
 
 template <class Job>
+std::vector<Contractor<Job>> compiled_for(int device, Arithmetic arithmetic) {
+  if constexpr (std::is_same_v<Job, ConvJob>) {
+    if (runs_turing_code(device)) return turing_conv_kernels(arithmetic);
+    auto compiled = staged_kernels(arithmetic);
+    std::ranges::copy(warpgroup_kernels(arithmetic), std::back_inserter(compiled));
+    return compiled;
+  } else {
+    if (runs_turing_code(device)) return turing_gradient_kernels(arithmetic);
+    return filter_gradient_kernels(arithmetic);
+  }
+}
+
+template <class Job>
 const LoadedKernels<Job>& kernels_for(int device, const ConvProblem& problem) {
   static auto& mutex = *new std::mutex;
   static auto& known = *new std::vector<std::array<const LoadedKernels<Job>*, arithmetics>>;
@@ -77,13 +91,7 @@ const LoadedKernels<Job>& kernels_for(int device, const ConvProblem& problem) {
   if (std::ssize(known) <= device) known.resize(device + 1);
   const LoadedKernels<Job>*& loaded = known[device][arithmetic];
   if (loaded != nullptr) return *loaded;
-  if constexpr (std::is_same_v<Job, ConvJob>) {
-    auto compiled = staged_kernels(arithmetic);
-    std::ranges::copy(warpgroup_kernels(arithmetic), std::back_inserter(compiled));
-    return *(loaded = new LoadedKernels<Job>(device, compiled));
-  } else {
-    return *(loaded = new LoadedKernels<Job>(device, filter_gradient_kernels(arithmetic)));
-  }
+  return *(loaded = new LoadedKernels<Job>(device, compiled_for<Job>(device, arithmetic)));
 }
 
 std::int64_t tile_count(const Contractor<ConvJob>& kernel, const ConvProblem& problem) {

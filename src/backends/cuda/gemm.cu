@@ -5,7 +5,8 @@
 
 #include <pumice/tensor.hpp>
 
-#include "backends/cuda/toolkit_library.hpp"
+#include "backends/cuda/toolkit_versions.cuh"
+#include "backends/cuda/turing.cuh"
 #include "kernels/algebra/gemm.hpp"
 #include "kernels/launch.hpp"
 
@@ -16,7 +17,7 @@ constexpr double worth_a_call = 4096;
 constexpr std::int64_t workspace_bytes = std::int64_t{32} << 20;
 
 struct Cublas {
-  ToolkitLibrary library{"cublas", CUBLAS_VER_MAJOR};
+  ToolkitLibrary library = open_for_driver("libcublas.so.12", "libcublas.so.13");
   PUMICE_TOOLKIT_FUNCTION(create, cublasCreate_v2);
   PUMICE_TOOLKIT_FUNCTION(set_math_mode, cublasSetMathMode);
   PUMICE_TOOLKIT_FUNCTION(set_stream, cublasSetStream_v2);
@@ -101,6 +102,8 @@ bool try_gemm(const Stream& stream, const MatmulJob& job) {
       !fits_blas(job)) {
     return false;
   }
+  // cuBLAS promises bfloat16 only from Ampere on.
+  if (job.dtype == DType::bfloat16 && runs_turing_code(stream.device().index())) return false;
   if (job.dtype == DType::float64) {
     multiply<double>(stream, job, CUBLAS_COMPUTE_64F);
   } else {

@@ -44,9 +44,9 @@ bool try_grid_sort(const Stream& stream, const SortPairsJob& job) {
   GridSort sort{job, items, counts.data<std::uint16_t>()};
   void* arguments[] = {&sort};
   const CudaDeviceScope scope(stream);
-  const cudaError_t status =
-      cudaLaunchCooperativeKernel(sort_in_grid, static_cast<unsigned>(blocks), GridSort::threads,
-                                  arguments, 0, cuda_stream(stream));
+  const cudaError_t status = cudaLaunchCooperativeKernel(
+      reinterpret_cast<const void*>(sort_in_grid), static_cast<unsigned>(blocks), GridSort::threads,
+      arguments, 0, cuda_stream(stream));
   // A GPU that is shared out may have fewer multiprocessors than it reports.
   if (status == cudaErrorCooperativeLaunchTooLarge || status == cudaErrorNotSupported) {
     cudaGetLastError();

@@ -1,5 +1,6 @@
 #include <string>
 
+#include "backends/cuda/architectures.hpp"
 #include "backends/cuda/upload_staging.hpp"
 #include "core/fail.hpp"
 #include "core/jobs/conv.hpp"
@@ -8,7 +9,7 @@
 namespace pumice::detail {
 namespace {
 
-constexpr int oldest_major_version = 8;
+constexpr int oldest_gpu = 75;
 
 class CudaEvent final : public EventState {
  public:
@@ -50,6 +51,15 @@ std::string explain_missing_devices(cudaError_t status) {
   return join_text("the NVIDIA driver did not start: ", cudaGetErrorString(status));
 }
 
+/// Empty if this build can use a GPU of this compute capability.
+std::string explain_unusable(int gpu) {
+  if (gpu < oldest_gpu) return join_text("is older than sm_", oldest_gpu);
+  if (has_code_for(PUMICE_CUDA_ARCHITECTURES, gpu)) return "";
+  return join_text("has no code in this build, which is for ", PUMICE_CUDA_ARCHITECTURES,
+                   "; install the wheel, or rebuild with -DCMAKE_CUDA_ARCHITECTURES=", gpu,
+                   gpu == 90 ? "a" : "");
+}
+
 class CudaBackend final : public Backend {
  public:
   CudaBackend() : Backend(cuda_target::kernel_table()) {}
@@ -69,9 +79,10 @@ class CudaBackend final : public Backend {
       const Device device(DeviceKind::cuda, index);
       const std::string description =
           join_text(properties.name, " (sm_", properties.major, properties.minor, ")");
-      if (properties.major < oldest_major_version) {
-        found.problem += join_text(found.problem.empty() ? "" : "; ", device, ", ", description,
-                                   ", is older than sm_80");
+      const std::string problem = explain_unusable(10 * properties.major + properties.minor);
+      if (!problem.empty()) {
+        found.problem +=
+            join_text(found.problem.empty() ? "" : "; ", device, ", ", description, ", ", problem);
         continue;
       }
       found.devices.push_back({.device = device,

@@ -8,7 +8,7 @@
 
 #include <pumice/tensor.hpp>
 
-#include "backends/cuda/toolkit_library.hpp"
+#include "backends/cuda/toolkit_versions.cuh"
 #include "kernels/algebra/cholesky.hpp"
 #include "kernels/algebra/jacobi_eigh.hpp"
 #include "kernels/algebra/qr.hpp"
@@ -101,7 +101,7 @@ struct TypedRoutines<double> {
 };
 
 struct Cusolver {
-  ToolkitLibrary library{"cusolver", CUSOLVER_VER_MAJOR};
+  ToolkitLibrary library = open_for_driver("libcusolver.so.11", "libcusolver.so.12");
   PUMICE_TOOLKIT_FUNCTION(create, cusolverDnCreate);
   PUMICE_TOOLKIT_FUNCTION(create_parameters, cusolverDnCreateParams);
   PUMICE_TOOLKIT_FUNCTION(set_stream, cusolverDnSetStream);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <initializer_list>
 #include <string>
 
 #include "core/fail.hpp"
@@ -13,21 +14,23 @@ namespace pumice::detail {
 /// large, and running a network needs none of them.
 class ToolkitLibrary {
  public:
-  ToolkitLibrary(const char* name, int major_version)
-      : file_(join_text("lib", name, ".so.", major_version)) {
-    // In a wheel, the plug-in's search path has the folder of NVIDIA's packages.
-    handle_ = dlopen(file_.c_str(), RTLD_NOW);
-    if (handle_ != nullptr) return;
-    const char* error = dlerror();
-    const std::string reason = error != nullptr ? error : "no reason was given";
-    const char* home = std::getenv("CUDA_HOME");
-    const std::string path =
-        join_text(home != nullptr ? home : "/usr/local/cuda", "/lib64/", file_);
-    handle_ = dlopen(path.c_str(), RTLD_NOW);
-    if (handle_ == nullptr) {
-      fail(ErrorKind::device, "this op needs ", file_, " on CUDA, which did not load (", reason,
-           "); install Pumice's 'cuda' extra with pip, or set CUDA_HOME to a CUDA toolkit");
+  /// Opens any one of `files`. One that the process already has, as PyTorch's, comes first.
+  explicit ToolkitLibrary(std::initializer_list<const char*> files) {
+    for (const char* file : files) {
+      if (open(file, RTLD_NOLOAD)) return;
     }
+    std::string reasons;
+    // In a wheel, the plug-in's search path has the folders of NVIDIA's packages.
+    for (const char* file : files) {
+      if (open(file)) return;
+      reasons += join_text(reasons.empty() ? "" : "; ", dlerror());
+    }
+    const char* home = std::getenv("CUDA_HOME");
+    for (const char* file : files) {
+      if (open(join_text(home != nullptr ? home : "/usr/local/cuda", "/lib64/", file))) return;
+    }
+    fail(ErrorKind::device, "this op needs a CUDA library that did not load (", reasons,
+         "); install Pumice's 'cuda' extra with pip, or set CUDA_HOME to a CUDA toolkit");
   }
 
   template <class Function>
@@ -38,8 +41,14 @@ class ToolkitLibrary {
   }
 
  private:
+  bool open(const std::string& file, int flags = 0) {
+    file_ = file;
+    handle_ = dlopen(file.c_str(), RTLD_NOW | flags);
+    return handle_ != nullptr;
+  }
+
   std::string file_;
-  void* handle_;
+  void* handle_ = nullptr;
 };
 
 }  // namespace pumice::detail

@@ -132,7 +132,7 @@ class PatchAttention final : public Op {
   float scale_ = 0;
 };
 
-const OpFamily family{{"patch_attention", 2, make_op<PatchAttention>()}};
+const OpFamily attention_family{{"patch_attention", 2, make_op<PatchAttention>()}};
 
 }  // namespace
 }  // namespace pumice::detail::graph

@@ -101,7 +101,7 @@ class InstanceNorm final : public Op {
   double epsilon_;
 };
 
-const OpFamily family{
+const OpFamily batches_family{
     {"broadcast", 1, make_op<Broadcast>()},
     {"instance_norm", 1, make_op<InstanceNorm>()},
 };

@@ -169,7 +169,7 @@ std::unique_ptr<const Op> make_sum(NodeReader& reader) {
   return make_op<Combine>(false)(reader);
 }
 
-const OpFamily family{
+const OpFamily channels_family{
     {"add", 2, make_sum},
     {"multiply", 2, make_op<Combine>(true)},
     {"relu", 1, make_op<Activate>(Kind::relu)},

@@ -109,7 +109,7 @@ class Conv final : public Op {
   bool has_map_ = false;
 };
 
-const OpFamily family{
+const OpFamily conv_family{
     {"linear", 1, make_op<Conv>(Form::linear)},
     {"submanifold_conv", 1, make_op<Conv>(Form::submanifold)},
     {"strided_conv", 1, make_op<Conv>(Form::strided)},

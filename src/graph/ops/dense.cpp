@@ -227,7 +227,7 @@ class DenseConv final : public Op {
   bool keeps_grid_;
 };
 
-const OpFamily family{
+const OpFamily dense_family{
     {"birds_eye_view", 1, make_op<BirdsEyeView>()},
     {"zero_pad", 1, make_op<ZeroPad>()},
     {"dense_conv", 1, make_op<DenseConv>(MapKind::strided)},

@@ -364,7 +364,7 @@ class CentreBoxes final : public BoxOp {
   std::vector<float> range_;
 };
 
-const OpFamily family{
+const OpFamily detection_family{
     {"anchor_boxes", 1, make_op<AnchorBoxes>()},
     {"center_boxes", 1, make_op<CentreBoxes>()},
 };

@@ -41,7 +41,7 @@ class RotatedNms final : public Op {
   float iou_;
 };
 
-const OpFamily family{
+const OpFamily detection_overlap_family{
     {.name = "rotated_iou", .inputs = 2, .make = make_op<RotatedIou>(), .is_in_files = false},
     {.name = "rotated_nms", .inputs = 1, .make = make_op<RotatedNms>(), .is_in_files = false},
 };

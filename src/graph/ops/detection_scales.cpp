@@ -134,7 +134,8 @@ class JoinScales final : public Op {
   std::vector<int> scales_;
 };
 
-const OpFamily family{{"join_scales", OpDefinition::any_count, make_op<JoinScales>()}};
+const OpFamily detection_scales_family{
+    {"join_scales", OpDefinition::any_count, make_op<JoinScales>()}};
 
 }  // namespace
 }  // namespace pumice::detail::graph

@@ -104,7 +104,7 @@ class MoveRows final : public Op {
   Pooling pooling_ = Pooling::sum;
 };
 
-const OpFamily family{
+const OpFamily indexed_rows_family{
     {.name = "gather_rows", .inputs = 3, .make = make_op<MoveRows>(true), .is_in_files = false},
     {.name = "scatter_rows", .inputs = 4, .make = make_op<MoveRows>(false), .is_in_files = false},
 };

@@ -166,7 +166,7 @@ std::unique_ptr<const Op> make_batch_norm(NodeReader& reader) {
 
 using Kind = Activation::Kind;
 
-const OpFamily family{
+const OpFamily norm_family{
     {"affine", 1, make_op<Affine>(Affine::Form::plain)},
     {"batch_norm", 1, make_batch_norm},
     {"layer_norm", 1, make_op<Affine>(Affine::Form::layer_norm)},

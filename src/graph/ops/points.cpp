@@ -117,7 +117,7 @@ using Scatter =
     NeighborConv<Scattering, sparse_conv_transpose, sparse_conv_transpose_backprop_features,
                  sparse_conv_transpose_backprop_filter>;
 
-const OpFamily family{
+const OpFamily points_family{
     {.name = "voxelize", .inputs = 3, .make = make_op<Voxelize>(), .is_in_files = false},
     {.name = "neighbor_conv", .inputs = 7, .make = make_op<Gather>(), .is_in_files = false},
     {.name = "neighbor_conv_transpose",

@@ -77,7 +77,7 @@ class GlobalPool final : public Op {
   Pooling pooling_;
 };
 
-const OpFamily family{
+const OpFamily pool_family{
     {"max_pool", 1, make_op<Pool>(Pooling::max)},
     {"average_pool", 1, make_op<Pool>(Pooling::average)},
     {"sum_pool", 1, make_op<Pool>(Pooling::sum)},

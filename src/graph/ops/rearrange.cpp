@@ -140,7 +140,7 @@ class FromDense final : public Op {
   }
 };
 
-const OpFamily family{
+const OpFamily rearrange_family{
     {"concatenate", OpDefinition::any_count, make_op<Concatenate>()},
     {"columns", 1, make_op<Columns>()},
     {"prune", 2, make_op<Prune>()},

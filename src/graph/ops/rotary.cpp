@@ -75,7 +75,7 @@ class Rotary final : public Op {
   double base_;
 };
 
-const OpFamily family{{"rotary", 1, make_op<Rotary>()}};
+const OpFamily rotary_family{{"rotary", 1, make_op<Rotary>()}};
 
 }  // namespace
 }  // namespace pumice::detail::graph

@@ -134,7 +134,7 @@ class Serialize final : public Op {
   int dropped_levels_ = 0;
 };
 
-const OpFamily family{{"serialize", OpDefinition::any_count, make_op<Serialize>()}};
+const OpFamily serialize_family{{"serialize", OpDefinition::any_count, make_op<Serialize>()}};
 
 }  // namespace
 }  // namespace pumice::detail::graph

@@ -20,10 +20,10 @@ constexpr std::size_t info_bytes = 160;
 static_assert(sizeof(CopcNode) == 32);
 
 /// Byte offsets in the info record.
-namespace at {
+namespace info_at {
 constexpr std::size_t root_page = 40;
 constexpr std::size_t times = 56;
-}  // namespace at
+}  // namespace info_at
 
 /// The offset and the size of a page of the hierarchy.
 using Page = std::array<std::uint64_t, 2>;
@@ -115,7 +115,7 @@ std::optional<CopcIndex> read_copc_index(std::string_view bytes, const LasHeader
       header.point_format > 8 || laz.holds_more) {
     return std::nullopt;
   }
-  auto nodes = read_hierarchy(bytes, load<Page>(info->payload, at::root_page));
+  auto nodes = read_hierarchy(bytes, load<Page>(info->payload, info_at::root_page));
   if (!nodes) return std::nullopt;
   std::int64_t points = 0;
   auto chunk = laz.entries.begin();
@@ -180,8 +180,9 @@ void CopcWriter::finish(LasRecords& total, std::span<const LazChunk> chunks, std
   LasRecord& info = total.header.records.front();
   LasRecord& hierarchy = *std::ranges::find_if(total.header.records, &LasRecord::is_extended);
   hierarchy.payload = page_of(index_.nodes);
-  store(info.payload, at::root_page, Page{end + hierarchy.head.size(), hierarchy.payload.size()});
-  store(info.payload, at::times, total.summary.time_range());
+  store(info.payload, info_at::root_page,
+        Page{end + hierarchy.head.size(), hierarchy.payload.size()});
+  store(info.payload, info_at::times, total.summary.time_range());
 }
 
 }  // namespace pumice::detail

@@ -22,16 +22,16 @@ constexpr std::array extra_types{uint8, int8,   uint16, int16,   uint32,
 constexpr int last_type = 30;
 
 /// Byte offsets in a descriptor.
-namespace at {
+namespace descriptor_at {
 constexpr std::size_t type = 2;
 constexpr std::size_t options = 3;
 constexpr std::size_t name = 4;
 constexpr std::size_t scales = 112;
 constexpr std::size_t offsets = 136;
-}  // namespace at
+}  // namespace descriptor_at
 
 std::string name_in(std::string_view descriptor) {
-  return as_utf8(fixed_text(descriptor.substr(at::name, las_name_bytes)));
+  return as_utf8(fixed_text(descriptor.substr(descriptor_at::name, las_name_bytes)));
 }
 
 /// Whether every stored value can be worked out again from its scaled value in float64.
@@ -45,8 +45,8 @@ bool scales_reversibly(const LasDimension& dimension) {
 LasExtra parse_descriptor(std::string_view descriptor) {
   constexpr int has_scale = 1 << 3;
   constexpr int has_offset = 1 << 4;
-  const int type = load<std::uint8_t>(descriptor, at::type);
-  const int options = load<std::uint8_t>(descriptor, at::options);
+  const int type = load<std::uint8_t>(descriptor, descriptor_at::type);
+  const int options = load<std::uint8_t>(descriptor, descriptor_at::options);
   std::string name = name_in(descriptor);
   if (name.empty()) name = "extra";
   if (type > last_type) {
@@ -60,10 +60,10 @@ LasExtra parse_descriptor(std::string_view descriptor) {
                            type == 0 ? uint8 : extra_types[(type - 1) % 10]};
     LasDimension::Scaling scaling;
     if (type != 0 && (options & has_scale) != 0) {
-      scaling.scale = load<double>(descriptor, at::scales + 8 * i);
+      scaling.scale = load<double>(descriptor, descriptor_at::scales + 8 * i);
     }
     if (type != 0 && (options & has_offset) != 0) {
-      scaling.offset = load<double>(descriptor, at::offsets + 8 * i);
+      scaling.offset = load<double>(descriptor, descriptor_at::offsets + 8 * i);
     }
     if (scaling.scale != 0 && (scaling.scale != 1 || scaling.offset != 0)) {
       dimension.scaling = scaling;
@@ -157,7 +157,7 @@ void join_extra_bytes_records(LasFile& file) {
     if (!record.is_extra_bytes()) continue;
     std::string_view rest = record.payload;
     for (; rest.size() >= las_descriptor_bytes; rest.remove_prefix(las_descriptor_bytes)) {
-      has_unknown_type |= load<std::uint8_t>(rest, at::type) > last_type;
+      has_unknown_type |= load<std::uint8_t>(rest, descriptor_at::type) > last_type;
       if (has_unknown_type) continue;
       descriptors.push_back(rest.substr(0, las_descriptor_bytes));
       described += described_bytes(descriptors.back());
@@ -230,16 +230,16 @@ std::string descriptor_to_write(const LasExtra& extra) {
   if (extra.dimensions.size() == 1 && name != name_in(descriptor) &&
       name.size() <= las_name_bytes) {
     name.resize(las_name_bytes);
-    descriptor.replace(at::name, las_name_bytes, name);
+    descriptor.replace(descriptor_at::name, las_name_bytes, name);
   }
   return descriptor;
 }
 
 std::string extra_descriptor(std::string_view name, DType dtype) {
   std::string descriptor(las_descriptor_bytes, '\0');
-  store<std::uint8_t>(descriptor, at::type,
+  store<std::uint8_t>(descriptor, descriptor_at::type,
                       std::ranges::find(extra_types, dtype) - extra_types.begin() + 1);
-  name.copy(&descriptor[at::name], las_name_bytes);
+  name.copy(&descriptor[descriptor_at::name], las_name_bytes);
   return descriptor;
 }
 

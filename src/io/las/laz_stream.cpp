@@ -14,13 +14,13 @@ namespace pumice::detail {
 namespace {
 
 /// Byte offsets in LASzip's record.
-namespace at {
+namespace laszip_at {
 constexpr std::size_t compressor = 0;
 constexpr std::size_t coder = 2;
 constexpr std::size_t chunk_points = 12;
 constexpr std::size_t item_count = 32;
 constexpr std::size_t items = 34;
-}  // namespace at
+}  // namespace laszip_at
 
 enum Compressor : std::uint16_t { unchunked = 1, chunked = 2, layered = 3 };
 
@@ -57,15 +57,16 @@ std::string checked_laszip_record(const LasHeader& header) {
     fail(ErrorKind::file, "it is damaged: its LASzip record does not match its point format");
   };
   const std::vector<Item> items = expected_items(header);
-  const std::size_t size = at::items + items.size() * item_bytes;
+  const std::size_t size = laszip_at::items + items.size() * item_bytes;
   std::string payload = record->payload.substr(0, size);
-  expect(payload.size() == size && load<std::uint16_t>(payload, at::item_count) == items.size());
-  const auto compressor = load<std::uint16_t>(payload, at::compressor);
+  expect(payload.size() == size &&
+         load<std::uint16_t>(payload, laszip_at::item_count) == items.size());
+  const auto compressor = load<std::uint16_t>(payload, laszip_at::compressor);
   expect(header.point_format < 6 ? compressor == unchunked || compressor == chunked
                                  : compressor == layered);
-  expect(load<std::uint16_t>(payload, at::coder) == 0);
+  expect(load<std::uint16_t>(payload, laszip_at::coder) == 0);
   for (std::size_t i = 0; i < items.size(); ++i) {
-    const std::size_t item = at::items + i * item_bytes;
+    const std::size_t item = laszip_at::items + i * item_bytes;
     expect(load<Item>(payload, item) == items[i]);
     // This part has one version, but the library lazrs calls it 2, which LASzip refuses.
     if (items[i] == older_wave_packet) store<std::uint16_t>(payload, item + sizeof(Item), 1);
@@ -172,9 +173,9 @@ bool lists_chunks(std::string_view table, const std::vector<LazEntry>& entries) 
 LazStream layered_stream(LasFile& file, std::string record, std::optional<ChunkTable> table,
                          Pieces* pieces) {
   const LasHeader& header = file.header;
-  const std::uint32_t stated = load<std::uint32_t>(record, at::chunk_points);
+  const std::uint32_t stated = load<std::uint32_t>(record, laszip_at::chunk_points);
   // A position that names itself means that there is no table. LASzip then needs a fixed size.
-  store<std::uint32_t>(record, at::chunk_points, INT32_MAX);
+  store<std::uint32_t>(record, laszip_at::chunk_points, INT32_MAX);
   std::string_view rest = file.point_data.substr(8);
   LazStream laz{with_table_position(fresh_front(header, record), 0),
                 take_layered_chunks(rest, header, pieces)};
@@ -219,9 +220,9 @@ std::optional<LazStream> without_chunk_table(std::string_view bytes, const LasFi
   const std::string_view data = file.point_data;
   std::string record = checked_laszip_record(header);
   for (const std::uint32_t size :
-       {load<std::uint32_t>(record, at::chunk_points), usual_chunk_points}) {
+       {load<std::uint32_t>(record, laszip_at::chunk_points), usual_chunk_points}) {
     if (size == 0 || size == varying_chunks) continue;
-    store(record, at::chunk_points, size);
+    store(record, laszip_at::chunk_points, size);
     LazStream laz{with_table_position(fresh_front(header, record), 0),
                   {{0, header.points, data.substr(8)}},
                   header.points};
@@ -255,18 +256,18 @@ LazStream make_laz_stream(std::string_view bytes, LasFile& file, Pieces* pieces)
   if (data.size() < 16 || header.points / most_points_per_byte > std::ssize(data)) {
     fail_too_many(header);
   }
-  const auto compressor = load<std::uint16_t>(record, at::compressor);
+  const auto compressor = load<std::uint16_t>(record, laszip_at::compressor);
   if (compressor == unchunked) {
     return {fresh_front(header, record), {{0, header.points, data}}, header.points};
   }
 
   const std::optional<ChunkTable> table = table_at(data, table_position(bytes, data));
   if (compressor == layered) return layered_stream(file, record, table, pieces);
-  if (load<std::uint32_t>(record, at::chunk_points) == 0) {
+  if (load<std::uint32_t>(record, laszip_at::chunk_points) == 0) {
     file.warnings.emplace_back("the LASzip record declares chunks of 0 points");
-    store(record, at::chunk_points, varying_chunks);
+    store(record, laszip_at::chunk_points, varying_chunks);
   }
-  const std::int64_t chunk_points = load<std::uint32_t>(record, at::chunk_points);
+  const std::int64_t chunk_points = load<std::uint32_t>(record, laszip_at::chunk_points);
   const bool varies = chunk_points == varying_chunks;
   const std::int64_t needed = ceil_div(header.points, chunk_points);
   if (!table) return {.has_wrong_table = true};

@@ -84,7 +84,7 @@ def test_cholesky(device, dtype, shape):
 def test_cholesky_names_the_first_matrix_without_a_factor(device, dtype, size, bad):
     for place in [(0, 0), (-1, -1)] + [(-1, 1)] * (not np.isfinite(bad)):
         a = definite((2, 2, size, size), dtype)
-        a[1, :, *place] = bad
+        a[(1, slice(None), *place)] = bad
         with pytest.raises(linalg.LinAlgError, match=r"at \[1, 0\] is not positive definite"):
             linalg.cholesky(pumice.asarray(a, device=device))
 

@@ -372,8 +372,8 @@ def test_a_new_file_has_its_creation_date(tmp_path, monkeypatch):
         return laspy.read(tmp_path / "out.las").header.creation_date
 
     monkeypatch.delenv("SOURCE_DATE_EPOCH", raising=False)
-    before = datetime.datetime.now(datetime.UTC).date()
-    assert before <= created(survey()) <= datetime.datetime.now(datetime.UTC).date()
+    before = datetime.datetime.now(datetime.timezone.utc).date()
+    assert before <= created(survey()) <= datetime.datetime.now(datetime.timezone.utc).date()
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "1735689599")
     assert created(survey()) == datetime.date(2024, 12, 31)
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "yesterday")

@@ -176,7 +176,7 @@ def emulated(sycl_cpu, tmp_path):
     plug_in = BUILD / "sycl/emulated/libpumice_sycl.so"
     if not plug_in.exists():
         pytest.skip("`make test` builds the plug-in with emulated matrix units")
-    for library in (plug_in, BUILD / "lib/libpumice.so"):
+    for library in (plug_in, BUILD / "lib/libpumice_blas.so", *BUILD.glob("lib/libpumice.so*")):
         (tmp_path / library.name).symlink_to(library)
     return {"LD_LIBRARY_PATH": str(tmp_path)}
 

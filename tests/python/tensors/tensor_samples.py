@@ -64,7 +64,7 @@ def views(draw, shape, dtype, device, high=100):
         key.append(slice(margin, None, step) if step > 0 else slice(None, end, step))
     base = random_values(stored, dtype, draw(st.integers(0, 1 << 16)), high)
     axes = np.argsort(order).tolist()
-    return tuple(whole[*key, ...].transpose(axes) for whole in (base, on(device, base)))
+    return tuple(whole[(*key, ...)].transpose(axes) for whole in (base, on(device, base)))
 
 
 def on(device, array):

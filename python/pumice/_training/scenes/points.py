@@ -1,12 +1,14 @@
 """What a generated scene is made of."""
 
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pumice._training.dice import Floats
+
+_T = TypeVar("_T", float, Floats)
 
 
 class Kind(IntEnum):
@@ -45,7 +47,7 @@ def unlabel_lone_roofs(labels: NDArray[np.int16], kinds: NDArray[np.int16]) -> N
         labels[is_building] = Kind.UNKNOWN
 
 
-def turned[T: (float, Floats)](x: T, y: T, angle: float) -> tuple[T, T]:
+def turned(x: _T, y: _T, angle: float) -> tuple[_T, _T]:
     """The coordinates along and across the direction `angle`."""
     cos, sin = float(np.cos(angle)), float(np.sin(angle))
     return x * cos + y * sin, y * cos - x * sin

@@ -1,7 +1,7 @@
 """The two shapes of which everything above the ground is made, and where rays meet them."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pumice._training.dice import Dice, Floats
 from pumice._training.scenes.points import Kind
 
-type Rows = NDArray[np.intp]
+Rows: TypeAlias = NDArray[np.intp]
 
 
 class Box(NamedTuple):

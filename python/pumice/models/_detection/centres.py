@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from torch import nn
@@ -18,7 +18,7 @@ BRANCH_CHANNELS = {"center": 2, "center_z": 1, "dim": 3, "rot": 2, "vel": 2, "io
 _INITIAL_LOGIT = -2.19
 
 # Makes a branch, given its output channels and its number of convolutions.
-type MakeBranch = Callable[[int, int], nn.Sequential]
+MakeBranch: TypeAlias = Callable[[int, int], nn.Sequential]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,6 +15,9 @@ from pumice.models._detection.heads import ByBranch, Head, MergedHead
 from pumice.models._network import Network
 from pumice.models._pipeline import example_fields
 from pumice.recipe import Crop, Feature, Recipe
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 def make_recipe(
@@ -84,7 +87,7 @@ class Detector(Network):
         self.backbone_3d, self.backbone_2d, self.dense_head = backbone_3d, backbone_2d, dense_head
 
     @classmethod
-    def _from_parts(cls, *parts: Any) -> Self:
+    def _from_parts(cls, *parts: Any) -> "Self":
         detector = cls.__new__(cls)
         Detector.__init__(detector, *parts)
         return detector

@@ -4,7 +4,7 @@ import copy
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +13,11 @@ import pumice.torch as pt
 from pumice._engine.detection import find_boxes
 from pumice._engine.layers import move_channels
 
-type Plane = Tensor | pt.SparseTensor
+_T = TypeVar("_T")
+
+Plane: TypeAlias = Tensor | pt.SparseTensor
 # For each head, something of each branch, by its name.
-type ByBranch[T] = list[dict[str, T]]
+ByBranch: TypeAlias = list[dict[str, _T]]
 
 # OpenPCDet's overlap takes a corner within a centimetre of another box to be inside it.
 _CORNER_MARGIN = 0.01

@@ -4,7 +4,9 @@ import builtins
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
 
 _REQUIRED: Any = object()
 
@@ -48,7 +50,7 @@ class Section:
             self._values[key] = values
         return Section(values, self.name(key))
 
-    def choose[T](self, key: str, choices: Mapping[str, T]) -> T:
+    def choose(self, key: str, choices: Mapping[str, _T]) -> _T:
         value = self.take(key)
         if not isinstance(value, str) or value not in choices:
             raise self.unsupported(key, value, f"one of {', '.join(choices)}")

@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from pumice.models._litept import LitePT
 from pumice.models._minkunet import MinkUNet
@@ -17,7 +17,9 @@ from pumice.models._spunet import SpUNet
 from pumice.models._transformer_blocks import BlockOptions
 from pumice.models._unet import UNet
 
-type Backbone = PointTransformer | UNet
+_T = TypeVar("_T")
+
+Backbone: TypeAlias = PointTransformer | UNet
 
 _TRANSFORMER_OPTIONS = (
     *("stride", "drop_path", "shuffle_orders"),
@@ -32,7 +34,7 @@ _HARMLESS_FOR_TRANSFORMERS = (
 )
 
 
-def _construct[T](kind: type[T], section: Section, **arguments: Any) -> T:
+def _construct(kind: type[_T], section: Section, **arguments: Any) -> _T:
     try:
         return kind(**arguments)
     except (TypeError, ValueError, IndexError, AttributeError, RuntimeError) as error:

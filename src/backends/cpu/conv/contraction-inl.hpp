@@ -19,7 +19,8 @@ namespace pumice::detail::cpu_target::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // Rows times two vectors of sums, two of one factor and one of the other must fit in the registers.
-inline constexpr int most_rows = HWY_MAX_BYTES >= 64 || HWY_ARCH_ARM_A64 ? 10 : 6;
+// On NEON a convolution holds 8 vectors of weights, and with 10 rows GCC spills in the inner loop.
+inline constexpr int most_rows = HWY_ARCH_ARM_A64 ? 9 : HWY_MAX_BYTES >= 64 ? 10 : 6;
 inline constexpr int panel_vectors = 2;
 inline constexpr int cache_line = 64;
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include <pumice/tensor.hpp>
 
@@ -172,6 +173,23 @@ class BlockConv {
     return Math::as_inputs(mixed, depth_);
   }
 
+  /// NEON multiplies by any lane of a register, so one load gives a row's next few channels. Their
+  /// weights take 8 of the 32 registers, and the sums 18.
+  template <int Rows, int... Lane>
+  HWY_INLINE static void add_by_lane(const T* const (&inputs)[Rows], std::int64_t k,
+                                     const T* weights, Vector (&left)[Rows], Vector (&right)[Rows],
+                                     std::integer_sequence<int, Lane...> /*lanes*/) {
+    const Vector left_weights[] = {Math::load(weights + Lane * panel)...};
+    const Vector right_weights[] = {Math::load(weights + Lane * panel + lanes)...};
+#pragma GCC unroll 16
+    for (int r = 0; r < Rows; ++r) {
+      const Vector input = hn::LoadU(Tag(), inputs[r] + k);
+      ((left[r] = hn::MulAdd(hn::Broadcast<Lane>(input), left_weights[Lane], left[r]),
+        right[r] = hn::MulAdd(hn::Broadcast<Lane>(input), right_weights[Lane], right[r])),
+       ...);
+    }
+  }
+
   template <int Rows>
   HWY_NOINLINE void multiply_rows(int pair, const T* weights, int first_panel, int panels) const {
     const Tag tag;
@@ -198,7 +216,14 @@ class BlockConv {
           right[r] = Math::multiply_add(input, right_weights, right[r]);
         }
       };
-      if constexpr (Math::step == 1) {
+      if constexpr (HWY_ARCH_ARM_A64 && lanes > 1) {
+        std::int64_t k = 0;
+        for (; k + lanes <= depth; k += lanes) {
+          add_by_lane(inputs, k, weights + k * panel, left, right,
+                      std::make_integer_sequence<int, lanes>());
+        }
+        for (; k < depth; ++k) add_step(k, 1);
+      } else if constexpr (Math::step == 1) {
 #pragma GCC unroll 4
         for (std::int64_t k = 0; k < depth; ++k) add_step(k, 1);
       } else {

@@ -7,6 +7,8 @@
 #include <pumice/device.hpp>
 #include <pumice/kernel/launch_cpu.hpp>
 
+#include "backends/cpu/linalg/fortran.hpp"
+
 namespace pumice::detail {
 
 /// OpenBLAS's OpenMP build uses the calling thread's OpenMP thread count. This sets it for a scope.
@@ -31,6 +33,7 @@ class BlasThreads {
 template <class Body>
 void for_blas_batch(std::int64_t batch, double operations, const Body& body) {
   constexpr double worth_threads = 1 << 23;
+  fortran::library();  // Here, where a failure to load it can still be thrown.
   if (batch == 1 || operations >= worth_threads) {
     const BlasThreads threads(num_threads());
     body(std::int64_t{0}, batch);

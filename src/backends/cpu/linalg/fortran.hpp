@@ -1,10 +1,10 @@
 #pragma once
 
-// BLAS and LAPACK by their Fortran names, which every OpenBLAS has. Matrices are column-major, and
+// BLAS and LAPACK in Fortran's convention, which every OpenBLAS has. Matrices are column-major, and
 // each character argument has its length at the end.
 
 #include <cstddef>
-#include <type_traits>
+#include <tuple>
 
 namespace pumice::detail::fortran {
 
@@ -39,37 +39,28 @@ template <class T>
 using Syevd = void(Letter vectors, Letter triangle, Int n, T* a, Int lda, T* w, T* work, Int lwork,
                    int* iwork, Int liwork, int* info, Length, Length);
 
-extern "C" {
-Gemm<float> sgemm_;
-Gemm<double> dgemm_;
-Gemv<float> sgemv_;
-Gemv<double> dgemv_;
-Dot<float> sdot_;
-Dot<double> ddot_;
-Getrf<float> sgetrf_;
-Getrf<double> dgetrf_;
-Getrs<float> sgetrs_;
-Getrs<double> dgetrs_;
-Gesdd<float> sgesdd_;
-Gesdd<double> dgesdd_;
-Potrf<float> spotrf_;
-Potrf<double> dpotrf_;
-Geqrf<float> sgeqrf_;
-Geqrf<double> dgeqrf_;
-Orgqr<float> sorgqr_;
-Orgqr<double> dorgqr_;
-Syevd<float> ssyevd_;
-Syevd<double> dsyevd_;
-}
+template <class T>
+struct Routines {
+  Gemm<T>* gemm;
+  Gemv<T>* gemv;
+  Dot<T>* dot;
+  Getrf<T>* getrf;
+  Getrs<T>* getrs;
+  Gesdd<T>* gesdd;
+  Potrf<T>* potrf;
+  Geqrf<T>* geqrf;
+  Orgqr<T>* orgqr;
+  Syevd<T>* syevd;
+};
 
-/// The one of two routines that takes `T`.
-template <class T, class Single, class Double>
-auto* routine(Single* single, Double* twice) {
-  if constexpr (std::is_same_v<T, float>) {
-    return single;
-  } else {
-    return twice;
-  }
+using Library = std::tuple<Routines<float>, Routines<double>>;
+
+/// Loads OpenBLAS at the first call. That may throw, so it must not be in a parallel region.
+const Library& library();
+
+template <class T>
+const Routines<T>& routines() {
+  return std::get<Routines<T>>(library());
 }
 
 }  // namespace pumice::detail::fortran

@@ -35,9 +35,8 @@ void multiply_vectors(const MatmulJob& job, std::int64_t matrix, T alpha, T beta
   for_each_range(blocks, blocks_per_thread, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
       const auto count = static_cast<int>(std::min(block, job.depth - i * block));
-      sums[i] = fortran::routine<T>(fortran::sdot_, fortran::ddot_)(
-          &count, job.a.at<T>(matrix, 0, i * block), &a_step, job.b.at<T>(matrix, i * block),
-          &b_step);
+      sums[i] = fortran::routines<T>().dot(&count, job.a.at<T>(matrix, 0, i * block), &a_step,
+                                           job.b.at<T>(matrix, i * block), &b_step);
     }
   });
   const T product = alpha * static_cast<T>(std::accumulate(sums, sums + blocks, 0.0));
@@ -54,9 +53,9 @@ void multiply_vector(const MatmulJob& job, std::int64_t matrix, T alpha, T beta)
   const auto leading = static_cast<int>(a.leading);
   const auto b_step = static_cast<int>(job.b.row_stride);
   const auto out_step = static_cast<int>(job.out.row_stride);
-  fortran::routine<T>(fortran::sgemv_, fortran::dgemv_)(
-      transpose_letter(!a.transposed), &m, &n, &alpha, job.a.at<T>(matrix), &leading,
-      job.b.at<T>(matrix), &b_step, &beta, job.out.at<T>(matrix), &out_step, 1);
+  fortran::routines<T>().gemv(transpose_letter(!a.transposed), &m, &n, &alpha, job.a.at<T>(matrix),
+                              &leading, job.b.at<T>(matrix), &b_step, &beta, job.out.at<T>(matrix),
+                              &out_step, 1);
 }
 
 /// BLAS is column-major, so it is given the transposed product.
@@ -76,10 +75,10 @@ void multiply_matrix(const MatmulJob& job, std::int64_t matrix, T alpha, T beta)
     if (multiplications_per_matrix(job) > multiplications_per_band / 1000 && omp_get_level() == 0)
       check_interrupt();
     const auto rows = static_cast<int>(std::min<std::int64_t>(band, job.rows - first));
-    fortran::routine<T>(fortran::sgemm_, fortran::dgemm_)(
-        transpose_letter(b.transposed), transpose_letter(a.transposed), &columns, &rows, &depth,
-        &alpha, job.b.at<T>(matrix), &b_leading, job.a.at<T>(matrix, first), &a_leading, &beta,
-        job.out.at<T>(matrix, first), &out_leading, 1, 1);
+    fortran::routines<T>().gemm(transpose_letter(b.transposed), transpose_letter(a.transposed),
+                                &columns, &rows, &depth, &alpha, job.b.at<T>(matrix), &b_leading,
+                                job.a.at<T>(matrix, first), &a_leading, &beta,
+                                job.out.at<T>(matrix, first), &out_leading, 1, 1);
   }
 }
 

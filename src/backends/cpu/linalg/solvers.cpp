@@ -55,10 +55,10 @@ int call_gesdd(const FactorSvd& step, std::int64_t matrix, T* work, int work_siz
   const MatrixBatch& a = step.matrices;
   const char* thin_or_all = step.left.columns == a.columns ? "S" : "A";
   int status = 0;
-  fortran::routine<T>(fortran::sgesdd_, fortran::dgesdd_)(
-      step.wants_vectors() ? thin_or_all : "N", &a.rows, &a.columns, a.at<T>(matrix), &a.rows,
-      step.values_of<T>(matrix), step.left.at<T>(matrix), &a.rows, step.right.at<T>(matrix),
-      &a.columns, work, &work_size, integers, &status, 1);
+  fortran::routines<T>().gesdd(step.wants_vectors() ? thin_or_all : "N", &a.rows, &a.columns,
+                               a.at<T>(matrix), &a.rows, step.values_of<T>(matrix),
+                               step.left.at<T>(matrix), &a.rows, step.right.at<T>(matrix),
+                               &a.columns, work, &work_size, integers, &status, 1);
   return status;
 }
 
@@ -85,8 +85,8 @@ bool try_solver(const Stream& /*stream*/, const FactorLu& step) {
     // The status reports only a zero on the diagonal, which the caller looks for.
     int status = 0;
     for (std::int64_t i = begin; i < end; ++i) {
-      fortran::routine<T>(fortran::sgetrf_, fortran::dgetrf_)(&a.rows, &a.columns, a.at<T>(i),
-                                                              &a.rows, step.pivots_of(i), &status);
+      fortran::routines<T>().getrf(&a.rows, &a.columns, a.at<T>(i), &a.rows, step.pivots_of(i),
+                                   &status);
     }
   });
   return true;
@@ -99,9 +99,9 @@ bool try_solver(const Stream& /*stream*/, const SolveLu& step) {
   for_blas_batch(b.count, serial_work(step) * b.columns, [&](std::int64_t begin, std::int64_t end) {
     int status = 0;
     for (std::int64_t i = begin; i < end; ++i) {
-      fortran::routine<T>(fortran::sgetrs_, fortran::dgetrs_)(
-          "N", &b.rows, &b.columns, step.factors.matrices.at<T>(i), &b.rows,
-          step.factors.pivots_of(i), b.at<T>(i), &b.rows, &status, 1);
+      fortran::routines<T>().getrs("N", &b.rows, &b.columns, step.factors.matrices.at<T>(i),
+                                   &b.rows, step.factors.pivots_of(i), b.at<T>(i), &b.rows, &status,
+                                   1);
     }
   });
   return true;
@@ -125,8 +125,7 @@ bool try_solver(const Stream& /*stream*/, const FactorCholesky& step) {
   for_blas_batch(a.count, serial_work(step), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
       int status = 0;
-      fortran::routine<T>(fortran::spotrf_, fortran::dpotrf_)("U", &a.rows, a.at<T>(i), &a.rows,
-                                                              &status, 1);
+      fortran::routines<T>().potrf("U", &a.rows, a.at<T>(i), &a.rows, &status, 1);
       if (status != 0) *a.at<T>(i) = 0;
     }
   });
@@ -143,12 +142,11 @@ bool try_solver(const Stream& /*stream*/, const FactorQr& step) {
   const int work_size = checked_work_size("qr", a, block * std::max(a.columns, q.columns));
   factor_each<T>("qr", step, work_size, 0, [&](std::int64_t i, T* work, int* /*integers*/) {
     int status = 0;
-    fortran::routine<T>(fortran::sgeqrf_, fortran::dgeqrf_)(
-        &a.rows, &a.columns, a.at<T>(i), &a.rows, step.weights_of<T>(i), work, &work_size, &status);
+    fortran::routines<T>().geqrf(&a.rows, &a.columns, a.at<T>(i), &a.rows, step.weights_of<T>(i),
+                                 work, &work_size, &status);
     std::copy(a.at<T>(i), a.at<T>(i, reflections), q.at<T>(i));
-    fortran::routine<T>(fortran::sorgqr_, fortran::dorgqr_)(
-        &q.rows, &q.columns, &reflections, q.at<T>(i), &q.rows, step.weights_of<T>(i), work,
-        &work_size, &status);
+    fortran::routines<T>().orgqr(&q.rows, &q.columns, &reflections, q.at<T>(i), &q.rows,
+                                 step.weights_of<T>(i), work, &work_size, &status);
     return status;
   });
   return true;
@@ -165,9 +163,9 @@ bool try_solver(const Stream& /*stream*/, const FactorEigh& step) {
   factor_each<T>(
       "eigh", step, work_size, integer_count, [&](std::int64_t i, T* work, int* integers) {
         int status = 0;
-        fortran::routine<T>(fortran::ssyevd_, fortran::dsyevd_)(
-            step.wants_vectors() ? "V" : "N", "L", &a.rows, a.at<T>(i), &a.rows,
-            step.values_of<T>(i), work, &work_size, integers, &integer_count, &status, 1, 1);
+        fortran::routines<T>().syevd(step.wants_vectors() ? "V" : "N", "L", &a.rows, a.at<T>(i),
+                                     &a.rows, step.values_of<T>(i), work, &work_size, integers,
+                                     &integer_count, &status, 1, 1);
         return status;
       });
   return true;

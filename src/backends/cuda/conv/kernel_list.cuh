@@ -33,5 +33,8 @@ inline constexpr int arithmetics = float64 + 1;
 std::vector<Contractor<ConvJob>> staged_kernels(Arithmetic arithmetic);
 std::vector<Contractor<ConvJob>> warpgroup_kernels(Arithmetic arithmetic);
 std::vector<Contractor<FilterGradientJob>> filter_gradient_kernels(Arithmetic arithmetic);
+// In place of all those, where Turing's code runs.
+std::vector<Contractor<ConvJob>> turing_conv_kernels(Arithmetic arithmetic);
+std::vector<Contractor<FilterGradientJob>> turing_gradient_kernels(Arithmetic arithmetic);
 
 }  // namespace pumice::detail::cuda_target

@@ -79,6 +79,7 @@ struct TensorCoreProducts {
 template <class T>
 struct FusedProducts {
   using Element = T;
+  using Sum = SumOf<T>;
   static constexpr int padding = 0;
 
   __device__ static int place(int /*pair*/, int byte) { return byte; }
@@ -91,7 +92,7 @@ struct FusedProducts {
   }
 
   template <int Pairs, int Pitch, int M, int N>
-  __device__ __forceinline__ static void add(T (&sums)[M][N][4], const char* pairs, int inputs,
+  __device__ __forceinline__ static void add(Sum (&sums)[M][N][4], const char* pairs, int inputs,
                                              int gradients) {
 #pragma unroll 4
     for (int k = 0; k < Pairs; ++k) {
@@ -106,14 +107,15 @@ struct FusedProducts {
       for (int i = 0; i < M * N * 4; ++i) {
         const int m = i / 4 / N;
         const int n = i / 4 % N;
-        T& sum = sums[m][n][i % 4];
-        sum = fma(a[m / 2].at[m % 2 * 2 + i % 4 / 2], b[n / 2].at[n % 2 * 2 + i % 2], sum);
+        Sum& sum = sums[m][n][i % 4];
+        sum =
+            fma(Sum{a[m / 2].at[m % 2 * 2 + i % 4 / 2]}, Sum{b[n / 2].at[n % 2 * 2 + i % 2]}, sum);
       }
     }
   }
 
  private:
-  struct alignas(vector_bytes) Four {
+  struct alignas(sizeof(T) == 2 ? 8 : vector_bytes) Four {
     T at[4];
   };
   __device__ __forceinline__ static Four load(const char* row, int channel) {

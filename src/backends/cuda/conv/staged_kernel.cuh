@@ -90,7 +90,7 @@ class StagedTile {
             ? 1
             : __ldg(job_.tiles.masks_of_word(word) + first_position_ / SortedTiles::group_rows +
                     lane % groups);
-    const std::uint32_t tile_mask = __reduce_or_sync(~0U, lane_mask);
+    const std::uint32_t tile_mask = or_in_warp(lane_mask);
     if (word > 0) __syncthreads();
     load_sources(word, tile_mask);
 

@@ -118,11 +118,11 @@ struct WideTensorCores {
   }
 };
 
-/// IEEE arithmetic, for float32 and float64.
+/// IEEE arithmetic, without tensor cores.
 template <class T>
 struct FusedMultiplyAdd {
   using Element = T;
-  using Sum = T;
+  using Sum = SumOf<T>;
 
   __device__ static int lane() { return paired_lane(); }
 
@@ -148,8 +148,8 @@ struct FusedMultiplyAdd {
         for (int k = 0; k < depth; ++k) {
 #pragma unroll
           for (int i = 0; i < 4 * N; ++i) {
-            T& sum = sums[m][i / 4][i % 4];
-            sum = fma(a[i % 4 / 2].at[k], b[i / 4][i % 2].at[k], sum);
+            Sum& sum = sums[m][i / 4][i % 4];
+            sum = fma(Sum{a[i % 4 / 2].at[k]}, Sum{b[i / 4][i % 2].at[k]}, sum);
           }
         }
       }

@@ -92,7 +92,7 @@ class WarpgroupPipeline {
                 static_cast<std::int32_t>(tile % column_tiles), 0, 0, 0};
       for (int word = 0; word * taps_per_mask < job_.problem.taps; ++word) {
         const std::uint32_t mask = lane < parts ? part_mask(word, held.row_tile * parts + lane) : 0;
-        for (std::uint32_t taps = __reduce_or_sync(~0U, mask); taps != 0; taps &= taps - 1) {
+        for (std::uint32_t taps = or_in_warp(mask); taps != 0; taps &= taps - 1) {
           if (held.active != 0) enqueue(queue, held);
           const int bit = __ffs(static_cast<int>(taps)) - 1;
           held.tap = word * taps_per_mask + bit;

@@ -1,0 +1,37 @@
+# Finds this machine's GPUs, and chooses the CUDA architectures of a build from source.
+
+execute_process(COMMAND sh ${CMAKE_CURRENT_LIST_DIR}/../tools/gpus.sh OUTPUT_VARIABLE listing)
+string(REGEX MATCHALL "[0-9]+" PUMICE_NVIDIA_GPUS "${listing}")
+string(REGEX MATCH intel PUMICE_INTEL_GPU "${listing}")
+
+# Sets `result` to the architectures with which `nvcc` serves this machine's GPUs.
+function(pumice_choose_architectures result nvcc)
+  execute_process(COMMAND ${nvcc} --list-gpu-code OUTPUT_VARIABLE known COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL "[0-9]+" known "${known}")
+  list(SORT known COMPARE NATURAL)
+  set(chosen "")
+  foreach(gpu IN LISTS PUMICE_NVIDIA_GPUS)
+    if(gpu LESS 75)
+      message(STATUS "Pumice needs sm_75 or later, so it will not use this machine's sm_${gpu}")
+    elseif(gpu EQUAL 90)
+      # Only 90a has the warpgroup kernels.
+      list(APPEND chosen 90a-real)
+    elseif(gpu IN_LIST known)
+      list(APPEND chosen ${gpu}-real)
+    else()
+      foreach(older IN LISTS known)
+        if(older LESS gpu)
+          set(nearest ${older})
+        endif()
+      endforeach()
+      message(STATUS "This nvcc does not know sm_${gpu}, so the driver will compile for it at first use")
+      list(APPEND chosen ${nearest}-virtual)
+    endif()
+  endforeach()
+  if(NOT chosen)
+    # Machine code for Ampere, Ada and Hopper, and PTX that the driver compiles for anything later.
+    set(chosen 80 90a-real)
+  endif()
+  list(REMOVE_DUPLICATES chosen)
+  set(${result} ${chosen} PARENT_SCOPE)
+endfunction()
