@@ -32,6 +32,7 @@ is_configured = { [ -f $(BUILD)/build.ninja ] && grep -qx PUMICE_DEMO:BOOL=$(1) 
 SOURCE_FOLDERS := $(wildcard bench cli examples include python src tests tools)
 FILES = $(sort $(shell find $(SOURCE_FOLDERS) -type f))
 CXX_FILES = $(filter %.cpp %.hpp %.cu %.cuh,$(FILES))
+FORMATTED_FILES = $(CXX_FILES) $(filter %.c %.h,$(FILES))
 PYTHON_FILES = $(filter %.py,$(FILES))
 TYPED_FILES = $(filter python/% tools/%.py,$(FILES))
 # In a full run, clang-tidy sees each header through the files that include it.
@@ -169,7 +170,7 @@ fuzz: build
 lint: lint-format lint-includes lint-python lint-tidy
 
 lint-format: conda-env
-	@$(if $(CXX_FILES),"$(ENV)/bin/clang-format" --dry-run --Werror $(CXX_FILES))
+	@$(if $(strip $(FORMATTED_FILES)),"$(ENV)/bin/clang-format" --dry-run --Werror $(FORMATTED_FILES))
 	@$(if $(PYTHON_FILES),$(PYTHON) -m ruff format --diff $(PYTHON_FILES))
 
 lint-includes: env
@@ -185,7 +186,7 @@ lint-tidy: conda-env
 	  --compiler "$(ENV)/lint/bin/clang-22" --jobs $(JOBS) $(TIDY_FILES)
 
 format: conda-env
-	@$(if $(CXX_FILES),"$(ENV)/bin/clang-format" -i $(CXX_FILES))
+	@$(if $(strip $(FORMATTED_FILES)),"$(ENV)/bin/clang-format" -i $(FORMATTED_FILES))
 	@$(if $(PYTHON_FILES),$(PYTHON) -m ruff check --quiet --fix-only --select I $(PYTHON_FILES))
 	@$(if $(PYTHON_FILES),$(PYTHON) -m ruff format $(PYTHON_FILES))
 

@@ -114,7 +114,7 @@ class Contender:
             return self._run()
 
     def train(self) -> Tensor:
-        """Returns the gradient of the first norm's weight, which every later layer has a part in."""
+        """Returns the gradient of the first norm's weight, which depends on every layer."""
         for parameter in self._parameters:
             parameter.grad = None
         (LOSS_SCALE * self._run().float().square().mean()).backward()

@@ -17,6 +17,8 @@ LAYERS = {
     "include/pumice/program.hpp": "graph",
     "include/pumice/boxes.hpp": "model",
     "include/pumice/model": "model",
+    "include/pumice/live.hpp": "model",
+    "include/pumice/pumice.h": "model",
     "include/pumice/survey": "survey",
     "include/pumice/evaluation": "survey",
     "include/pumice/io": "io",

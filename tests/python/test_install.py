@@ -57,6 +57,13 @@ def test_another_project_runs_a_model(example, device, tmp_path):
     ]
 
 
+def test_a_c_project_runs_live_frames(prefix, tmp_path):
+    program = build_example("live_frames", prefix, tmp_path) / "live_frames"
+    scan().tofile(tmp_path / "scan.bin")
+    counts = run(program, SMALL_MODEL, tmp_path / "scan.bin").splitlines()
+    assert sum(int(line.split(": ")[1]) for line in counts) == len(scan())
+
+
 @pytest.mark.parametrize("is_installed", [False, True])
 def test_pkg_config_leads_to_the_versioned_library(prefix, is_installed, tmp_path):
     command = prefix / "bin/pumice" if is_installed else COMMAND

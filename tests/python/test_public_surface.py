@@ -76,9 +76,9 @@ def test_python_modules():
 
 
 def test_the_library_exports_only_its_own_names():
-    symbols = [
-        x for x in exported(LIBRARIES / "libpumice.so") if not re.fullmatch(r"pumice_\w+", x)
-    ]
+    symbols = set(exported(LIBRARIES / "libpumice.so"))
+    assert {x for x in symbols if x.startswith("pumice_")} == pinned("pumice.h")
+    symbols -= pinned("pumice.h")
     assert [symbol for symbol in symbols if not SYMBOL.match(symbol)] == []
     # A class stands for its methods.
     names = {re.match(r"(sparse::|linalg::)?[^:]+", SYMBOL.match(x)[1])[0] for x in symbols}

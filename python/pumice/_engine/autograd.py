@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, is_grad_enabled, nn
@@ -12,8 +12,8 @@ from torch.overrides import handle_torch_function, has_torch_function_unary
 from pumice._engine.graph import Layer, Program
 from pumice._engine.sites import Origin, Sites
 
-type Tensors = tuple[Tensor | None, ...]
-type Grids = list[Any]
+Tensors: TypeAlias = tuple[Tensor | None, ...]
+Grids: TypeAlias = list[Any]
 
 
 def run(

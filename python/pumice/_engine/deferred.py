@@ -12,7 +12,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 from types import FrameType
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, is_grad_enabled, is_inference_mode_enabled, nn
@@ -48,7 +48,7 @@ class Pending:
     value: int
 
 
-type Held = Tensor | Pending
+Held: TypeAlias = Tensor | Pending
 
 
 class _Thread(threading.local):

@@ -2,13 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import torch
 from torch.compiler import is_dynamo_compiling
 
+F = TypeVar("F", bound=Callable[..., Any])
 
-def uncompiled[F: Callable[..., Any]](function: F) -> F:
+
+def uncompiled(function: F) -> F:
     """Keeps `torch.compile` out of a function. Unlike `torch.compiler.disable`, this does not load
     the compiler, and costs almost nothing without it."""
 

@@ -4,7 +4,7 @@ On a GPU, autograd's work for a layer takes longer than the layer's kernels do.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from torch import nn
 
@@ -16,7 +16,7 @@ from pumice._engine.sites import Sites
 from pumice._engine.tensor import SparseBase
 
 # Adds a module's steps, given the value that it reads. Returns its result, or None if it cannot.
-type Rule = Callable[[Stretch, Any, int], int | None]
+Rule: TypeAlias = Callable[["Stretch", Any, int], int | None]
 
 # A program's gradients arrive together, so longer ones would hold up DistributedDataParallel.
 _MOST_STEPS = 40

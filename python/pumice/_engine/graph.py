@@ -5,15 +5,15 @@ import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from pumice._core import torch_engine as core
 from pumice._engine.sites import Window
 
-type Rows = Literal["voxels", "batches", "dense", "points", "boxes"]
+Rows: TypeAlias = Literal["voxels", "batches", "dense", "points", "boxes"]
 # A layer, its inputs, the value that it refers to, and the value whose layer made its voxels. A
 # graph's inputs are the values 0, -1, -2 and so on, and the results of its steps 1, 2, 3 and so on.
-type Step = tuple[Layer, tuple[int, ...], int | None, int]
+Step: TypeAlias = tuple["Layer", tuple[int, ...], int | None, int]
 
 
 @dataclass(frozen=True, eq=False)

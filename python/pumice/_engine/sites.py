@@ -2,13 +2,13 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import torch
 
 from pumice._core import torch_engine as core
 
-type PerAxis = int | Sequence[int]
+PerAxis: TypeAlias = int | Sequence[int]
 
 # How many layers in a row inverse convolutions can undo. Without a limit, a loop such as
 # `state = conv(state)` would keep the voxels and the kernel map of every step.

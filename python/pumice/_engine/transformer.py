@@ -1,13 +1,13 @@
 """The layers around a point transformer's attention."""
 
 import functools
-from typing import Literal, get_args
+from typing import Literal, TypeAlias, get_args
 
 from pumice._engine.graph import Layer
 from pumice._engine.layers import window_attributes
 from pumice._engine.sites import Window
 
-type Order = Literal["z", "z-trans", "hilbert", "hilbert-trans"]
+Order: TypeAlias = Literal["z", "z-trans", "hilbert", "hilbert-trans"]
 
 ORDERS: tuple[Order, ...] = get_args(Order.__value__)
 

@@ -3,7 +3,7 @@
 import builtins
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,7 +15,11 @@ from pumice.minkowski._manager import CoordinateManager
 from pumice.minkowski._options import SparseTensorQuantizationMode as Mode
 from pumice.minkowski._rows import CoordinateMapKey, Field, Rows
 
-type Operation = Callable[[Any, Any], Tensor]
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+Operation: TypeAlias = Callable[[Any, Any], Tensor]
+Kind = TypeVar("Kind", bound="Features")
 
 
 class Features(DeferredTensor):
@@ -115,52 +119,52 @@ class Features(DeferredTensor):
 
     # As in MinkowskiEngine, the next four change the tensor itself.
 
-    def requires_grad_(self, requires_grad: bool = True) -> Self:
+    def requires_grad_(self, requires_grad: bool = True) -> "Self":
         self.F.requires_grad_(requires_grad)
         return self
 
-    def float(self) -> Self:
+    def float(self) -> "Self":
         self._held = self.F.float()
         return self
 
-    def double(self) -> Self:
+    def double(self) -> "Self":
         self._held = self.F.double()
         return self
 
-    def detach(self) -> Self:
+    def detach(self) -> "Self":
         self._held = self.F.detach()
         return self
 
-    def __add__(self, other: Any) -> Self:
+    def __add__(self, other: Any) -> "Self":
         if isinstance(other, Features) and other._rows is self._rows:
             return self._with(deferred.add(self._held, other._held) or self.F + other.F)
         return self._combine(other, operator.add)
 
-    def __sub__(self, other: Any) -> Self:
+    def __sub__(self, other: Any) -> "Self":
         return self._combine(other, operator.sub)
 
-    def __mul__(self, other: Any) -> Self:
+    def __mul__(self, other: Any) -> "Self":
         return self._combine(other, operator.mul)
 
-    def __truediv__(self, other: Any) -> Self:
+    def __truediv__(self, other: Any) -> "Self":
         return self._combine(other, operator.truediv)
 
-    def __pow__(self, power: builtins.float) -> Self:
+    def __pow__(self, power: builtins.float) -> "Self":
         return self._with(self.F**power)
 
-    def __iadd__(self, other: Any) -> Self:
+    def __iadd__(self, other: Any) -> "Self":
         is_alike = isinstance(other, Features) and other._rows is self._rows
         if is_alike and deferred.add(self._held, other._held, in_place=True):
             return self
         return self._change(other, operator.iadd)
 
-    def __isub__(self, other: Any) -> Self:
+    def __isub__(self, other: Any) -> "Self":
         return self._change(other, operator.isub)
 
-    def __imul__(self, other: Any) -> Self:
+    def __imul__(self, other: Any) -> "Self":
         return self._change(other, operator.imul)
 
-    def __itruediv__(self, other: Any) -> Self:
+    def __itruediv__(self, other: Any) -> "Self":
         return self._change(other, operator.itruediv)
 
     def __repr__(self) -> str:
@@ -169,13 +173,13 @@ class Features(DeferredTensor):
             f"  {self.coordinate_key}\n  spatial dimension={self.D})"
         )
 
-    def _with(self, features: Held) -> Self:
+    def _with(self, features: Held) -> "Self":
         raise NotImplementedError
 
-    def _combine(self, other: Any, operation: Operation) -> Self:
+    def _combine(self, other: Any, operation: Operation) -> "Self":
         return self._with(self._check_rows(operation(self.F, self._operand(other))))
 
-    def _change(self, other: Any, operation: Operation) -> Self:
+    def _change(self, other: Any, operation: Operation) -> "Self":
         operation(self.F, self._operand(other))
         return self
 
@@ -194,7 +198,7 @@ class Features(DeferredTensor):
         return self._manager._count_batches()
 
 
-def require[Kind: Features](layer: object, x: object, kind: type[Kind]) -> Kind:
+def require(layer: object, x: object, kind: type[Kind]) -> Kind:
     if not isinstance(x, kind):
         expected = "SparseTensor or a TensorField" if kind is Features else kind.__name__
         raise TypeError(f"{type(layer).__name__}: got a {type(x).__name__}; expected a {expected}")

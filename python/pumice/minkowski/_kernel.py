@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from torch import Tensor
 from pumice._engine.sites import Window, per_axis
 from pumice.minkowski._options import RegionType
 
-type Offsets = list[tuple[int, ...]]
+Offsets: TypeAlias = list[tuple[int, ...]]
 
 _MOST_TAPS = 4096
 

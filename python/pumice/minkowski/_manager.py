@@ -1,7 +1,7 @@
 """Coordinate managers, which hold lists of voxels and of points by key."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -23,6 +23,8 @@ from pumice.minkowski._rows import (
     floor_cells,
     to_int32,
 )
+
+Kind = TypeVar("Kind", bound=Rows)
 
 
 class CoordinateManager:
@@ -216,7 +218,7 @@ class CoordinateManager:
     def _field(self, key_or_stride: Any) -> Field:
         return self._look_up(self._fields, key_or_stride)
 
-    def _look_up[Kind: Rows](self, known: dict[Name, Kind], wanted: Any) -> Kind:
+    def _look_up(self, known: dict[Name, Kind], wanted: Any) -> Kind:
         if isinstance(wanted, CoordinateMapKey):
             found = known.get(wanted._name or ((), ""))
         else:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -13,8 +13,8 @@ from pumice._engine.cells import Distinct, batch_first
 from pumice._engine.dispatch import uncompiled
 from pumice._engine.sites import Sites, make_sites
 
-type Stride = tuple[int, ...]
-type Name = tuple[Stride, str]
+Stride: TypeAlias = tuple[int, ...]
+Name: TypeAlias = tuple[Stride, str]
 
 
 class CoordinateMapKey:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -23,6 +23,9 @@ from pumice.minkowski._features import (
 from pumice.minkowski._manager import CoordinateManager, default_manager
 from pumice.minkowski._options import SparseTensorQuantizationMode as Mode
 from pumice.minkowski._rows import CoordinateMapKey, Field, Grid, complete, list_corners
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _POOLINGS = {Mode.UNWEIGHTED_AVERAGE: "average", Mode.UNWEIGHTED_SUM: "sum", Mode.MAX_POOL: "max"}
 
@@ -140,7 +143,7 @@ class SparseTensor(Features):
         own = X.slice(X) if isinstance(X, SparseTensor) else X
         return sliced._with(torch.cat([sliced.F, own.F], 1))
 
-    def _with(self, features: Held) -> Self:
+    def _with(self, features: Held) -> "Self":
         tensor = object.__new__(SparseTensor)
         tensor._held, tensor._rows, tensor._manager = features, self._rows, self._manager
         return tensor  # type: ignore[return-value]
@@ -152,7 +155,7 @@ class SparseTensor(Features):
         return cell_ops.to_cells(shifted, self._rows.stride) if contracts else shifted, least
 
     @uncompiled
-    def _combine(self, other: Any, operation: Operation) -> Self:
+    def _combine(self, other: Any, operation: Operation) -> "Self":
         if not isinstance(other, SparseTensor) or other._rows is self._rows:
             return super()._combine(other, operation)
         if operation is operator.sub:
@@ -241,7 +244,7 @@ class TensorField(Features):
         """Each point's row among that key's voxels, or -1."""
         return self._rows.find_rows(self._manager._grid(sparse_tensor_map_key))
 
-    def _with(self, features: Held) -> Self:
+    def _with(self, features: Held) -> "Self":
         field = object.__new__(type(self))
         vars(field).update(vars(self), _held=features)
         return field

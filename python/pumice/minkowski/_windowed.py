@@ -1,7 +1,7 @@
 """Convolutions and pools."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,7 @@ from pumice.minkowski._options import ConvolutionMode, PoolingMode
 from pumice.minkowski._rows import CoordinateMapKey, Grid
 from pumice.minkowski._tensor import SparseTensor, assemble
 
-type Outputs = Tensor | CoordinateMapKey | SparseTensor | None
+Outputs: TypeAlias = Tensor | CoordinateMapKey | SparseTensor | None
 
 
 class MinkowskiModuleBase(nn.Module):

@@ -1,7 +1,7 @@
 """Runs the functions of `pumice.ops` on PyTorch's tensors, and gives their results gradients."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from torch import Tensor, is_grad_enabled
 from torch.autograd.function import Function, once_differentiable
@@ -9,7 +9,7 @@ from torch.autograd.function import Function, once_differentiable
 from pumice._core.torch_engine import call_with_views
 from pumice._engine.layers import autocast_dtype
 
-type Rule = Callable[..., Tensor]
+Rule: TypeAlias = Callable[..., Tensor]
 
 
 def call(op: Callable[..., Any], *arguments: Any, **options: Any) -> list[Tensor]:

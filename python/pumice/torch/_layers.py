@@ -1,7 +1,7 @@
 """The modules."""
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +24,7 @@ __all__ = [
     "TransposedConv",
 ]
 
-type Rule = Literal["reached", "cells"]
+Rule: TypeAlias = Literal["reached", "cells"]
 
 
 class Module(nn.Module):

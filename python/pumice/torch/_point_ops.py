@@ -1,7 +1,7 @@
 """Ops that pool or interpolate points' features. Only the features get gradients."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from pumice._engine.dispatch import uncompiled
 from pumice.ops import _points, _sampling, _segments
 from pumice.torch._calls import call, with_gradients
 
-type Splits = Tensor | Sequence[int]
+Splits: TypeAlias = Tensor | Sequence[int]
 
 
 class Maxima(NamedTuple):

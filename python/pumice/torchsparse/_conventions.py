@@ -1,10 +1,12 @@
 """What differs between the versions: where the batch is, and what a coordinate counts."""
 
+from typing import TypeAlias
+
 from torch import Tensor
 
 from pumice._engine import cells as cell_ops
 
-type Stride = tuple[int, ...]
+Stride: TypeAlias = tuple[int, ...]
 
 VERSIONS = {"2.1": "2.1.0", "1.4": "1.4.0"}
 

@@ -1,7 +1,7 @@
 """Coordinates together with the engine's list of them, and the caches that hold those."""
 
 from collections import UserDict
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from pumice._engine.sites import Sites, make_sites
 from pumice.torchsparse import _conventions
 from pumice.torchsparse._conventions import Stride
 
-type Range = tuple[int, ...] | None
+Range: TypeAlias = tuple[int, ...] | None
 
 
 class Voxels:

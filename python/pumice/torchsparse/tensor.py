@@ -1,7 +1,7 @@
 """The sparse tensor, and the points that go with it in point-voxel networks."""
 
 import copy
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
@@ -12,6 +12,9 @@ from pumice._engine.sites import Sites
 from pumice.torchsparse._voxels import Range, Voxels
 from pumice.torchsparse.utils import make_ntuple
 from pumice.torchsparse.utils.tensor_cache import TensorCache, _default_cache
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 __all__ = [
     "PointTensor",
@@ -83,23 +86,23 @@ class SparseTensor(DeferredTensor):
 
     # As in TorchSparse, the next five change the tensor itself.
 
-    def to(self, device: Any, non_blocking: bool = False) -> Self:
+    def to(self, device: Any, non_blocking: bool = False) -> "Self":
         self.feats = self.feats.to(device, non_blocking=non_blocking)
         self.coords = self.coords.to(self.feats.device, non_blocking=non_blocking)
         return self
 
-    def cpu(self) -> Self:
+    def cpu(self) -> "Self":
         return self.to("cpu")
 
-    def cuda(self) -> Self:
+    def cuda(self) -> "Self":
         self.feats, self.coords = self.feats.cuda(), self.coords.cuda()
         return self
 
-    def half(self) -> Self:
+    def half(self) -> "Self":
         self.feats = self.feats.half()
         return self
 
-    def detach(self) -> Self:
+    def detach(self) -> "Self":
         self.feats = self.feats.detach()
         return self
 
@@ -160,15 +163,15 @@ class PointTensor:
         self.weights = {} if weights is None else weights
         self.additional_features: dict[str, Any] = {"idx_query": {}, "counts": {}}
 
-    def to(self, device: Any, non_blocking: bool = False) -> Self:
+    def to(self, device: Any, non_blocking: bool = False) -> "Self":
         self.F, self.C = (x.to(device, non_blocking=non_blocking) for x in (self.F, self.C))
         return self
 
-    def cuda(self) -> Self:
+    def cuda(self) -> "Self":
         self.F, self.C = self.F.cuda(), self.C.cuda()
         return self
 
-    def detach(self) -> Self:
+    def detach(self) -> "Self":
         self.F, self.C = self.F.detach(), self.C.detach()
         return self
 

@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cstdlib>
 #include <mutex>
 #include <optional>
+#include <string_view>
 
 #include "backends/cuda/conv/epilogue.cuh"
 #include "backends/cuda/conv/kernel_list.cuh"
 #include "backends/cuda/conv/shared_packing.cuh"
 #include "backends/cuda/turing.cuh"
+#include "core/fail.hpp"
 #include "kernels/launch.hpp"
 
 namespace pumice::detail::cuda_target {
@@ -33,6 +37,28 @@ int attribute_of(int device, cudaDeviceAttr name) {
   return value;
 }
 
+/// The shared memory of a multiprocessor. PUMICE_CUDA_SHARED_KB lowers it, so that one GPU can test
+/// and time the kernels of a smaller one.
+struct SharedMemory {
+  explicit SharedMemory(int device)
+      : block_bytes(attribute_of(device, cudaDevAttrMaxSharedMemoryPerBlockOptin)) {
+    const char* setting = std::getenv("PUMICE_CUDA_SHARED_KB");
+    if (setting == nullptr) return;
+    const int whole = attribute_of(device, cudaDevAttrMaxSharedMemoryPerMultiprocessor);
+    const std::string_view text = setting;
+    int kilobytes = 0;
+    if (std::from_chars(text.begin(), text.end(), kilobytes).ptr != text.end() || kilobytes < 64)
+      fail(ErrorKind::value, "PUMICE_CUDA_SHARED_KB must be 64 or more, not '", text, "'");
+    const int bytes = std::min(kilobytes, whole >> 10) << 10;
+    block_bytes -= whole - bytes;
+    // The driver rounds this up to a size that the hardware has.
+    carveout = 100 * bytes / whole;
+  }
+
+  int block_bytes;
+  int carveout = cudaSharedmemCarveoutDefault;
+};
+
 /// The kernels that one GPU can run in one arithmetic, ready to launch.
 template <class Job>
 struct LoadedKernels {
@@ -40,7 +66,7 @@ struct LoadedKernels {
       : multiprocessors(attribute_of(device, cudaDevAttrMultiProcessorCount)),
         launches_cooperatively(attribute_of(device, cudaDevAttrCooperativeLaunch) != 0) {
     constexpr const char* action = "load a kernel";
-    const int shared_limit = attribute_of(device, cudaDevAttrMaxSharedMemoryPerBlockOptin);
+    const SharedMemory shared(device);
     const bool has_quick_float64 =
         attribute_of(device, cudaDevAttrComputeCapabilityMajor) == 9 &&
         attribute_of(device, cudaDevAttrSingleToDoublePrecisionPerfRatio) <= 2;
@@ -49,10 +75,15 @@ struct LoadedKernels {
       cudaFuncAttributes code{};
       check_cuda(cudaFuncGetAttributes(&code, kernel.function), action);
       const int bytes = shared_bytes(kernel, taps_per_mask);
-      if (bytes > shared_limit || (kernel.uses_warpgroups && code.sharedSizeBytes == 0)) continue;
+      if (bytes > shared.block_bytes) continue;
+      if (kernel.uses_warpgroups && code.sharedSizeBytes == 0) continue;
       if (kernel.uses_wide_products && (!has_quick_float64 || code.ptxVersion < 90)) continue;
       check_cuda(
           cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+          action);
+      check_cuda(
+          cudaFuncSetAttribute(kernel.function, cudaFuncAttributePreferredSharedMemoryCarveout,
+                               shared.carveout),
           action);
       check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
                      &kernel.resident_blocks, kernel.function, kernel.threads, bytes),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import torch
@@ -12,7 +12,7 @@ from pumice._engine.export.recorder import Recorder, Value
 from pumice._engine.export.torch_rules import require, rule
 from pumice._engine.sites import PerAxis, per_axis
 
-type Extent = tuple[int, ...]
+Extent: TypeAlias = tuple[int, ...]
 
 # The first node of each extent. Later layers go `onto` it, so that their results can be joined.
 _PLANES: WeakKeyDictionary[Recorder, dict[Extent, str]] = WeakKeyDictionary()

@@ -5,7 +5,7 @@ import inspect
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from torch import Tensor
 from pumice._engine.export.recorder import Recorder, Unsupported, Value
 
 # It gives a Value, or one for each of a tuple of results.
-type Rule = Callable[..., Any]
+Rule: TypeAlias = Callable[..., Any]
 
 # By name, less any underscores around it, so that a function, a method, an operator and their
 # in-place forms share a rule.
@@ -29,9 +29,10 @@ QUERIES = {
 
 # What takes only its dtype and its device from any tensor but the first.
 CASTS = {"to", "type_as"}
+Function = TypeVar("Function", bound=Rule)
 
 
-def rule[Function: Rule](*names: str) -> Callable[[Function], Function]:
+def rule(*names: str) -> Callable[[Function], Function]:
     """Registers a rule. If one of that name exists, the new one is tried first, and leaves a call
     to it by returning NotImplemented."""
 

@@ -1,6 +1,6 @@
 """Enough of `open3d.core` to search for neighbours."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -8,6 +8,9 @@ from numpy.typing import DTypeLike, NDArray
 import pumice
 from pumice.open3d._imports import fallback
 from pumice.ops._search import NeighborIndex
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 DTYPES = {name: np.dtype(name) for name in ("float32", "float64", "int32", "int64")}
 
@@ -23,7 +26,7 @@ class Tensor:
         self._array = pumice.asarray(data, dtype).copy()
 
     @classmethod
-    def from_numpy(cls, array: object) -> Self:
+    def from_numpy(cls, array: object) -> "Self":
         """Shares the memory."""
         tensor = cls.__new__(cls)
         tensor._array = pumice.asarray(array)
@@ -40,13 +43,13 @@ class Tensor:
     def numpy(self) -> NDArray[Any]:
         return self._array.numpy()
 
-    def cpu(self) -> Self:
+    def cpu(self) -> "Self":
         return self.from_numpy(self._array.to("cpu"))
 
-    def cuda(self, device_id: int = 0) -> Self:
+    def cuda(self, device_id: int = 0) -> "Self":
         return self.from_numpy(self._array.to(f"cuda:{device_id}"))
 
-    def __matmul__(self, other: Self) -> Self:
+    def __matmul__(self, other: Self) -> "Self":
         return self.from_numpy(self._array @ other._array)
 
     def __getattr__(self, name: str) -> Any:

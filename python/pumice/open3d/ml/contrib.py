@@ -1,7 +1,7 @@
 """`open3d.ml.contrib`: grid subsampling and overlaps of boxes, on NumPy's arrays."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ __all__ = [
     "subsample_batch",
 ]
 
-type _Array = NDArray[Any]
+_Array: TypeAlias = NDArray[Any]
 
 
 def subsample(

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -14,6 +14,9 @@ from pumice._engine.sites import Origin, Sites, Window, make_sites, per_axis
 from pumice._engine.tensor import SparseBase
 from pumice.spconv.core import ConvAlgo
 from pumice.spconv.tools import CUDAKernelTimer
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 def expand_nd(ndim: int, val: Any) -> list[int]:
@@ -160,27 +163,27 @@ class SparseConvTensor(SparseBase):
     def q_scale(self) -> float:
         raise ValueError("q_scale: the tensor is not quantized, and Pumice has no int8 layers")
 
-    def dequantize(self) -> Self:
+    def dequantize(self) -> "Self":
         return self.replace_feature(self._features.dequantize())
 
-    def shadow_copy(self) -> Self:
+    def shadow_copy(self) -> "Self":
         copy = object.__new__(type(self))
         copy.__dict__.update(self.__dict__)
         copy.spatial_shape = list(self.spatial_shape)
         return copy
 
-    def replace_feature(self, feature: Tensor) -> Self:
+    def replace_feature(self, feature: Tensor) -> "Self":
         copy = self.shadow_copy()
         copy._features = feature
         return copy
 
-    def select_by_index(self, valid_indices: Tensor) -> Self:
+    def select_by_index(self, valid_indices: Tensor) -> "Self":
         selected = self.replace_feature(self._features[valid_indices])
         selected.indice_dict = {}
         selected.indices = self.indices[valid_indices]
         return selected
 
-    def minus(self) -> Self:
+    def minus(self) -> "Self":
         return self.replace_feature(-self._features)
 
     def find_indice_pair(self, key: str | None) -> IndiceData | None:
@@ -199,13 +202,13 @@ class SparseConvTensor(SparseBase):
 
     @classmethod
     @uncompiled
-    def from_dense(cls, x: Tensor) -> Self:
+    def from_dense(cls, x: Tensor) -> "Self":
         """`x` has its channels last."""
         features, sites = layers.from_dense(x, False)
         tensor = cls(features, sites.copy_indices(), sites.extent, x.shape[0])
         return tensor._moved(features, sites)
 
-    def __add__(self, other: "SparseConvTensor | Tensor") -> Self:
+    def __add__(self, other: "SparseConvTensor | Tensor") -> "Self":
         """Row by row, whatever the indices."""
         addend = other.features if isinstance(other, SparseConvTensor) else other
         return self.replace_feature(self._features + addend)
@@ -221,7 +224,7 @@ class SparseConvTensor(SparseBase):
     def _count_batches(self) -> int:
         return int(self.batch_size)
 
-    def _moved(self, features: Tensor, sites: Sites) -> Self:
+    def _moved(self, features: Tensor, sites: Sites) -> "Self":
         moved = self.replace_feature(features)
         moved._indices, moved.spatial_shape = _Indices(sites=sites), list(sites.extent)
         return moved
@@ -230,7 +233,7 @@ class SparseConvTensor(SparseBase):
         data = None if key is None else self.indice_dict.get(key)
         return isinstance(data, IndiceData) and data._origin.window == window
 
-    def _after(self, window: Window, features: Tensor, sites: Sites, key: str | None) -> Self:
+    def _after(self, window: Window, features: Tensor, sites: Sites, key: str | None) -> "Self":
         """The output of a layer, with that layer under `key`."""
         is_subm = window.kind == "submanifold"
         out = self.shadow_copy() if is_subm else self._moved(features, sites)

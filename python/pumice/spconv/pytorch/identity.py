@@ -1,9 +1,13 @@
+from typing import TypeVar
+
 from torch import nn
+
+T = TypeVar("T")
 
 
 class Identity(nn.Module):
-    def forward[T](self, input: T) -> T:
+    def forward(self, input: T) -> T:
         return input
 
-    def input_spatial_size[T](self, out_size: T) -> T:
+    def input_spatial_size(self, out_size: T) -> T:
         return out_size

@@ -1,12 +1,13 @@
 """The extents of layers' outputs."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from pumice.spconv.core import ConvAlgo
 
 __all__ = ["ConvAlgo", "get_conv_output_size", "get_deconv_output_size"]
 
-type Sizes = Sequence[int]
+Sizes: TypeAlias = Sequence[int]
 
 
 def get_conv_output_size(

@@ -1,7 +1,7 @@
 """Modules of several tensors."""
 
 import functools
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
@@ -9,6 +9,9 @@ from torch import nn
 from pumice.spconv.pytorch.core import SparseConvTensor
 from pumice.spconv.pytorch.functional import sparse_add
 from pumice.spconv.pytorch.modules import SparseModule
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class _Table(SparseModule):
@@ -43,7 +46,7 @@ class AddTableMisaligned(_Table):
 class ConcatTable(SparseModule):
     """Gives its input to each of its modules, and lists their results."""
 
-    def add(self, module: nn.Module) -> Self:
+    def add(self, module: nn.Module) -> "Self":
         self.add_module(str(len(self._modules)), module)
         return self
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence, Sized
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -17,8 +17,8 @@ from pumice.open3d.ml.torch._point_layers import (
 from pumice.open3d.ml.torch.classes import RaggedTensor
 from pumice.torch.ops import Neighbors, fixed_radius_search
 
-type Initializer = Callable[[Tensor], Any]
-type Function = Callable[[Tensor], Tensor]
+Initializer: TypeAlias = Callable[[Tensor], Any]
+Function: TypeAlias = Callable[[Tensor], Tensor]
 
 _small_uniform = partial(nn.init.uniform_, a=-0.05, b=0.05)
 

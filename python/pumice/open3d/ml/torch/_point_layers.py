@@ -1,6 +1,6 @@
 """The layers without parameters: searches and voxel pooling."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from pumice.open3d.ml.torch.classes import RaggedTensor
 from pumice.torch._point_ops import Pooled
 from pumice.torch.ops import Neighbors
 
-type Rows = Tensor | RaggedTensor
+Rows: TypeAlias = Tensor | RaggedTensor
 
 
 def values_and_splits(rows: Rows, row_splits: Tensor | None = None) -> tuple[Tensor, Tensor | None]:

@@ -3,16 +3,19 @@
 import operator
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
 __all__ = ["RaggedTensor"]
 
-type _Operand = RaggedTensor | Tensor | float
-type _Method = Callable[[RaggedTensor, _Operand], RaggedTensor]
+_Operand: TypeAlias = "RaggedTensor | Tensor | float"
+_Method: TypeAlias = Callable[["RaggedTensor", _Operand], "RaggedTensor"]
 
 
 def _binary(op: Callable[[Any, Any], Tensor]) -> _Method:
@@ -45,7 +48,7 @@ class RaggedTensor:
     @classmethod
     def from_row_splits(
         cls, values: Any, row_splits: Any, validate: bool = True, copy: bool = True
-    ) -> Self:
+    ) -> "Self":
         """Takes tensors, arrays or lists. Values in a list become float64, and the splits move to
         the values' device. `validate` reads the splits, so it waits for their device."""
         values = _as_tensor(values, np.float64, copy).contiguous()
@@ -96,7 +99,7 @@ class RaggedTensor:
     def requires_grad(self, value: bool) -> None:
         self._values.requires_grad = value
 
-    def clone(self) -> Self:
+    def clone(self) -> "Self":
         return self._with_values(self._values.clone())
 
     def to_list(self) -> list[Tensor]:
@@ -124,7 +127,7 @@ class RaggedTensor:
     __truediv__, __itruediv__ = _binary(operator.truediv), _in_place(operator.itruediv)
     __floordiv__, __ifloordiv__ = _binary(operator.floordiv), _in_place(operator.ifloordiv)
 
-    def _with_values(self, values: Tensor) -> Self:
+    def _with_values(self, values: Tensor) -> "Self":
         return self.from_row_splits(values, self._row_splits, validate=False, copy=False)
 
     def _operand(self, other: _Operand) -> Tensor | float:

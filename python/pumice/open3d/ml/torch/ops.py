@@ -9,7 +9,7 @@ import inspect
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -57,6 +57,7 @@ _INDEX_DTYPES: dict[object, torch.dtype] = {
     torch.int64: torch.int64,
 }
 _UNLIMITED = 2**63 - 1
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class HashTable(NamedTuple):
@@ -82,7 +83,7 @@ class PooledRegions(NamedTuple):
     flags: Tensor
 
 
-def _from_any_device[F: Callable[..., Any]](op: F) -> F:
+def _from_any_device(op: F) -> F:
     """Moves the small arguments of an op to the device of its first array."""
     signature = inspect.signature(op)
     names = list(signature.parameters)

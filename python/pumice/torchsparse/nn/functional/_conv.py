@@ -4,7 +4,7 @@ import functools
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from torch import Tensor
 
@@ -17,9 +17,10 @@ from pumice.torchsparse.nn.functional.conv_config import _choose
 from pumice.torchsparse.tensor import SparseTensor, _assemble, get_allow_negative_coordinates
 from pumice.torchsparse.utils import make_ntuple
 
-type Sizes = tuple[int, ...]
+Sizes: TypeAlias = tuple[int, ...]
 
 _ONES, _ZEROS = (1, 1, 1), (0, 0, 0)
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Geometry(NamedTuple):
@@ -59,7 +60,7 @@ def make_geometry(
     return Geometry(centred, padding, bool(generative), keeps_voxels, size == stride == _ONES)
 
 
-def positional_in_1_4[F: Callable[..., Any]](first: int, *names: str) -> Callable[[F], F]:
+def positional_in_1_4(first: int, *names: str) -> Callable[[F], F]:
     """In 1.4, which has no `padding`, the arguments from position `first` on have these names."""
 
     def decorate(function: F) -> F:
