@@ -28,12 +28,12 @@ class Program::Variants {
   explicit Variants(std::string_view text) : description_(parse_json(text, "the program")) {
     dims_ = description_.at("dims");
     for (const Json& input : description_.at("inputs")) {
-      inputs_.push_back({input[0], {input[1], input[2]}});
+      inputs_.push_back({input.at(0), {input.at(1), input.at(2)}});
     }
     for (const Json& entry : description_.at("parameters")) {
-      const std::vector<std::int64_t> shape = entry[1];
+      const std::vector<std::int64_t> shape = entry.at(1);
       const auto position = static_cast<int>(parameters_.size());
-      parameters_[entry[0]] = {Shape(shape.begin(), shape.end()), position};
+      parameters_[entry.at(0)] = {Shape(shape.begin(), shape.end()), position};
     }
   }
 

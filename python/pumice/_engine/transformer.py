@@ -9,7 +9,7 @@ from pumice._engine.sites import Window
 
 Order: TypeAlias = Literal["z", "z-trans", "hilbert", "hilbert-trans"]
 
-ORDERS: tuple[Order, ...] = get_args(Order.__value__)
+ORDERS: tuple[Order, ...] = get_args(Order)
 
 
 def check_order(order: Order) -> None:

@@ -74,7 +74,7 @@ class FromThePool final : public detail::ResultMemory {
 std::pair<Tensor, Tensor> attend(const Tensor& qkv, const Tensor& upstream, const Tensor& order,
                                  double scale) {
   const detail::Program program(
-      R"({"dims": 0, "inputs": [["qkv", "voxels"], ["order", "points"]], "parameters": [],
+      R"({"dims": 0, "inputs": [["qkv", "voxels", 0], ["order", "points", 1]], "parameters": [],
           "graph": {"outputs": ["out", "out:1"], "nodes": [{"name": "out", "op": "patch_attention",
                     "inputs": ["qkv", "order"], "heads": )" +
       std::to_string(heads) + R"(, "patch_size": )" + std::to_string(patch_size) +
