@@ -49,7 +49,7 @@ class Tensor:
     def cuda(self, device_id: int = 0) -> "Self":
         return self.from_numpy(self._array.to(f"cuda:{device_id}"))
 
-    def __matmul__(self, other: Self) -> "Self":
+    def __matmul__(self, other: "Self") -> "Self":
         return self.from_numpy(self._array @ other._array)
 
     def __getattr__(self, name: str) -> Any:
