@@ -115,8 +115,9 @@ struct IdentifiedCloud {
   PointCloud cloud;
 };
 
-IdentifiedCloud identify_and_read(const fs::path& input, const ReadOptions& options) {
-  return {identity_of(input), read_cloud(input, options)};
+IdentifiedCloud read_identified(const fs::path& input, std::string identity,
+                                const ReadOptions& options) {
+  return {std::move(identity), read_cloud(input, options)};
 }
 
 /// Stamps a finished output. `identity` is what the input's was before it was first read.
@@ -156,7 +157,8 @@ void run_files(const Runner& runner, std::vector<FileOutcome>& files,
   const bool is_tiled = options.margins || options.file.max_memory;
   const auto start_reading = [&](std::size_t place) {
     if (is_tiled || place == to_run.size()) return std::future<IdentifiedCloud>();
-    return std::async(std::launch::async, identify_and_read, files[to_run[place]].input,
+    const fs::path& input = files[to_run[place]].input;
+    return std::async(std::launch::async, read_identified, input, identity_of(input),
                       options.file.read);
   };
   std::future<IdentifiedCloud> next = start_reading(0);

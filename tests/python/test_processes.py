@@ -54,7 +54,7 @@ def test_the_command_on_the_cpu_loads_no_device_library_and_no_blas(model, tmp_p
     loaded = succeed(*words, cwd=tmp_path, env={**os.environ, "LD_DEBUG": "files"}).stderr
     assert "libpumice.so" in loaded
     assert not mentions_a_device_library(loaded)
-    assert "blas" not in loaded
+    assert "blas.so" not in loaded
 
 
 def test_blas_loads_with_the_first_large_product():

@@ -1,6 +1,7 @@
 #include <string>
 
 #include "backends/cuda/architectures.hpp"
+#include "backends/cuda/tree_search.hpp"
 #include "backends/cuda/upload_staging.hpp"
 #include "core/fail.hpp"
 #include "core/jobs/conv.hpp"
@@ -60,9 +61,15 @@ std::string explain_unusable(int gpu) {
                    gpu == 90 ? "a" : "");
 }
 
+KernelTable cuda_kernels() {
+  KernelTable kernels = cuda_target::kernel_table();
+  std::get<Kernel<SearchJob>>(kernels) = cuda_target::run_search;
+  return kernels;
+}
+
 class CudaBackend final : public Backend {
  public:
-  CudaBackend() : Backend(cuda_target::kernel_table()) {}
+  CudaBackend() : Backend(cuda_kernels()) {}
 
   BackendInfo probe() override {
     BackendInfo found;

@@ -13,9 +13,9 @@ set(sycl_flags
     # Finishes device code file by file, which keeps the link after an edit short.
     -fno-sycl-rdc
     -fno-sycl-id-queries-fit-in-int
-    # icpx would otherwise assume that there is no NaN.
-    -fp-model=precise
-    -ffp-contract=off
+    # icpx would otherwise assume that there is no NaN. The first flag allows fused multiply-adds, so
+    # the second must follow it; alone, CMake would drop that as a repeat.
+    "SHELL:-fp-model=precise -ffp-contract=off"
     -Wno-overriding-option
     ${extra_flags})
 

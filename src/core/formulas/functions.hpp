@@ -44,7 +44,18 @@ PUMICE_FORMULA(T, arctanh, (T a), math::atanh(a), Domain::floats, Cost::costly);
 
 PUMICE_FORMULA(bool, signbit, (T a), math::signbit(a), Domain::floats);
 PUMICE_FORMULA(T, copysign, (T a, T b), math::copysign(a, b), Domain::floats);
-PUMICE_FORMULA(T, hypot, (T a, T b), math::hypot(a, b), Domain::floats, Cost::costly);
+
+template <>
+struct Formula<Op::hypot> {
+  static constexpr Rule rule{"hypot", Domain::floats, Cost::costly};
+  template <class T>
+  PUMICE_HD static T apply(T a, T b) {
+    // CUDA's may round up, which takes the largest float to infinity.
+    const T longer = math::fabs(a) > math::fabs(b) ? math::fabs(a) : math::fabs(b);
+    const T shorter = math::fabs(a) > math::fabs(b) ? math::fabs(b) : math::fabs(a);
+    return longer - shorter == longer ? longer : math::hypot(a, b);
+  }
+};
 
 template <>
 struct Formula<Op::logaddexp> {

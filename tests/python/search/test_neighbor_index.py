@@ -84,7 +84,7 @@ def test_k_nearest_and_hybrid(device, seed):
     _, points, queries, splits, options, every = random_case(seed)
     index = ops.NeighborIndex(*on(device, points), splits[0])
     near = np.where(every <= bound(2, options["metric"], points.dtype), every, np.nan)
-    for k in (1, 4, 11, 16, 32, 33, 600):
+    for k in (1, 4, 11, 16, 32, 33, 128, 600):
         found = index.knn(*on(device, queries), k, splits[1], **options)
         assert_all_equal(found, nearest(every, k))
         found = index.knn(*on(device, queries), k, splits[1], radius=2, **options)

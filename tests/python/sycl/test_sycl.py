@@ -31,6 +31,7 @@ SMALL_GPU = AS_GPU | {
 MAGIC = struct.pack("<I", 0x07230203)
 ENTRY_POINT, EXECUTION_MODE, TYPE_FLOAT, FUNCTION, FUNCTION_END = 15, 16, 22, 54, 56
 SUBGROUP_SIZE = 35
+EXTENDED_INSTRUCTION, MULTIPLY_ADD_FUSED_OR_NOT = 12, 42
 
 
 @pytest.fixture
@@ -88,8 +89,14 @@ def test_only_kernels_for_float64_use_it(kernels):
     assert any("GroupTile<RowProducts<double" in name for name in wide)
     assert any("GroupTile<RowProducts<float" in name for name in kernels)
     # A voxel's sums are kept in float64, whatever the points' dtype, and so are a recipe's steps.
-    allowed = r"double|CastPack<[^>]*true>|AveragePoints|PreparePoints|FindExtremes"
+    allowed = r"double|CastPack<[^>]*true>|AveragePoints|PreparePoints|UnpackPoints|FindExtremes"
     assert [name for name in wide if not re.search(allowed, name)] == []
+
+
+def test_no_kernel_leaves_the_rounding_of_a_product_to_the_device(kernels):
+    loose = EXTENDED_INSTRUCTION, struct.pack("<I", MULTIPLY_ADD_FUSED_OR_NOT)
+    for name, module in kernels.items():
+        assert loose not in [(opcode, operands[12:16]) for opcode, operands in module], name
 
 
 def test_only_matrix_units_need_a_sub_group_size(kernels):

@@ -72,8 +72,11 @@ def on(device, array):
     return pumice.asarray(np.array(array), device=device)
 
 
-def assert_same(tensor, expected, ulps=0):
-    """Equal in shape and dtype, and in values to within some units in the last place."""
+def assert_same(tensor, expected, ulps=0, least_size=0):
+    """Equal in shape and dtype, and in values to within some units in the last place.
+
+    A value below `least_size` has the units of that size.
+    """
     __tracebackhide__ = True
     expected, actual = np.asarray(expected), tensor.numpy()
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
@@ -83,7 +86,8 @@ def assert_same(tensor, expected, ulps=0):
     info = ml_dtypes.finfo(expected.dtype)
     with np.errstate(all="ignore"):
         actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-        rtol, atol = ulps * float(info.eps), ulps * float(info.smallest_subnormal)
+        rtol = ulps * float(info.eps)
+        atol = max(ulps * float(info.smallest_subnormal), rtol * least_size)
         np.testing.assert_allclose(actual, expected, rtol, atol)
 
 

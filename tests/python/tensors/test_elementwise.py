@@ -59,7 +59,8 @@ def check(name, device, *arguments, ulps=0):
     result = getattr(pumice, name)(*operands)
     assert result.device == device
     try:
-        assert_same(result, expected, ulps)
+        # Near 0, logaddexp is the sum of two terms that cancel, each as large as log 2.
+        assert_same(result, expected, ulps, least_size=0.25 if name == "logaddexp" else 0)
     except AssertionError as error:
         raise AssertionError(f"{name} of {arguments}") from error
 
