@@ -232,8 +232,8 @@ HashMap HashMap::from_items(const Items& items, const std::vector<Tensor>& value
     if (!holds) fail(ErrorKind::value, "HashMap: these are not a map's items; expected ", expected);
   };
   const auto& [keys, rows, free_rows] = items;
-  require(keys.ndim() == 2 && keys.shape(1) <= most_columns &&
-              rows.shape() == Shape{keys.shape(0)} && free_rows.ndim() == 1 &&
+  require(keys.ndim() == 2 && keys.shape(1) <= most_columns && rows.ndim() == 1 &&
+              rows.size() == keys.shape(0) && free_rows.ndim() == 1 &&
               rows.dtype() == DType::int32 && free_rows.dtype() == DType::int32,
           "keys of [N, columns], an int32 row for each, and a list of free ones");
   const std::int64_t limit = rows.size() + free_rows.size();

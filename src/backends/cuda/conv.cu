@@ -103,9 +103,11 @@ struct LoadedKernels {
 template <class Job>
 std::vector<Contractor<Job>> compiled_for(int device, Arithmetic arithmetic) {
   if constexpr (std::is_same_v<Job, ConvJob>) {
-    if (runs_turing_code(device)) return turing_conv_kernels(arithmetic);
-    auto compiled = staged_kernels(arithmetic);
-    std::ranges::copy(warpgroup_kernels(arithmetic), std::back_inserter(compiled));
+    const bool is_turing = runs_turing_code(device);
+    auto compiled = is_turing ? turing_conv_kernels(arithmetic) : staged_kernels(arithmetic);
+    const auto end = std::back_inserter(compiled);
+    if (!is_turing || arithmetic == float16) std::ranges::copy(lean_kernels(arithmetic), end);
+    if (!is_turing) std::ranges::copy(warpgroup_kernels(arithmetic), end);
     return compiled;
   } else {
     if (runs_turing_code(device)) return turing_gradient_kernels(arithmetic);
@@ -137,12 +139,18 @@ std::int64_t tile_count(const Contractor<FilterGradientJob>& kernel, const ConvP
 /// Only its order matters: waves of tiles, times a tile's cost as fitted on an H100.
 double estimated_time(const Contractor<ConvJob>& kernel, const ConvProblem& problem,
                       int multiprocessors) {
-  const double waves = static_cast<double>(ceil_div(tile_count(kernel, problem), multiprocessors));
+  const std::int64_t tiles = tile_count(kernel, problem);
+  const int depth = round_up(problem.in_channels, kernel.depth);
+  if (kernel.is_lean) {
+    // Several blocks share a multiprocessor, so their waves blur.
+    const double tile = kernel.rows * kernel.columns + 64 * (kernel.rows + kernel.columns);
+    return 4 * (static_cast<double>(tiles) / multiprocessors + 1) * tile * depth;
+  }
+  const double waves = static_cast<double>(ceil_div(tiles, multiprocessors));
   const bool is_preferred =
       arithmetic_of(problem) == float32 ? kernel.uses_wide_products : kernel.uses_warpgroups;
   const double tile = kernel.rows * (kernel.columns + 80) + 90 * kernel.columns + 3000;
-  return (waves + 0.5) * tile * round_up(problem.in_channels, kernel.depth) *
-         (is_preferred ? 1 : 3);
+  return (waves + 0.5) * tile * depth * (is_preferred ? 1 : 10);
 }
 
 double estimated_time(const Contractor<FilterGradientJob>& kernel, const ConvProblem& problem,
@@ -167,7 +175,7 @@ std::vector<ConvVariant> best_first(int device, const ConvProblem& problem,
   double least = 0;
   for (std::int64_t id = 0; id < std::ssize(gpu.kernels); ++id) {
     const Contractor<Job>& kernel = gpu.kernels[id];
-    if (kernel.uses_warpgroups && problem.has_chains) continue;
+    if ((kernel.uses_warpgroups || kernel.is_lean) && problem.has_chains) continue;
     variants.push_back({kernel.name, id, {1, vector_bytes / itemsize(problem.dtype)}, true});
     describe(kernel, gpu, variants.back());
     const double time = estimated_time(kernel, problem, gpu.multiprocessors);

@@ -1,6 +1,8 @@
 // A warp walks the tree for one query, with a lane for each box of a node or point of a leaf. With
 // a thread for each query, a warp would wait for the longest of 32 different walks.
 
+#include <algorithm>
+
 #include "backends/cuda/conv/ptx.cuh"
 #include "backends/cuda/tree_search.hpp"
 #include "kernels/launch.hpp"
@@ -9,7 +11,8 @@
 namespace pumice::detail::cuda_target {
 namespace {
 
-constexpr int queries_per_block = 4;
+constexpr int block_warps = 2;
+constexpr int block_threads = block_warps * warp_size;
 
 /// The warp's upper half repeats the lower.
 __device__ int tree_lane() { return static_cast<int>(threadIdx.x) % tree_width; }
@@ -40,7 +43,8 @@ class WarpNeighbors {
 #pragma unroll
     for (int i = Entries - 1; i >= 0; --i) {
       const Neighbor<Real> before = i > 0 ? entries_[greater(i - 1, 0)] : before_own;
-      if (neighbor < entries_[i]) entries_[i] = neighbor < before ? before : neighbor;
+      const Neighbor<Real> later = neighbor < before ? before : neighbor;
+      if (neighbor < entries_[i]) entries_[i] = later;
     }
   }
 
@@ -65,48 +69,90 @@ class WarpNeighbors {
   Neighbor<Real> entries_[Entries];
 };
 
-/// For `k` up to `Entries` for each lane.
+/// Visits the likeliest box first, and remembers each open node's distances.
+template <class Real>
+struct NearestGuide {
+  struct Box {
+    /// Negative if it holds no neighbour.
+    Real distance;
+    std::uint32_t rank;
+  };
+  static constexpr int most_depth = 7;
+
+  const Probe<Real>& probe;
+  bool ranks_by_index;
+  Neighbor<Real> worst;
+
+  __device__ static Box& own_box(int depth) {
+    __shared__ Box boxes[most_depth][block_threads];
+    return boxes[depth][threadIdx.x];
+  }
+
+  __device__ std::uint32_t open(const TreeNode<Real>& node, int depth, std::uint32_t lanes) const {
+    const Real distance = probe.to_box(node, tree_lane());
+    if (ranks_by_index) {
+      own_box(depth) = {lesser(distance, Real{0}),
+                        static_cast<std::uint32_t>(node.least_index[tree_lane()])};
+    } else {
+      // Boxes overlap, and a wide one that merely contains the query is a poor start.
+      const auto rank = static_cast<float>(distance + probe.to_middle(node, tree_lane()) / 4);
+      own_box(depth) = {distance, __float_as_uint(rank)};
+    }
+    return lanes & __ballot_sync(~0U, distance >= 0);
+  }
+
+  __device__ int take(const TreeNode<Real>& node, int depth, std::uint32_t& lanes) const {
+    const Box box = own_box(depth);
+    lanes &= __ballot_sync(~0U, box.distance <= worst.distance);
+    if (__any_sync(~0U, box.distance == worst.distance)) {
+      const Neighbor<Real> best{box.distance, node.least_index[tree_lane()]};
+      lanes &= __ballot_sync(~0U, best < worst);
+    }
+    if (lanes == 0) return -1;
+    const std::uint32_t rank = (lanes >> tree_lane() & 1) != 0 ? box.rank : ~0U;
+    const int chosen = first_of(lanes & __ballot_sync(~0U, rank == least_in_warp(rank)));
+    lanes ^= 1U << chosen;
+    return chosen;
+  }
+};
+
+/// Item: a run of queries. For `k` up to `Entries` for each lane.
 template <class Real, int Entries>
 struct NearestInWarp : NearestSearch<Real> {
-  struct Guide {
-    const Probe<Real>& probe;
-    bool ranks_by_index;
-    Neighbor<Real> worst;
-
-    __device__ std::uint32_t open(const TreeNode<Real>& /*node*/, int /*depth*/,
-                                  std::uint32_t lanes) const {
-      return lanes;
-    }
-    __device__ int take(const TreeNode<Real>& node, int /*depth*/, std::uint32_t& lanes) const {
-      const Real distance = probe.to_box(node, tree_lane());
-      Neighbor<Real> box{ranks_by_index ? 0 : distance, node.least_index[tree_lane()]};
-      lanes &= __ballot_sync(~0U, distance >= 0 && box < worst);
-      if (lanes == 0) return -1;
-      if ((lanes >> tree_lane() & 1) == 0) box = {infinity<Real>, no_point};
-      Neighbor<Real> best = box;
-#pragma unroll
-      for (int step = 1; step < tree_width; step *= 2) {
-        const Neighbor<Real> other = held_by(tree_lane() ^ step, best);
-        if (other < best) best = other;
-      }
-      const int chosen = first_of(lanes & __ballot_sync(~0U, box.index == best.index));
-      lanes ^= 1U << chosen;
-      return chosen;
-    }
-  };
+  std::int64_t queries;
+  int run_length;
 
   __device__ void operator()(std::int64_t item) const {
+    const bool guesses = !this->ranks_by_index && this->search.tree.axes == tree_axes;
+    Position<Real> last{};
+    Real last_reach = infinity<Real>;
+    const std::int64_t end = lesser((item + 1) * run_length, queries);
+    for (std::int64_t place = item * run_length; place < end;) {
+      Probe<Real> probe(this->search, place);
+      // The last query's neighbours bound this one's, unless it may not have those.
+      const Real guess = reach_from(last, last_reach, probe.at, this->search.norm);
+      const bool has_guess = guesses && guess < probe.limit;
+      if (has_guess) probe.limit = guess;
+      last = probe.at;
+      last_reach = find(probe);
+      if (!has_guess || last_reach < infinity<Real>) ++place;
+    }
+  }
+
+  /// Gives the distance of the last of `k` neighbours, or infinity if there are fewer.
+  __device__ Real find(const Probe<Real>& probe) const {
     const TreeView<Real>& tree = this->search.tree;
-    const Probe<Real> probe(this->search, item);
     WarpNeighbors<Real, Entries> best(this->k);
-    Guide guide{probe, this->ranks_by_index, best.worst()};
+    NearestGuide<Real> guide{probe, this->ranks_by_index, best.worst()};
     TreeWalk<Real> walk(tree, probe.slots(), guide);
     for (std::int32_t leaf = walk.next(guide); leaf >= 0; leaf = walk.next(guide)) {
       const Real distance = probe.to_point(tree.leaf(leaf), tree_lane());
       const Neighbor<Real> point{this->ranks_by_index ? 0 : distance,
                                  tree.indices[leaf * tree_width + tree_lane()]};
-      const std::uint32_t better = __ballot_sync(~0U, distance >= 0 && point < guide.worst);
-      for (auto lanes = better & walk.lanes_of_leaf(leaf); lanes != 0; lanes &= lanes - 1) {
+      const bool is_better = point < guide.worst;
+      std::uint32_t lanes = __ballot_sync(~0U, distance >= 0 && is_better);
+      if (lanes == 0) continue;
+      for (lanes &= walk.lanes_of_leaf(leaf); lanes != 0; lanes &= lanes - 1) {
         best.insert(held_by(first_of(lanes), point));
       }
       guide.worst = best.worst();
@@ -114,6 +160,7 @@ struct NearestInWarp : NearestSearch<Real> {
     const std::int64_t first = std::int64_t{probe.query} * this->k;
     const int count = best.write(this->distances + first, this->indices + first);
     if (threadIdx.x % warp_size == 0) this->counts[probe.query] = count;
+    return guide.worst.distance;
   }
 };
 
@@ -151,17 +198,19 @@ struct WithinInWarp : FindWithin<Real> {
 };
 
 template <class Search>
-__global__ void __launch_bounds__(queries_per_block* warp_size)
+__global__ void __launch_bounds__(block_threads)
     search_in_warps(std::int64_t count, const __grid_constant__ Search search) {
-  const std::int64_t item = std::int64_t{blockIdx.x} * queries_per_block + threadIdx.x / warp_size;
+  // The shuffle tells the compiler that the whole warp takes the same branches.
+  const unsigned warp = __shfl_sync(~0U, threadIdx.x / warp_size, 0);
+  const std::int64_t item = std::int64_t{blockIdx.x} * block_warps + warp;
   follow_previous_kernel();
   if (item < count) search(item);
 }
 
 template <class Search>
 void launch_warps(const Stream& stream, std::int64_t count, const Search& search) {
-  launch_overlapping<search_in_warps<Search>>(stream, ceil_div(count, queries_per_block),
-                                              queries_per_block * warp_size, count, search);
+  launch_overlapping<search_in_warps<Search>>(stream, ceil_div(count, block_warps), block_threads,
+                                              count, search);
 }
 
 template <class Functor>
@@ -171,9 +220,15 @@ void start(const Stream& stream, const SearchJob& job, const Functor& /*functor*
 
 template <class Real, int capacity>
 void start(const Stream& stream, const SearchJob& job, const FindNearest<Real, capacity>& find) {
-  if (find.k <= warp_size) return launch_warps(stream, job.count, NearestInWarp<Real, 1>{find});
-  if (find.k <= 4 * warp_size) return launch_warps(stream, job.count, NearestInWarp<Real, 4>{find});
-  run(stream, job);
+  if (find.k > 4 * warp_size) return run(stream, job);
+  // Runs save work, but only once there are warps enough to fill the GPU.
+  const auto length = static_cast<int>(std::clamp<std::int64_t>(job.count >> 14, 1, 8));
+  const std::int64_t runs = ceil_div(job.count, length);
+  if (find.k <= warp_size) {
+    launch_warps(stream, runs, NearestInWarp<Real, 1>{find, job.count, length});
+  } else {
+    launch_warps(stream, runs, NearestInWarp<Real, 4>{find, job.count, length});
+  }
 }
 
 template <class Real>

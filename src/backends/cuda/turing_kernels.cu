@@ -12,9 +12,9 @@ namespace {
 
 __global__ void report_version() {}
 
-template <class Math, int Rows, int Columns, int WarpColumns = 32>
+template <class Math, int Rows, int Columns>
 Contractor<ConvJob> conv_kernel(const char* name) {
-  using Tile = TileShape<Rows, Columns, 32, WarpColumns, 64, 2>;
+  using Tile = TileShape<Rows, Columns, 32, 32, 64, 2>;
   static_assert(Tile::stages * Tile::stage_bytes + taps_per_mask * Rows * sizeof(std::int32_t) <=
                 most_shared_bytes);
   return staged_kernel<Math, Tile>(name);
@@ -46,10 +46,7 @@ bool runs_turing_code(int device) {
 std::vector<Contractor<ConvJob>> turing_conv_kernels([[maybe_unused]] Arithmetic arithmetic) {
   if constexpr (has_turing_code) {
     switch (arithmetic) {
-      case float16:
-        return {conv_kernel<TensorCores<Float16>, 128, 32>("mma-128x32"),
-                conv_kernel<TensorCores<Float16>, 128, 64, 64>("mma-128x64"),
-                conv_kernel<TensorCores<Float16>, 64, 64>("mma-64x64")};
+      case float16: return {conv_kernel<TensorCores<Float16>, 64, 64>("mma-64x64")};
       case bfloat16: return plain_conv_kernels<BFloat16>();
       case tf32:
       case float32: return plain_conv_kernels<float>();

@@ -19,6 +19,20 @@ struct NearestSearch {
   std::int32_t* counts;
 };
 
+/// A little more than the distance from `to` within which lies all that is within `reach` of
+/// `from`.
+template <class Real>
+PUMICE_HD Real reach_from(const Position<Real>& from, Real reach, const Position<Real>& to,
+                          Norm norm) {
+  Real step = 0;
+  for (int a = 0; a < tree_axes; ++a) {
+    const Real gap = std::fabs(to.along[a] - from.along[a]);
+    step += norm == Norm::l2 ? gap * gap : gap;
+  }
+  constexpr Real margin = 1.0001F;
+  return margin * (reach + step + (norm == Norm::l2 ? 2 * std::sqrt(reach * step) : 0));
+}
+
 /// The best `k` so far, sorted, in the last of `capacity` registers.
 template <class Real, int capacity>
 class BestNeighbors {

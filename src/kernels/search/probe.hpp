@@ -19,7 +19,11 @@ struct Neighbor {
 
   /// The lower index wins a tie.
   PUMICE_HD bool operator<(const Neighbor& other) const {
-    return distance < other.distance || (distance == other.distance && index < other.index);
+    // All three are worked out, since a GPU would otherwise branch.
+    const bool is_nearer = distance < other.distance;
+    const bool is_as_near = distance == other.distance;
+    const bool is_lower = index < other.index;
+    return is_nearer || (is_as_near && is_lower);
   }
 };
 
@@ -75,6 +79,14 @@ struct Probe {
       add(gaps, greater(greater(below, at.along[a] - node.high[a][lane]), Real{0}));
     }
     return is_near(gaps) && !(gaps.largest == 0 && skips_box(node, lane)) ? distance(gaps) : -1;
+  }
+
+  PUMICE_HD Real to_middle(const TreeNode<Real>& node, int lane) const {
+    Gaps gaps;
+    for (int a = 0; a < tree_axes; ++a) {
+      add(gaps, std::fabs((node.low[a][lane] + node.high[a][lane]) / 2 - at.along[a]));
+    }
+    return distance(gaps);
   }
 
   /// Negative if the point is no neighbour.

@@ -91,6 +91,16 @@ def test_k_nearest_and_hybrid(device, seed):
         assert_all_equal(found, nearest(near, k))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_so_many_queries_that_each_starts_from_the_last(device, seed):
+    _, points, queries, splits, options, every = random_case(seed)
+    copies = 555
+    index = ops.NeighborIndex(*on(device, points), splits[0])
+    many = np.repeat(queries, copies, 0)
+    found = index.knn(*on(device, many), 5, np.multiply(splits[1], copies), **options)
+    assert_all_equal(found, [np.repeat(part, copies, 0) for part in nearest(every, 5)])
+
+
 @pytest.mark.parametrize("seed", range(24, 48))
 def test_a_radius_for_each_query(device, seed):
     rng, points, queries, splits, options, every = random_case(seed)

@@ -89,20 +89,6 @@ class NearestGuide {
   HWY_ALIGN Real boxes_[7][tree_width];
 };
 
-/// A little more than the distance from `to` within which lies all that is within `reach` of
-/// `from`.
-template <class Real>
-HWY_INLINE Real reach_from(const Position<Real>& from, Real reach, const Position<Real>& to,
-                           Norm norm) {
-  Real step = 0;
-  for (int a = 0; a < tree_axes; ++a) {
-    const Real gap = std::fabs(to.along[a] - from.along[a]);
-    step += norm == Norm::l2 ? gap * gap : gap;
-  }
-  constexpr Real margin = 1.0001F;
-  return margin * (reach + step + (norm == Norm::l2 ? 2 * std::sqrt(reach * step) : 0));
-}
-
 template <class Real>
 [[gnu::flatten]] void find_nearest(const NearestSearch<Real>& given, std::int64_t begin,
                                    std::int64_t end, Real* distances, std::int32_t* indices) {

@@ -20,6 +20,8 @@ struct Contractor {
   int shared_bytes_per_tap = 0;
   /// It needs sm_90a, and takes no chains. A convolution's blocks stay and take tile after tile.
   bool uses_warpgroups = false;
+  /// It runs on the older tensor cores, and takes no chains.
+  bool is_lean = false;
   /// It sums float32 on float64 tensor cores, which it needs to be those of sm_90.
   bool uses_wide_products = false;
   /// On one multiprocessor at once. Found when the kernel is loaded.
@@ -31,9 +33,10 @@ inline constexpr int arithmetics = float64 + 1;
 
 // In files of their own, which compile side by side.
 std::vector<Contractor<ConvJob>> staged_kernels(Arithmetic arithmetic);
+std::vector<Contractor<ConvJob>> lean_kernels(Arithmetic arithmetic);
 std::vector<Contractor<ConvJob>> warpgroup_kernels(Arithmetic arithmetic);
 std::vector<Contractor<FilterGradientJob>> filter_gradient_kernels(Arithmetic arithmetic);
-// In place of all those, where Turing's code runs.
+// In place of all but the lean ones for float16, where Turing's code runs.
 std::vector<Contractor<ConvJob>> turing_conv_kernels(Arithmetic arithmetic);
 std::vector<Contractor<FilterGradientJob>> turing_gradient_kernels(Arithmetic arithmetic);
 

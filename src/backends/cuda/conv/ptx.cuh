@@ -40,9 +40,11 @@ __device__ __forceinline__ void prefetch_to_l2(const void* address) {
 
 /// Starts copying a vector to shared memory, or zeros if `present` is false.
 __device__ __forceinline__ void copy_async(std::uint32_t target, const void* source, bool present) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
-               "r"(present ? vector_bytes : 0)
-               : "memory");
+  asm volatile(
+      "{.reg .pred absent; setp.eq.s32 absent, %2, 0;"
+      " cp.async.cg.shared.global [%0], [%1], 16, absent;}" ::"r"(target),
+      "l"(source), "r"(present ? 1 : 0)
+      : "memory");
 }
 
 /// The same for a vector's first `bytes`, and zeros after them.
@@ -75,6 +77,10 @@ __device__ __forceinline__ void wait_for_copies() {
 
 __device__ __forceinline__ std::uint32_t or_in_warp(std::uint32_t bits) {
   return __reduce_or_sync(~0U, bits);
+}
+
+__device__ __forceinline__ std::uint32_t least_in_warp(std::uint32_t value) {
+  return __reduce_min_sync(~0U, value);
 }
 
 #else
@@ -112,6 +118,13 @@ __device__ __forceinline__ void wait_for_copies() {
 __device__ __forceinline__ std::uint32_t or_in_warp(std::uint32_t bits) {
   for (int step = warp_size / 2; step > 0; step /= 2) bits |= __shfl_xor_sync(~0U, bits, step);
   return bits;
+}
+
+__device__ __forceinline__ std::uint32_t least_in_warp(std::uint32_t value) {
+  for (int step = warp_size / 2; step > 0; step /= 2) {
+    value = min(value, __shfl_xor_sync(~0U, value, step));
+  }
+  return value;
 }
 
 #endif

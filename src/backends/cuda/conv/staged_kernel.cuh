@@ -7,20 +7,9 @@
 #include "backends/cuda/conv/chains.cuh"
 #include "backends/cuda/conv/epilogue.cuh"
 #include "backends/cuda/conv/kernel_list.cuh"
+#include "backends/cuda/conv/tile_shape.cuh"
 
 namespace pumice::detail::cuda_target {
-
-template <int Rows, int Columns, int WarpRows, int WarpColumns, int RowBytes, int Stages>
-struct TileShape {
-  static constexpr int rows = Rows;
-  static constexpr int columns = Columns;
-  static constexpr int warp_rows = WarpRows;
-  static constexpr int warp_columns = WarpColumns;
-  static constexpr int row_bytes = RowBytes;  ///< Of input channels, in one stage.
-  static constexpr int stages = Stages;
-  static constexpr int threads = rows / warp_rows * (columns / warp_columns) * warp_size;
-  static constexpr int stage_bytes = (rows + columns) * row_bytes;
-};
 
 /// Walks the taps of a mask, and within each the stages that cover the input channels.
 struct StageCursor {
@@ -83,13 +72,7 @@ class StagedTile {
 
  private:
   __device__ __forceinline__ void add_taps(Sum (&sums)[M][N][4], int word) {
-    constexpr int groups = Tile::rows / SortedTiles::group_rows;
-    const int lane = threadIdx.x % warp_size;
-    const std::uint32_t lane_mask =
-        job_.tiles.order == nullptr
-            ? 1
-            : __ldg(job_.tiles.masks_of_word(word) + first_position_ / SortedTiles::group_rows +
-                    lane % groups);
+    const std::uint32_t lane_mask = group_mask<Tile>(job_.tiles, word, first_position_);
     const std::uint32_t tile_mask = or_in_warp(lane_mask);
     if (word > 0) __syncthreads();
     load_sources(word, tile_mask);

@@ -66,12 +66,16 @@ struct TensorCores {
     }
   }
 
- private:
-  __device__ __forceinline__ static void load(std::uint32_t (&to)[4], const char* address) {
-    load_matrices(to, shared_address(address));
+  __device__ __forceinline__ static void load(std::uint32_t (&to)[4], std::uint32_t address) {
+    load_matrices(to, address);
     if constexpr (std::is_same_v<T, float>) {
       for (std::uint32_t& value : to) value = round_to_tf32(value);
     }
+  }
+
+ private:
+  __device__ __forceinline__ static void load(std::uint32_t (&to)[4], const char* address) {
+    load(to, shared_address(address));
   }
 };
 
