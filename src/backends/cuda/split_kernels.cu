@@ -10,8 +10,7 @@ std::vector<Contractor<FilterGradientJob>> sixteen_bit() {
   return {split_kernel<Math, SplitShape<32, 32, 32, 8, 128, 4>>("mma-32"),
           split_kernel<Math, SplitShape<64, 64, 32, 4, 64, 5>>("mma-64"),
           split_kernel<Math, SplitShape<96, 48, 48, 2, 64, 3>>("mma-96"),
-          split_kernel<Math, SplitShape<128, 64, 64, 1, 32, 5>>("mma-128"),
-          split_kernel<Math, SplitShape<128, 64, 32, 1, 32, 5>>("mma-128-eight"),
+          split_kernel<Math, SplitShape<128, 64, 32, 1, 32, 5>>("mma-128"),
           warpgroup_split_kernel<T, 128, 32, 6, 2>("wg-128-twice"),
           warpgroup_split_kernel<T, 128, 64, 6, 1>("wg-128"),
           warpgroup_split_kernel<T, 256, 64, 4, 1>("wg-256")};

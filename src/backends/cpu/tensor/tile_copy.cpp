@@ -66,6 +66,13 @@ void copy_dense_rows(std::int64_t columns, std::int64_t rows, Block to, Block fr
   }
 }
 
+// GCC 11 has only its own spelling.
+#if __has_builtin(__builtin_shufflevector)
+#define PUMICE_SHUFFLE(a, b, picks) __builtin_shufflevector(a, b, (picks)...)
+#else
+#define PUMICE_SHUFFLE(a, b, picks) __builtin_shuffle(a, b, Vector{(picks)...})
+#endif
+
 /// Transposes a square of one vector for each row, by interleaving halves log2(side) times.
 template <class W, int... lane>
 void transpose_square(char* to, std::int64_t to_step, const char* from, std::int64_t from_step,
@@ -79,14 +86,15 @@ void transpose_square(char* to, std::int64_t to_step, const char* from, std::int
     const Vector old[] = {rows[lane]...};
 #pragma GCC unroll 8
     for (int i = 0; i < side / 2; ++i) {
-      rows[2 * i] =
-          __builtin_shufflevector(old[i], old[i + side / 2], (lane / 2 + lane % 2 * side)...);
-      rows[2 * i + 1] = __builtin_shufflevector(old[i], old[i + side / 2],
-                                                (lane / 2 + lane % 2 * side + side / 2)...);
+      rows[2 * i] = PUMICE_SHUFFLE(old[i], old[i + side / 2], lane / 2 + lane % 2 * side);
+      rows[2 * i + 1] =
+          PUMICE_SHUFFLE(old[i], old[i + side / 2], (lane + side) / 2 + lane % 2 * side);
     }
   }
   (std::memcpy(to + lane * to_step, &rows[lane], sizeof(Vector)), ...);
 }
+
+#undef PUMICE_SHUFFLE
 
 constexpr int narrow_vector_bytes = 16;
 
