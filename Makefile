@@ -120,14 +120,16 @@ ARM := $(BUILD)/aarch64
 ARM_CXX := aarch64-linux-gnu-g++
 ARM_RUN = qemu-aarch64 -L "$(abspath $(ARM))/root"
 
-# The libraries are Debian's, unpacked in the build folder, so only the tools need installing.
+# The libraries are Debian's, unpacked in the build folder, so only the tools need installing. One
+# test is left out: it starts its own program again, which would be outside qemu.
 test-arm: env
 	@sh tools/arm_libraries.sh "$(abspath $(ARM))/root" $(ARM_CXX)
 	cmake -S . -B $(ARM) -G Ninja --toolchain cmake/aarch64.cmake -DCMAKE_CXX_COMPILER=$(ARM_CXX) \
 	  -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" -DPUMICE_ARM_ROOT="$(abspath $(ARM))/root" \
 	  -DPUMICE_CUDA=OFF -DPUMICE_SYCL=OFF -DPUMICE_PYTHON=OFF
 	cmake --build $(ARM) --target pumice_command pumice_tests
-	PUMICE_TEST_DEVICES=cpu $(ARM_RUN) $(ARM)/bin/pumice_tests --gtest_brief=1 --gtest_filter='-*.Large*'
+	PUMICE_TEST_DEVICES=cpu $(ARM_RUN) $(ARM)/bin/pumice_tests --gtest_brief=1 \
+	  --gtest_filter='-*.Large*:*.ExitIsClean*'
 	PYTHONPATH=examples $(PYTHON) tests/arm/main_job.py $(ARM_RUN) $(ARM)/bin/pumice
 
 SANITIZED := $(BUILD)/sanitized
