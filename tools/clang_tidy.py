@@ -55,9 +55,9 @@ def language_flags(file: Path, precompiled: Path) -> list[str] | None:
             "-xcuda",
             "--cuda-host-only",
             "--cuda-gpu-arch=sm_90",
+            # Turing's kernels are checked too.
+            "--cuda-gpu-arch=sm_75",
             "-nocudalib",
-            # As nvcc and the build define them. With sm_75, Turing's kernels are checked too.
-            "-D__CUDA_ARCH_LIST__=750,900",
             '-DPUMICE_CUDA_ARCHITECTURES="75 90"',
             "-Wno-unknown-cuda-version",
             f"--cuda-path={toolkit}",

@@ -68,9 +68,7 @@ NamedTensors read_npz(const std::filesystem::path& path) {
 
 void write_npz(const std::filesystem::path& path, const NamedTensors& arrays) {
   NamedTensors widened = arrays;
-  for (auto& [name, array] : widened) {
-    if (array.dtype() == DType::bfloat16) array = array.astype(DType::float32);
-  }
+  for (auto& [name, array] : widened) array = in_numpy_dtype(array);
   OutputFile file(path);
   write_npz_arrays(file, widened);
   file.commit();

@@ -105,10 +105,6 @@ PointCloud read_rows(const NpyLayout& layout, const ReadOptions& options, Pieces
   });
 }
 
-Tensor in_numpy_dtype(const Tensor& values) {
-  return values.dtype() == DType::bfloat16 ? values.astype(DType::float32) : values;
-}
-
 /// Whether reading a plain array back would give the same names and dtypes.
 bool fits_plain_array(const PointCloud& cloud) {
   const std::vector<Field>& fields = cloud.fields();

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include <pumice/shape.hpp>
+#include <pumice/tensor.hpp>
 
 #include "io/records.hpp"
 
@@ -47,6 +47,11 @@ std::size_t npy_front_bytes(std::string_view start);
 
 /// A whole header for a row-major array. `description` is the Python literal of its dtype.
 std::string npy_header(std::string_view description, const Shape& shape);
+
+/// NumPy has no bfloat16.
+inline Tensor in_numpy_dtype(const Tensor& values) {
+  return values.dtype() == DType::bfloat16 ? values.astype(DType::float32) : values;
+}
 
 /// The Python literal of any dtype but bfloat16, such as `'<f4'`.
 std::string npy_description(DType dtype);

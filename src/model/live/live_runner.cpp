@@ -17,8 +17,7 @@ namespace pumice {
 namespace detail {
 namespace {
 
-const LiveOptions& checked(const Model& model, std::int64_t max_points,
-                           const LiveOptions& options) {
+LiveOptions checked(const Model& model, std::int64_t max_points, const LiveOptions& options) {
   check_takes_points(file_of(model));
   if (max_points < 1 || max_points > max_rows) {
     fail(ErrorKind::value, "max_points is ", max_points, "; expected 1 to ", max_rows,
@@ -28,7 +27,8 @@ const LiveOptions& checked(const Model& model, std::int64_t max_points,
   if (options.memory < 0) {
     fail(ErrorKind::value, "the memory is ", options.memory, " bytes; expected 0 or more");
   }
-  if (!(options.min_range >= 0 && options.max_range > options.min_range)) {
+  const bool has_range = options.min_range >= 0 && options.max_range > options.min_range;
+  if (!has_range) {
     fail(ErrorKind::value, "the range is from ", options.min_range, " to ", options.max_range,
          "; expected 0 or more, and then a greater distance");
   }
