@@ -10,6 +10,21 @@
 #include "sparse/checked_list.hpp"
 
 namespace pumice::detail {
+namespace {
+
+/// For splits on the host. It has no branch, and so takes a fraction of the time to find a fault.
+bool spans_rows(const Tensor& splits, std::int64_t rows) {
+  const std::int64_t* values = splits.data<std::int64_t>();
+  const std::int64_t last = splits.size() - 1;
+  std::uint64_t signs = 0;
+  for (std::int64_t i = 0; i < last; ++i) {
+    const auto next = static_cast<std::uint64_t>(values[i + 1]);
+    signs |= next | (next - static_cast<std::uint64_t>(values[i]));
+  }
+  return values[0] == 0 && values[last] == rows && signs >> 63 == 0;
+}
+
+}  // namespace
 
 void check_shape(std::string_view op, const char* name, const Tensor& tensor, const Shape& expected,
                  std::string_view axes) {
@@ -67,6 +82,7 @@ Tensor checked_row_splits(std::string_view op, const Stream& stream, const Tenso
                           std::int64_t rows) {
   const Stream& own = current_stream(row_splits.device());
   const Tensor splits = split_list(op, "row_splits", own, row_splits);
+  if (own.device().is_host() && spans_rows(splits, rows)) return splits.to(stream.device());
   const DeviceFindings findings(own);
   std::uint32_t* fault = &findings.words()->bad_split;
   for_each_item(own, splits.size(),

@@ -39,12 +39,16 @@ void sum_segments(const ReduceSegments<T>& job, std::int64_t begin, std::int64_t
 template <class T>
 bool try_sums_of(const PointJob& job) {
   const auto* sum = std::get_if<ReduceSegments<T>>(&job.functor);
-  if (sum == nullptr || sum->is_first_pass || sum->averages || sum->winners.values != nullptr ||
-      sum->order != nullptr || sum->channels.length != 1 || sum->values.stride != 1) {
+  if (sum == nullptr || sum->averages || sum->winners.values != nullptr || sum->order != nullptr ||
+      sum->channels.length != 1 || sum->values.stride != 1) {
     return false;
   }
-  for_each_range(job.count, operations_per_range / job.cost,
-                 [&](std::int64_t begin, std::int64_t end) { sum_segments(*sum, begin, end); });
+  // The job's cost counts each element, of which a vector takes many at once.
+  const std::int64_t grain = 16 * operations_per_range / job.cost;
+  for_each_range(job.count, grain, [&](std::int64_t begin, std::int64_t end) {
+    if (!sum->is_first_pass) return sum_segments(*sum, begin, end);
+    for (std::int64_t chunk = begin; chunk < end; ++chunk) (*sum)(chunk);
+  });
   return true;
 }
 
