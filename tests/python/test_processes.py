@@ -79,7 +79,8 @@ try:
 except RuntimeError as error:
     print(error)
 """
-    environment = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
+    folders = filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")])
+    environment = {**os.environ, "LD_LIBRARY_PATH": ":".join(folders)}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert "needs OpenBLAS" in printed
     assert "libpumice_blas.so" in printed

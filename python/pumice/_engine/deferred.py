@@ -29,9 +29,7 @@ from pumice._engine.tensor import SparseBase
 # number on, one ends before a convolution that follows a ReLU, and from the second before any.
 _ENOUGH_STEPS, _MOST_STEPS = 36, 64
 
-_saved_tensor_hooks = getattr(
-    torch._C._autograd, "_top_saved_tensors_default_hooks", lambda _ignores_tracing: None
-)
+_top_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
 
 
 class Pending:
@@ -185,7 +183,17 @@ def _is_default_stream(gpu: int) -> bool:
 
 def _may_wait(gpu: int) -> bool:
     """Not in a region that work must not leave: a checkpoint's, or another stream's."""
-    return _saved_tensor_hooks(False) is None and _is_default_stream(gpu)
+    has_hooks = _top_hooks(False) is not None if _top_hooks else _refuses_to_disable_hooks()
+    return not has_hooks and _is_default_stream(gpu)
+
+
+def _refuses_to_disable_hooks() -> bool:
+    """An older PyTorch shows in no other way that hooks on saved tensors are active."""
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks(""):
+            return False
+    except RuntimeError:
+        return True
 
 
 def _is_inside_owner() -> bool:

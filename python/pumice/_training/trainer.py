@@ -16,7 +16,8 @@ _WARM_UP, _STEADY = 0.03, 0.3
 # In this last share of the steps, the network learns with the statistics that a run will use.
 _FROZEN_NORMS = 0.25
 # On any other CPU, a step gains little or nothing from bfloat16.
-_HAS_AMX = torch.cpu._is_amx_tile_supported()
+# PyTorch 2.4 cannot tell.
+_HAS_AMX = hasattr(torch.cpu, "_is_amx_tile_supported") and torch.cpu._is_amx_tile_supported()
 
 
 @dataclass(frozen=True)

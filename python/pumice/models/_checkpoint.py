@@ -54,9 +54,15 @@ def _allowed_globals() -> list[Any]:
 
 
 def _unpickle(path: Path) -> Any:
+    if torch.__version__ < "2.6":
+        raise ValueError(
+            f"PyTorch {torch.__version__} cannot read '{path}' without the risk of running its "
+            "code; install PyTorch 2.6 or later"
+        )
     with path.open("rb") as file, torch.serialization.safe_globals(_allowed_globals()):
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
                 return torch.load(file, map_location="cpu", weights_only=True)
         except MemoryError:
             raise

@@ -54,6 +54,13 @@ def test_a_checkpoint_runs_no_code(tmp_path, is_zip):
     assert not (tmp_path / "marker").exists()
 
 
+def test_a_pytorch_that_could_run_code_is_refused(tmp_path, monkeypatch):
+    torch.save(STATE, tmp_path / "a.pth")
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.5.1"))
+    with pytest.raises(ValueError, match="install PyTorch 2.6 or later"):
+        read_checkpoint(tmp_path / "a.pth")
+
+
 def test_other_files_are_refused(tmp_path):
     path = tmp_path / "a.pth"
     for saved in [[1], {}, {"epoch": 1}, {"state_dict": 3}]:

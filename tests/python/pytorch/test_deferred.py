@@ -165,6 +165,12 @@ def test_waiting_changes_no_result(torch_device, parts, forward):
     assert_as_one_by_one(net, make_input(parts, torch_device))
 
 
+def test_a_checkpoint_is_seen_on_an_older_pytorch(torch_device, parts, monkeypatch):
+    monkeypatch.setattr("pumice._engine.deferred._top_hooks", None)
+    net = Net(uses_a_checkpoint, a=unit(parts), b=unit(parts)).to(torch_device).double()
+    assert_as_one_by_one(net, make_input(parts, torch_device))
+
+
 def test_everything_has_run_when_the_model_returns(torch_device, parts):
     net, x = unit(parts).to(torch_device).double(), make_input(parts, torch_device)
     norm = next(module for module in net.modules() if isinstance(module, nn.BatchNorm1d))

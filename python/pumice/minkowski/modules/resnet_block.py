@@ -4,10 +4,14 @@ from typing import Any
 
 from torch import nn
 
+from pumice._engine.deferred import Pending
+from pumice._engine.dispatch import runs_only_forward
 from pumice.minkowski._pointwise import MinkowskiBatchNorm, MinkowskiReLU
 from pumice.minkowski._windowed import MinkowskiConvolution
 
 __all__ = ["BasicBlock", "Bottleneck"]
+
+_BODY = "conv1", "norm1", "relu", "conv2", "norm2", "relu", "conv3", "norm3"
 
 
 class _Block(nn.Module):
@@ -46,9 +50,12 @@ class _Block(nn.Module):
 
     def _body(self, x: Any) -> Any:
         parts: Any = self._modules
-        relu = parts["relu"]
-        x = parts["norm2"](parts["conv2"](relu(parts["norm1"](parts["conv1"](x)))))
-        return parts["norm3"](parts["conv3"](relu(x))) if len(self._sizes) == 3 else x
+        # Features wait only where no global hook or tracer expects each call, which takes time.
+        is_waiting = type(getattr(x, "_held", None)) is Pending
+        for name in _BODY[: 3 * len(self._sizes) - 1]:
+            part = parts[name]
+            x = part.forward(x) if is_waiting and runs_only_forward(part) else part(x)
+        return x
 
 
 class BasicBlock(_Block):

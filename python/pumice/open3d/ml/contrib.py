@@ -57,7 +57,7 @@ def subsample_batch(
     found = _points.grid_subsample(
         points,
         sampleDl,
-        np.cumulative_sum(batches, include_initial=True),
+        np.append(0, np.cumsum(batches)),
         features=features,
         classes=classes,
         max_points=max_p if max_p > 0 else None,
