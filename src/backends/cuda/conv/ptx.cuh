@@ -85,12 +85,13 @@ __device__ __forceinline__ std::uint32_t least_in_warp(std::uint32_t value) {
 
 #else
 
-// Turing copies through registers, so a copy has finished when its call returns.
+// Turing copies through registers, so a copy has finished when its call returns. A read-only load
+// may start before the last copy's store, so that several wait together.
 
 template <class Word>
 __device__ __forceinline__ void copy_now(std::uint32_t target, const void* source, bool present) {
   *static_cast<Word*>(__cvta_shared_to_generic(target)) =
-      present ? *static_cast<const Word*>(source) : Word{};
+      present ? __ldg(static_cast<const Word*>(source)) : Word{};
 }
 
 __device__ __forceinline__ void copy_async(std::uint32_t target, const void* source, bool present) {
