@@ -15,7 +15,14 @@ from types import FrameType
 from typing import Any, TypeAlias
 
 import torch
-from torch import Tensor, is_grad_enabled, is_inference_mode_enabled, nn
+from torch import (
+    Tensor,
+    get_autocast_dtype,
+    is_autocast_enabled,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    nn,
+)
 from torch.compiler import is_dynamo_compiling
 
 from pumice._engine import layers
@@ -29,6 +36,7 @@ from pumice._engine.tensor import SparseBase
 # number on, one ends before a convolution that follows a ReLU, and from the second before any.
 _ENOUGH_STEPS, _MOST_STEPS = 36, 64
 
+_current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 _top_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
 
 
@@ -71,7 +79,8 @@ class _Stretch:
         self.has_grad, self._is_inference = is_grad_enabled(), is_inference_mode_enabled()
         self._gpu = features.get_device()
         self._device_type = "cpu" if self._gpu < 0 else "cuda"
-        self._autocast = _autocast_setting(self._device_type)
+        has_autocast = is_autocast_enabled(self._device_type)
+        self._autocast = get_autocast_dtype(self._device_type) if has_autocast else None
         self._cast = layers.autocast_dtype(features) if self._autocast else None
         self._dtype = self._cast or features.dtype
         self._results: list[weakref.ref[Pending]] = []
@@ -89,8 +98,10 @@ class _Stretch:
         count = len(self.steps)
         if count >= _ENOUGH_STEPS and (count >= _MOST_STEPS or self.steps[-1][0] is layers.RELU):
             return False
-        is_same_mode = _autocast_setting(self._device_type) is self._autocast
-        return is_same_mode and is_grad_enabled() is self.has_grad and _may_wait(self._gpu)
+        kind = self._device_type
+        autocast = get_autocast_dtype(kind) if is_autocast_enabled(kind) else None
+        is_same_mode = autocast is self._autocast and is_grad_enabled() is self.has_grad
+        return is_same_mode and _may_wait(self._gpu)
 
     def add(
         self,
@@ -173,18 +184,14 @@ class _Stretch:
         return -position
 
 
-def _autocast_setting(device_type: str) -> torch.dtype | None:
-    return torch.get_autocast_dtype(device_type) if torch.is_autocast_enabled(device_type) else None
-
-
 def _is_default_stream(gpu: int) -> bool:
-    return gpu < 0 or torch._C._cuda_getCurrentRawStream(gpu) == 0
+    return gpu < 0 or _current_stream(gpu) == 0
 
 
 def _may_wait(gpu: int) -> bool:
     """Not in a region that work must not leave: a checkpoint's, or another stream's."""
     has_hooks = _top_hooks(False) is not None if _top_hooks else _refuses_to_disable_hooks()
-    return not has_hooks and _is_default_stream(gpu)
+    return not has_hooks and (gpu < 0 or _current_stream(gpu) == 0)
 
 
 def _refuses_to_disable_hooks() -> bool:
@@ -378,7 +385,13 @@ def _holds_layers(module: nn.Module | None) -> bool:
     return module is not None and "_hooks_to_defer" in vars(module)
 
 
+def _is_list(module: nn.Module | None) -> bool:
+    return isinstance(module, nn.ModuleList | nn.ModuleDict)
+
+
 def _adopt(parent: nn.Module, _name: str, child: nn.Module | None) -> None:
+    if _is_list(child) and _holds_layers(parent) and not _is_list(parent):
+        vars(child)["_is_in_a_hooked_module"] = True
     if not (isinstance(child, DeferredLayer) or _holds_layers(child)):
         return
     if not _holds_layers(parent):
@@ -388,7 +401,7 @@ def _adopt(parent: nn.Module, _name: str, child: nn.Module | None) -> None:
         )
     # Hooks take microseconds, and a network has many small parts that only their holders call.
     is_flat = type(child) is nn.Sequential and not any(map(_holds_layers, child))
-    is_called = not isinstance(parent, nn.ModuleList | nn.ModuleDict)
+    is_called = not _is_list(parent) or "_is_in_a_hooked_module" in vars(parent)
     if is_called and (is_flat or type(parent) is nn.Sequential):
         for handle in vars(child).get("_hooks_to_defer", ()):
             handle.remove()

@@ -170,9 +170,9 @@ class MinkowskiConvolutionBase(_Windowed, deferred.DeferredLayer):
         else:
             window, target = self._find_outputs(input, coordinates)
         kernel, bias = weight_and_bias(self, "kernel")
-        sites = input._rows.sites, target.sites
+        sites = input._rows.sites
         out = deferred.convolve(
-            input._held, kernel, bias, window, *sites, self.allow_tf32, self._groups
+            input._held, kernel, bias, window, sites, target.sites, self.allow_tf32, self._groups
         )
         return assemble(out, target, input._manager)
 

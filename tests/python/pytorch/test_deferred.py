@@ -374,3 +374,12 @@ def test_a_model_that_makes_its_own_field_exports(tmp_path):
         ME.export(
             net, {name: x.repeat(2, 1) for name, x in data.items()}, tmp_path / "no.safetensors"
         )
+
+
+@pytest.mark.parametrize("is_list_first", [False, True])
+def test_parts_in_a_list_are_fused(torch_device, parts, is_list_first):
+    modules = [("first", unit(parts)), ("rest", nn.ModuleList())]
+    order = reversed(modules) if is_list_first else modules
+    net = Net(lambda net, x: net.rest[1](net.rest[0](net.first(x))).F, **dict(order))
+    net.rest.extend([unit(parts), unit(parts)])
+    assert assert_as_one_by_one(net.to(torch_device).double(), make_input(parts, torch_device)) == 1

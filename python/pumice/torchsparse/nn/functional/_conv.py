@@ -119,8 +119,8 @@ def convolve(
         window, target = _follow(x._caches.kmaps, voxels, geometry, config)
     if type(cmaps := x._caches.cmaps) is CoordinateMaps:
         cmaps.data.setdefault(target.stride, target)
-    sites = voxels.sites, target.sites
-    out = deferred.convolve(x._held, weight, bias, window, *sites, backends.allow_tf32)
+    sites = voxels.sites
+    out = deferred.convolve(x._held, weight, bias, window, sites, target.sites, backends.allow_tf32)
     return _assemble(out, target, x._caches)
 
 
