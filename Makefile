@@ -138,12 +138,12 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 # running threads.
 UNSANITIZED := $(patsubst %,--ignore=tests/python/test_%.py,cli_memory install manual stubs wheel) \
   -k 'not (data_loader_workers or pieces_give_the_same_scores or copc_that_pdal_wrote or \
-  (all_options_together and tiled))'
+  (all_options_together and tiled) or wrong_in_a_run_in_pieces)'
 
 test-sanitized fuzz: export LSAN_OPTIONS := suppressions="$(CURDIR)/tests/known_leaks.txt"
 
 # Python is not instrumented, so it needs the runtimes preloaded, and it never frees everything.
-test-sanitized: export ASAN_OPTIONS := allocator_may_return_null=1:verify_asan_link_order=0
+test-sanitized: export ASAN_OPTIONS := allocator_may_return_null=1:verify_asan_link_order=0:handle_sigbus=0
 test-sanitized: export PUMICE_POOL := off
 test-sanitized:
 	$(MAKE) build BUILD=$(SANITIZED) CMAKE_FLAGS="-DPUMICE_CUDA=OFF -DPUMICE_SYCL=OFF \

@@ -283,7 +283,9 @@ class FurthestSampler {
                position;
       };
       const Bits distance = squared_length(gap(0, at.x), gap(1, at.y), gap(2, at.z));
-      near |= (distance < node.distance[lane + i] ? 1U : 0U) << i;
+      // Apart from the shift, inside which GCC's UBSan would miscompile the index.
+      const std::uint32_t is_near = distance < node.distance[lane + i] ? 1U : 0U;
+      near |= is_near << i;
     }
     return near;
   }
