@@ -28,15 +28,6 @@ struct KeyPointsAlongCurve {
   std::uint64_t* keys;
   std::int32_t* rows;
 
-  /// Moves bit i to bit 3i.
-  PUMICE_HD static std::uint64_t spread(std::uint64_t x) {
-    x = (x | x << 32) & 0x001f00000000ffffU;
-    x = (x | x << 16) & 0x001f0000ff0000ffU;
-    x = (x | x << 8) & 0x100f00f00f00f00fU;
-    x = (x | x << 4) & 0x10c30c30c30c30c3U;
-    return (x | x << 2) & 0x1249249249249249U;
-  }
-
   PUMICE_HD void operator()(std::int64_t point) const {
     const std::int64_t batch = points.batch_of(point);
     Real side = 0;
@@ -47,7 +38,8 @@ struct KeyPointsAlongCurve {
     for (int axis = 0; axis < 3; ++axis) {
       const Real scaled = (points.positions[point][axis] - low[batch][axis]) * scale;
       // In this order, NaN becomes 0.
-      key |= spread(static_cast<std::uint32_t>(lesser(last, greater(Real{0}, scaled)))) << axis;
+      key |= spread_bits(static_cast<std::uint32_t>(lesser(last, greater(Real{0}, scaled))))
+             << axis;
     }
     keys[point] = key;
     rows[point] = static_cast<std::int32_t>(point);

@@ -8,6 +8,7 @@
 #include <pumice/half.hpp>
 #include <pumice/kernel/atomic.hpp>
 
+#include "kernels/bits.hpp"
 #include "kernels/geometry/curves.hpp"
 #include "kernels/geometry/voxels.hpp"
 #include "kernels/search/tree.hpp"
@@ -136,17 +137,8 @@ struct MakeSlotKeys {
 
   PUMICE_HD void store(std::int64_t slot, const std::uint32_t (&words)[tree_axes]) const {
     keys[slot] = static_cast<std::uint64_t>(slots.segment_of(slot)) << (tree_axes * bits) |
-                 spread(words[0]) << 2 | spread(words[1]) << 1 | spread(words[2]);
+                 spread_bits(words[0]) << 2 | spread_bits(words[1]) << 1 | spread_bits(words[2]);
     indices[slot] = slots.point_in(slot);
-  }
-
-  /// Bit i goes to bit 3i.
-  PUMICE_HD static std::uint64_t spread(std::uint64_t word) {
-    word = (word | word << 32) & 0x001f00000000ffffU;
-    word = (word | word << 16) & 0x001f0000ff0000ffU;
-    word = (word | word << 8) & 0x100f00f00f00f00fU;
-    word = (word | word << 4) & 0x10c30c30c30c30c3U;
-    return (word | word << 2) & 0x1249249249249249U;
   }
 };
 
