@@ -8,7 +8,14 @@ from pumice._training.scenes.plants import grow
 from pumice._training.scenes.points import Points, unlabel_lone_roofs
 from pumice._training.scenes.scanner import Scanner
 from pumice._training.scenes.shapes import Box
-from pumice._training.scenes.terrain import Terrain, add_cliffs, add_hills, add_summit, shape_land
+from pumice._training.scenes.terrain import (
+    Terrain,
+    add_cliffs,
+    add_earthwork,
+    add_hills,
+    add_summit,
+    shape_land,
+)
 from pumice._training.scenes.towns import Town
 
 _WIDEST = 360
@@ -23,7 +30,8 @@ _CHARACTERS = {
     "suburb": (2.4, 0.45, (0.04, 1.3)),
     "hill town": (1.2, 1.0, (0.1, 1.3)),
     "city": (2.2, 0.25, (0.02, 0.5)),
-    "industry": (1.0, 0.1, (0.01, 0.3)),
+    "hill city": (1.2, 1.0, (0.01, 0.4)),
+    "industry": (2.2, 0.1, (0.01, 0.3)),
 }
 
 
@@ -32,7 +40,7 @@ def generate(dice: Dice, size: float) -> Points:
     character = dice.pick({name: traits[0] for name, traits in _CHARACTERS.items()})
     _, ruggedness, covers = _CHARACTERS[character]
     density = dice.scale(*dice.pick({(0.12, 0.5): 2.5, (0.5, 4): 4, (4, 30): 3.5, (30, 100): 0.5}))
-    if character in ("quarry", "bare") and density > 2 and dice.chance(0.7):
+    if character in ("quarry", "bare", "industry") and density > 2 and dice.chance(0.6):
         density = dice.scale(0.12, 2)
     if character == "summit":
         density = dice.scale(2, 100)
@@ -50,13 +58,17 @@ def generate(dice: Dice, size: float) -> Points:
         add_hills(terrain, dice, math.tan(math.radians(dice.uniform(0, 55))) * dice.chance(0.9))
     elif character == "summit":
         add_summit(terrain, dice)
+    elif character == "hill city":
+        add_hills(terrain, dice, dice.scale(0.04, 0.3))
+        if dice.chance(0.5):
+            add_earthwork(terrain, dice)
     else:
         shape_land(terrain, dice, ruggedness)
     for _ in range(dice.integer(1, 3) if character == "quarry" else 0):
         add_cliffs(terrain, dice)
     is_built = character not in ("smooth", "summit", "bare", "quarry", "forest")
     if character not in ("smooth", "summit") and dice.chance(0.7):
-        landscape(terrain, dice, is_built and character != "country")
+        landscape(terrain, dice, is_built and character not in ("country", "industry"))
     town = Town(terrain, dice)
     if is_built:
         town.build("suburb" if character == "hill town" else character)

@@ -4,7 +4,7 @@ import math
 
 from pumice._training.dice import Dice
 from pumice._training.scenes.shapes import Box, Solid
-from pumice._training.scenes.terrain import Terrain
+from pumice._training.scenes.terrain import SHEER, TALLEST_WALL, Terrain
 
 _ROOFS = {"flat": 3, "gabled": 4, "hipped": 3, "shed": 1, "mansard": 0.6}
 _HALL_ROOFS = {"flat": 5, "gabled": 2, "bays": 2, "saw-tooth": 1, "vaulted": 0.7}
@@ -20,7 +20,7 @@ class Builder:
         self._degrees = dice.uniform(14, 54)
         self._detail = dice.uniform(0, 1.3)
         self._levelled = dice.uniform(0.1, 1)
-        self._bottom = self._roughness = 0.0
+        self._bottom = self._roughness = self._glazing = 0.0
         self._echo = 1.0
 
     def house(self, box: Box, height: float, wings: int = 0) -> None:
@@ -38,7 +38,9 @@ class Builder:
             wing = box.part(along, across, length, width).lengthwise()
             self._take(wing)
             eaves = floor + max(height * dice.pick({1.0: 2, dice.uniform(0.3, 1.2): 3}), 2.2)
-            if dice.chance(0.6):
+            if dice.chance(0.15):
+                self._awning(wing, floor + dice.uniform(2.2, 3.5))
+            elif dice.chance(0.55):
                 self._block(wing, eaves, style, pitch)
             else:
                 self._block(wing, eaves, dice.pick({"flat": 1, "shed": 1}), dice.uniform(0.1, 0.3))
@@ -48,7 +50,7 @@ class Builder:
     def hall(self, box: Box) -> None:
         dice = self.dice
         floor = self._prepare_site(box, True)
-        height = dice.scale(3.5, 22)
+        height = dice.scale(4, 18)
         for part in self._sections(box.lengthwise()):
             eaves = floor + max(height * dice.uniform(0.7, 1.3), 3.2)
             style = dice.pick(_HALL_ROOFS)
@@ -80,6 +82,25 @@ class Builder:
                 sector, self._bottom, eaves + 0.6 * pitch * radius, eaves, (pitch, pitch, 0, 0)
             )
 
+    def canopy(self, box: Box, height: float) -> None:
+        """A roof with no walls."""
+        self._awning(box, self._prepare_site(box, True) + height)
+
+    def steeple(self, box: Box) -> None:
+        """A tower that narrows in stages, and perhaps ends in a spire."""
+        dice = self.dice
+        top = self._prepare_site(box, True) + dice.uniform(12, 30)
+        for _ in range(dice.integer(1, 3)):
+            self._add(box, self._bottom, top)
+            eaves, top = top, top + dice.uniform(3, 12)
+            box = box.grown(-box.width * dice.uniform(0.03, 0.15))
+        pitch = dice.scale(0.3, 6)
+        self._add(box, eaves, eaves + pitch * box.width / 2, eaves, (pitch, pitch, pitch, pitch))
+
+    def _awning(self, box: Box, eaves: float) -> None:
+        pitch = self.dice.pick({0.0: 1, self.dice.scale(0.03, 0.3): 1})
+        self._add(box, eaves - 0.15, eaves + min(pitch * box.width, 2), eaves, (0, 0, pitch, 0))
+
     def _sections(self, box: Box) -> list[Box]:
         """Parts side by side, of which the later ones may be narrower."""
         count = self.dice.pick({1: 4, 2: 2, 3: 2, 5: 1})
@@ -101,11 +122,13 @@ class Builder:
         floor = low + (high - low) * dice.uniform(0.3, 0.9)
         if is_levelled:
             yard = box.grown(dice.scale(0.5, 6)).bounds()
-            terrain.level(*yard, floor, dice.scale(0.5, 8))
+            is_walled = high - low < TALLEST_WALL and dice.chance(0.5)
+            terrain.level(*yard, floor, SHEER if is_walled else dice.scale(0.5, 3))
         self._take(box)
         self._bottom = low - 4
         self._roughness = dice.scale(0.003, 0.05)
         self._echo = dice.uniform(0.1, 0.8) if dice.chance(0.05) else 1
+        self._glazing = dice.scale(0.02, 0.4) * dice.chance(0.06)
         return floor
 
     def _add(
@@ -116,7 +139,7 @@ class Builder:
         eaves: float = 0,
         pitches: tuple[float, float, float, float] = (0, 0, 0, 0),
     ) -> None:
-        surface = {"roughness": self._roughness, "echo": self._echo}
+        surface = {"roughness": self._roughness, "echo": self._echo, "glazing": self._glazing}
         self.solids.append(Solid(box, bottom, top, eaves=eaves, pitches=pitches, **surface))  # type: ignore[arg-type]
 
     def _pitched(self, box: Box, eaves: float, pitches: tuple[float, float, float, float]) -> float:

@@ -5,7 +5,7 @@ import numpy as np
 
 from pumice._training.dice import Dice, Floats
 from pumice._training.scenes.points import turned
-from pumice._training.scenes.terrain import Terrain
+from pumice._training.scenes.terrain import SHEER, TALLEST_WALL, Terrain
 
 
 def _axes(terrain: Terrain, dice: Dice, yaw: float) -> tuple[Floats, Floats]:
@@ -25,7 +25,8 @@ def add_facets(terrain: Terrain, dice: Dice) -> None:
         inwards = reach * dice.uniform(0.15, 0.8) - turned(along, across, dice.around(1.9))[0]
         if dice.chance(0.4):
             inwards = inwards + dice.scale(0.2, 4) * terrain.noise(dice, dice.scale(15, 100))
-        surface = np.minimum(surface, inwards * dice.pick({dice.scale(0.15, 1.3): 1, 30.0: 1}))
+        bank = SHEER if height < TALLEST_WALL and dice.chance(0.4) else dice.scale(0.15, 1.3)
+        surface = np.minimum(surface, inwards * bank)
     terrain.heights += dice.pick({1: 3, -1: 1}) * np.maximum(surface, 0)
 
 
@@ -39,7 +40,7 @@ def add_dike(terrain: Terrain, dice: Dice) -> None:
     )
     if dice.chance(0.5):
         end = dice.around(terrain.radius / 2) - along
-        surface = np.minimum(surface, end * dice.pick({0.6: 1, 30.0: 1}))
+        surface = np.minimum(surface, end * dice.pick({0.6: 1, SHEER: 1}))
     terrain.heights += np.maximum(surface, 0)
     terrain.is_taken |= (surface > 0) & (outside < 0)
 
@@ -47,9 +48,9 @@ def add_dike(terrain: Terrain, dice: Dice) -> None:
 def add_ramp(terrain: Terrain, dice: Dice, yaw: float) -> None:
     """A street or a square that climbs between walls, and then runs on."""
     along, across = _axes(terrain, dice, yaw)
-    height, gradient = dice.scale(1.5, 9), dice.scale(0.04, 0.4)
+    height, gradient = dice.scale(1, TALLEST_WALL), dice.scale(0.04, 0.4)
     length = height / gradient + dice.scale(5, 80)
-    rise = np.minimum(along + length / 2, (length / 2 - along) * dice.pick({1.0: 1, 100.0: 1}))
+    rise = np.minimum(along + length / 2, (length / 2 - along) * dice.pick({1.0: 3, 100.0: 1}))
     bend = dice.around(0.01) * along**2 * dice.chance(0.4)
     is_inside = abs(across - bend) < dice.scale(2, 20)
     terrain.heights += is_inside * np.clip(rise * gradient, 0, height)
@@ -71,21 +72,8 @@ def add_plots(terrain: Terrain, dice: Dice) -> None:
         # A hash gives each plot a number from 0 to 1.
         luck = np.sin(12.9898 * row + 78.233 * column + dice.angle()) * 437.5 % 1
         share = np.clip(3 * (luck - dice.uniform(0, 0.6)), 0, 1)
-        terrain.heights += share * (centres - terrain.heights)
-
-
-def add_deck(terrain: Terrain, dice: Dice) -> None:
-    """A paved square a storey or two up, with sheer sides. Stairs or a ramp lead to it."""
-    along, across = _axes(terrain, dice, dice.pick({0.0: 1, dice.angle(): 1}))
-    length, width, height = dice.scale(8, 50), dice.scale(4, 25), dice.scale(1.5, 7)
-    is_deck = (abs(along) < length) & (abs(across) < width)
-    if dice.chance(0.5):
-        wing = abs(along - dice.around(length)) < dice.scale(4, 20)
-        is_deck |= wing & (across > 0) & (across < width + dice.scale(8, 50))
-    way = abs(across - dice.around(width)) < dice.scale(2, 15)
-    descent = np.clip(1 - (along - length) * dice.scale(0.08, 0.6) / height, 0, 1)
-    terrain.heights += height * np.maximum(is_deck, descent * (way & (along >= length)))
-    terrain.is_taken |= is_deck & dice.chance(0.7)
+        step = np.clip(centres - terrain.heights, -TALLEST_WALL / 2, TALLEST_WALL / 2)
+        terrain.heights += share * step
 
 
 def landscape(terrain: Terrain, dice: Dice, is_town: bool) -> None:
@@ -97,7 +85,5 @@ def landscape(terrain: Terrain, dice: Dice, is_town: bool) -> None:
             add_dike(terrain, dice)
     if dice.chance(0.45 if is_town else 0.1):
         add_plots(terrain, dice)
-    for _ in range(dice.pick({0: 2, 1: 1, 3: 1}) * room if is_town else 0):
+    for _ in range(dice.pick({0: 3, 1: 1, 2: 1}) * room if is_town else 0):
         add_ramp(terrain, dice, dice.pick({0.0: 1, np.pi / 2: 1, dice.angle(): 2}))
-    for _ in range(dice.pick({0: 2, 1: 2, 2: 1}) * room if is_town else 0):
-        add_deck(terrain, dice)

@@ -17,6 +17,8 @@ class Vegetation(NamedTuple):
     crowns: Crowns
     # The height of grass, crops and brush, on the terrain's grid.
     undergrowth: Floats
+    # The deviation that stones, tufts and dead leaves give to a point on the ground.
+    litter: Floats
 
 
 def _places(terrain: Terrain, dice: Dice, radius: float, cover: float) -> tuple[Floats, Floats]:
@@ -54,7 +56,11 @@ def _stand(terrain: Terrain, dice: Dice, shape: str, cover: float) -> list[Crown
     half = heights * depth / 2
     ground = terrain.sample(terrain.heights, x, y)
     centre = ground + heights - half
-    path = dice.scale(0.08, 0.9) * np.sqrt(half) * dice.uniforms(count, 0.6, 1.6)
+    path = (
+        dice.scale(0.03 if shape == "shrub" else 0.08, 0.9)
+        * np.sqrt(half)
+        * dice.uniforms(count, 0.6, 1.6)
+    )
     if shape == "conical":
         tiers = (-0.65, 1.0), (-0.25, 0.75), (0.2, 0.5), (0.65, 0.22)
         crowns = [Crowns(x, y, centre + half * z, radius * r, half * 0.4, path) for z, r in tiers]
@@ -82,5 +88,9 @@ def grow(terrain: Terrain, dice: Dice, cover: float) -> Vegetation:
     if cover > 0 and dice.chance(0.55):
         patches = np.clip(3 * terrain.noise(dice, dice.scale(5, 100)) - dice.uniform(0, 4), 0, 1)
         undergrowth = dice.scale(0.25, 2) * patches * ~terrain.is_taken
+    litter = np.zeros_like(terrain.heights)
+    if dice.chance(0.5):
+        patches = np.clip(terrain.noise(dice, dice.scale(10, 150)) + dice.around(1), 0, 1)
+        litter = dice.scale(0.02, 0.2) * min(terrain.cell, 1) ** 2 * patches * ~terrain.is_taken
     crowns = Crowns(*(np.concatenate(column) for column in zip(*parts, strict=True)))
-    return Vegetation(crowns, undergrowth)
+    return Vegetation(crowns, undergrowth, litter)

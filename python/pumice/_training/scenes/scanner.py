@@ -1,6 +1,7 @@
 """A simulated airborne laser scanner."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from pumice._training.scenes.plants import Vegetation
 from pumice._training.scenes.points import Kind, Points, join, turned
 from pumice._training.scenes.shapes import Box, Rays, Rows, Solid
 from pumice._training.scenes.terrain import Terrain
+from pumice._training.scenes.walls import Walls
 
 # Surveys differ on whether a plant between these heights is ground, so it is left unlabelled.
+# Both heights rise with the survey's errors.
 _DOUBTFUL_HEIGHTS = 0.06, 0.22
 _LOWEST_ROOF = 1.5
 
@@ -28,32 +31,47 @@ class Scanner:
         # Sparse surveys are flown higher, or are older.
         self._noise = dice.scale(0.008, 0.05 if density > 4 else 0.15) * dice.chance(0.95)
         self._drift = dice.scale(0.01, 0.06 if density > 4 else 0.4) * (self._noise > 0)
+        # Overlapping strips disagree, sideways and in height.
+        errors = np.array([self._drift, self._drift, self._noise / 2], np.float32)
+        self._misfit = errors * dice.scale(0.5, 4)
 
     def scan(
         self, area: Box, terrain: Terrain, solids: list[Solid], vegetation: Vegetation
     ) -> Points:
         dice = self._dice
-        count = dice.pick({1: 4, 2: 3, 3: 1})
-        strips = []
-        for strip in range(count):
-            x, y = self._aim(area, self._density / count)
-            if strip and dice.chance(0.6):
-                is_covered = turned(x, y, dice.angle())[0] > dice.around(area.width / 3)
-                x, y = x[is_covered], y[is_covered]
-            if len(x):
-                points = self._fire(x, y, terrain, solids, vegetation)
-                points.positions[:, 2] += dice.around(self._noise)
+        walls, strips = Walls(terrain, dice), []
+        for x, y in self._strips(area):
+            lean = turned(dice.uniform(0, self._widest_lean), 0.0, dice.angle())
+            ends = walls.ray_ends(x, y, lean, self._wall_echo)
+            if len(ends.labels):
+                points = self._fire(ends, lean, terrain, solids, vegetation)
+                points.positions[:] += self._misfit * dice.uniforms(3, -1, 1)
                 strips.append(points)
         points = join(strips)
         for axis, deviation in enumerate((self._drift, self._drift, self._noise)):
             points.positions[:, axis] += dice.normals(len(points.labels), deviation)
         if dice.chance(0.35):
             points = _with_gaps(points, dice, area)
-        if dice.chance(0.12):
+        if dice.chance(0.07):
             # In a filtered cloud, the ground between the holes has edges like those of roofs.
             removed = Kind.BUILDING, Kind.UNKNOWN, dice.pick({Kind.VEGETATION: 1, Kind.BRIDGE: 1})
             points = points.select(~np.isin(points.labels, removed))
         return _with_strays(points, dice) if dice.chance(0.3) and len(points.labels) else points
+
+    def _strips(self, area: Box) -> Iterator[tuple[Floats, Floats]]:
+        dice = self._dice
+        count = dice.pick({1: 4, 2: 3, 3: 1})
+        for strip in range(count):
+            x, y = self._aim(area, self._density / count)
+            if strip and dice.chance(0.6):
+                is_covered = turned(x, y, dice.angle())[0] > dice.around(area.width / 3)
+                x, y = x[is_covered], y[is_covered]
+            yield x, y
+        if dice.chance(0.2):
+            # Pulses crowd at a strip's edge, where the mirror turns.
+            edge = area.part(0, dice.around(area.width / 2), area.length, area.width / 25)
+            x, y = self._aim(edge, self._density * dice.scale(1.5, 6))
+            yield x + edge.x, y + edge.y
 
     def _aim(self, area: Box, density: float) -> tuple[Floats, Floats]:
         """Where one strip's pulses would reach the ground."""
@@ -79,15 +97,20 @@ class Scanner:
         return turned(u[is_inside], v[is_inside], -area.yaw)
 
     def _fire(
-        self, x: Floats, y: Floats, terrain: Terrain, solids: list[Solid], vegetation: Vegetation
+        self,
+        ends: Points,
+        lean: tuple[float, float],
+        terrain: Terrain,
+        solids: list[Solid],
+        vegetation: Vegetation,
     ) -> Points:
         dice = self._dice
-        ground = terrain.sample(terrain.heights, x, y)
-        lean = turned(dice.uniform(0, self._widest_lean), 0.0, dice.angle())
-        rays = Rays(np.column_stack([x, y, ground]), lean)
+        x, y, ground = ends.positions.T
+        rays = Rays(ends.positions, lean)
 
         # Each pulse ends on the ground or on a solid, unless leaves have used it up before.
-        end, kinds = ground.copy(), np.full(len(x), Kind.GROUND, np.int16)
+        end, kinds = ground.copy(), ends.labels.copy()
+        end += dice.normals(len(x)) * terrain.sample(vegetation.litter, x, y)
         has_echo = np.ones(len(x), np.bool_)
         hits = rays.hit_solids(solids, dice)
         end[hits.rays], kinds[hits.rays] = hits.z, hits.kinds
@@ -115,7 +138,9 @@ class Scanner:
 
         above = z - terrain.sample(terrain.heights, *rays.at(ray, z)[:, :2].T)
         by_height = np.array([Kind.GROUND, Kind.UNKNOWN, Kind.VEGETATION], np.int16)
-        leaves = by_height[np.searchsorted(_DOUBTFUL_HEIGHTS, above)]
+        leaves = by_height[
+            np.searchsorted(_DOUBTFUL_HEIGHTS, above - self._noise - self._drift / 2)
+        ]
         ended = np.flatnonzero(has_echo)
         ray, z, kinds = np.r_[ended, ray], np.r_[end[ended], z], np.r_[kinds[ended], leaves]
         kept = self._recorded(ray, z, last)

@@ -57,6 +57,8 @@ class Solid(NamedTuple):
     roughness: float = 0
     # The share of the pulses that come back from it.
     echo: float = 1
+    # The share of the pulses that pass through it.
+    glazing: float = 0
 
 
 class Crowns(NamedTuple):
@@ -102,9 +104,11 @@ class Rays:
 
     def hit_solids(self, solids: list[Solid], dice: Dice) -> SolidHits:
         """The first solid that each ray meets, for the rays that meet one."""
-        rows = [(*s.box, *s[1:5], *s.pitches, s.roughness, s.echo) for s in solids]
-        table = np.array(rows, np.float32).reshape(-1, 15).T.copy()
-        x, y, length, width, yaw, bottom, top, kind, eaves, *pitches, roughness, echo = table
+        rows = [(*s.box, *s[1:5], *s.pitches, s.roughness, s.echo, s.glazing) for s in solids]
+        table = np.array(rows, np.float32).reshape(-1, 16).T.copy()
+        x, y, length, width, yaw, bottom, top, kind, eaves, *pitches, roughness, echo, glazing = (
+            table
+        )
         cos, sin = np.cos(yaw), np.sin(yaw)
         half_x = (length * abs(cos) + width * abs(sin)) / 2
         half_y = (length * abs(sin) + width * abs(cos)) / 2
@@ -126,7 +130,7 @@ class Rays:
                 plane = (ridge[solid] - (side * pitch)[solid] * start) * stretch[solid]
                 roof = np.minimum(roof, plane)
         enters = np.minimum(roof, wall)
-        enters[enters <= leaves] = -np.inf
+        enters[(enters <= leaves) | dice.chances(len(solid), glazing[solid])] = -np.inf
         highest = self.end_z.copy()
         np.maximum.at(highest, ray, enters)
         pair_of_ray = np.full(len(highest), -1)

@@ -10,16 +10,21 @@ from pumice._training.scenes.points import turned
 
 _MOST_CELLS = 288
 _FINEST_CELL = 0.3
+# The gradient of a bank that is a wall.
+SHEER = 1000.0
+# A straight wall that is taller than this nearly always belongs to a building.
+TALLEST_WALL = 6.0
 
 
 class Crossing(NamedTuple):
-    """Where a bridge would span a cutting or a river."""
+    """Where a bridge would span a cutting, a river or a ditch."""
 
     x: float
     y: float
     z: float
     yaw: float
     length: float
+    depth: float
 
 
 class Terrain:
@@ -36,9 +41,14 @@ class Terrain:
         self.is_taken = np.zeros(self.heights.shape, np.bool_)
         self.crossings: list[Crossing] = []
 
+    def in_cells(self, coordinates: Floats) -> Floats:
+        """From the square's edge. A place outside it moves to the nearest cell."""
+        cells: Floats = np.clip((coordinates + self.radius) / self.cell, 0, self.cells - 1.001)
+        return cells
+
     def sample(self, grid: Floats, x: Floats, y: Floats) -> Floats:
         """Interpolates a grid like `heights`."""
-        u, v = (np.clip((w + self.radius) / self.cell, 0, self.cells - 1.001) for w in (x, y))
+        u, v = self.in_cells(x), self.in_cells(y)
         row, column = np.floor(u), np.floor(v)
         first = (row * self.cells + column).astype(np.intp)
         a, b, c, d = (grid.take(first + step) for step in (0, 1, self.cells, self.cells + 1))
@@ -176,34 +186,40 @@ def add_retaining_wall(terrain: Terrain, dice: Dice) -> None:
     along, across = (x, y) if dice.chance(0.5) else (y, x)
     ramp = np.clip(along / dice.pick({0.3: 1, dice.uniform(10, 60): 2}), 0, 1)
     share = ramp if dice.chance(0.7) else np.ones_like(ramp)
-    terrain.heights += dice.sign() * dice.scale(0.5, 6) * share * np.clip(across / 0.3, 0, 1)
+    terrain.heights += (
+        dice.sign() * dice.scale(0.5, TALLEST_WALL) * share * np.clip(across / 0.3, 0, 1)
+    )
 
 
 def add_platform(terrain: Terrain, dice: Dice, bounds: tuple[float, float, float, float]) -> None:
     """A yard between walls. One that is raised meets the land along a side, and a roof does not."""
     x, y, half_x, half_y = bounds
-    form = dice.pick({"level": 3, "sunken": 1.5, "ramp": 1.5})
+    form = dice.pick({"level": 3, "sunken": 1, "ramp": 0.7})
     if form == "ramp":
         rows, columns = terrain.window(*bounds)
         across_x, across_y = terrain.x[rows] - x, terrain.y[:, columns] - y
         along, half = (across_x, half_x) if dice.chance(0.5) else (across_y, half_y)
         run = 2 * half * dice.uniform(0.25, 1)
         share = np.clip((half + dice.sign() * along) / run, 0, 1)
-        terrain.heights[rows, columns] += min(dice.scale(1, 7), 0.4 * run) * share
+        terrain.heights[rows, columns] += min(dice.scale(0.7, 4), 0.4 * run) * share
         return
     sides = (x - half_x, y), (x + half_x, y), (x, y - half_y), (x, y + half_y)
     heights = [terrain.height(*side) for side in sides]
-    floor = min(heights) - dice.scale(1, 9) if form == "sunken" else max(heights)
-    terrain.level(*bounds, floor, dice.scale(2, 40))
+    floor = min(heights) - dice.scale(1, 7) if form == "sunken" else max(heights)
+    floor = min(floor, min(heights) + TALLEST_WALL)
+    is_walled = max(heights) - floor < 1.5 * TALLEST_WALL and dice.chance(0.8)
+    terrain.level(*bounds, floor, SHEER if is_walled else dice.scale(0.6, 3))
 
 
 def add_earthwork(terrain: Terrain, dice: Dice) -> None:
     """A road, an embankment, a cutting, a ditch or a river, across the whole square."""
     lift, width, bank = dice.pick(
         {
-            (0.0, dice.uniform(3, 12), dice.scale(0.6, 5)): 3,
+            (0.0, dice.uniform(3, 12), dice.pick({dice.scale(0.6, 5): 2, SHEER: 1})): 3,
             (dice.scale(1, 13), dice.scale(3, 40), dice.scale(0.3, 1.6)): 4,
-            (-dice.scale(2, 10), dice.scale(5, 40), dice.scale(0.4, 8)): 3,
+            (-dice.scale(2, 10), dice.scale(5, 40), dice.scale(0.4, 3)): 2,
+            (-dice.scale(2, 10), dice.scale(5, 40), SHEER): 1.5,
+            (-dice.scale(0.5, 2.5), dice.scale(0.5, 8), SHEER): 1,
             (-dice.scale(0.4, 2.5), dice.scale(0.3, 3), dice.scale(0.5, 2)): 2,
         }
     )
@@ -223,10 +239,11 @@ def add_earthwork(terrain: Terrain, dice: Dice) -> None:
     target = np.interp(along, stations, profile).astype(np.float32)
     terrain.heights = _graded(terrain.heights, target, outside, bank)
     terrain.is_taken |= outside < 0
-    if lift < -2.5:
+    if lift < 0:
         at = dice.integer(18, 29)
         x, y, z = float(line[0][at]), float(line[1][at]), float(natural[at])
-        terrain.crossings.append(Crossing(x, y, z, yaw + math.pi / 2, width - 2 * lift / bank + 6))
+        span = width - 2 * lift / bank + min(-2 * lift, 6)
+        terrain.crossings.append(Crossing(x, y, z, yaw + math.pi / 2, span, -lift))
 
 
 def add_heaps(terrain: Terrain, dice: Dice) -> None:

@@ -8,7 +8,7 @@ from pumice._training.dice import Dice
 from pumice._training.scenes.buildings import Builder
 from pumice._training.scenes.points import Kind
 from pumice._training.scenes.shapes import Box, Solid
-from pumice._training.scenes.terrain import Terrain, add_platform, add_retaining_wall
+from pumice._training.scenes.terrain import Crossing, Terrain, add_platform, add_retaining_wall
 
 
 def _divide(box: Box, dice: Dice, size: float, gap: float, radius: float) -> Iterator[Box]:
@@ -36,17 +36,18 @@ class Town:
         self._clutter = dice.uniform(0, 1)
 
     def build(self, character: str) -> None:
-        """`character` is "country", "suburb", "city" or "industry"."""
+        """`character` is "country", "suburb", "city", "hill city" or "industry"."""
         dice, radius = self._dice, self._terrain.radius
         uses: list[Callable[[Box], None]] = [
             *(self._field, self._houses, self._rows, self._courtyard_block),
-            *(self._old_town, self._towers, self._hall, self._car_park),
+            *(self._old_town, self._towers, self._hall, self._car_park, self._precinct),
         ]
         usual, size = {
-            "country": ((12, 3, 0.2, 0, 0.3, 0, 0.5, 0.1), dice.uniform(30, 70)),
-            "suburb": ((1, 8, 2, 0.2, 0.7, 0.5, 0.4, 0.3), dice.uniform(35, 80)),
-            "city": ((0.7, 0.5, 2, 4, 3, 2, 1, 0.7), dice.uniform(35, 90)),
-            "industry": ((1, 0.3, 0, 0.4, 0.3, 0.4, 6, 1.5), dice.scale(45, 170)),
+            "country": ((12, 3, 0.2, 0, 0.3, 0, 0.5, 0.1, 0), dice.uniform(30, 70)),
+            "suburb": ((1, 8, 2, 0.2, 0.7, 0.5, 0.4, 0.3, 0.4), dice.uniform(35, 80)),
+            "city": ((0.7, 0.5, 2, 4, 3, 2, 1, 0.7, 2), dice.uniform(35, 90)),
+            "hill city": ((0.7, 0.5, 1, 2, 1.5, 1, 0.5, 0.5, 7), dice.uniform(50, 140)),
+            "industry": ((1.5, 0.6, 0, 0.4, 0.3, 0.4, 7, 1.5, 0.3), dice.scale(60, 190)),
         }[character]
         weights = {use: w * dice.scale(0.3, 3) for use, w in zip(uses, usual, strict=True)}
         if character != "country":
@@ -56,7 +57,7 @@ class Town:
         land = Box(dice.around(size), dice.around(size), side, side)
         street = dice.scale(5, 20)
         blocks = list(_divide(land, dice, size, street, 0.8 * radius))
-        stepped = dice.pick({0.0: 1, dice.uniform(0.1, 0.7): 2})
+        stepped = dice.uniform(0.1, 0.6) * dice.chance(0.8 if character == "hill city" else 0.35)
         for block in blocks if stepped else []:
             for yard in self._lots(block.grown(street / 3), dice.scale(14, 70)):
                 if dice.chance(stepped):
@@ -65,10 +66,9 @@ class Town:
             if block.width > 10:
                 dice.pick(weights)(block)
                 self._street(block, street, 0.15 if character == "country" else 1)
-        for x, y, z, yaw, length in self._terrain.crossings:
+        for crossing in self._terrain.crossings:
             if dice.chance(0.6):
-                deck = Box(x, y, length, dice.scale(3, 20), yaw)
-                self.solids.append(Solid(deck, z - 0.8, z + 0.2, Kind.BRIDGE))
+                self._bridge(crossing)
         for _ in range(dice.pick({0: 4, 1: 1, 3: 1})):
             self._overhead(
                 Box(dice.around(radius / 2), dice.around(radius / 2), 1, 1, dice.angle())
@@ -108,7 +108,8 @@ class Town:
             self._builder.house(box, dice.uniform(2.4, tallest), dice.integer(0, 3))
             if dice.chance(0.5):
                 shed = self._within(lot, dice.uniform(2.5, 7), dice.uniform(2.2, 5))
-                self._builder.house(shed, dice.uniform(2, 3))
+                build = self._builder.canopy if dice.chance(0.3) else self._builder.house
+                build(shed, dice.uniform(2, 3))
             if dice.chance(self._clutter):
                 self._boundary(lot)
                 self._vehicle(self._within(lot, 1, 1))
@@ -156,6 +157,25 @@ class Town:
             if lot.width > 3 and dice.chance(built):
                 box = lot._replace(yaw=lot.yaw + dice.around(self._tidiness / 3))
                 self._builder.house(box, max(height * dice.uniform(0.45, 1.4), 2.4))
+        if dice.chance(0.25):
+            side = dice.scale(5, 18)
+            self._builder.steeple(self._within(block, side, side))
+
+    def _precinct(self, block: Box) -> None:
+        """Large buildings with terraces between them. A building may hide the side on which a
+        terrace meets the hill."""
+        dice = self._dice
+        height, built = dice.scale(6, 22), dice.uniform(0.25, 0.6)
+        lots = [(lot, dice.chance(built)) for lot in self._lots(block, dice.scale(18, 55))]
+        for lot, is_built in lots:
+            if not is_built and dice.chance(0.8):
+                add_platform(self._terrain, dice, lot.grown(dice.uniform(0, 8)).bounds())
+        for lot, is_built in lots:
+            if is_built:
+                wing = self._within(lot, lot.length, dice.uniform(12, 35))._replace(yaw=lot.yaw)
+                self._builder.house(wing, height * dice.uniform(0.7, 1.3), dice.integer(0, 1))
+            elif dice.chance(self._clutter):
+                self._thing(self._within(lot, dice.scale(0.5, 4), dice.scale(0.5, 2)))
 
     def _towers(self, block: Box) -> None:
         dice = self._dice
@@ -170,12 +190,19 @@ class Town:
                 self._builder.tank(lot.x, lot.y, lot.width * dice.uniform(0.25, 0.48))
             return
         length, width = (side * dice.uniform(0.55, 0.97) for side in block[2:4])
-        box = self._within(block, length, min(width, 140))
-        self._builder.hall(box._replace(yaw=block.yaw))
+        box = self._within(block, length, min(width, 160))._replace(yaw=block.yaw)
+        self._builder.hall(box)
+        for _ in range(dice.pick({0: 2, 1: 1, 3: 1})):
+            place = dice.around(box.length / 2), dice.sign() * box.width / 2
+            annex = box.part(*place, *(side * dice.uniform(0.15, 0.5) for side in box[2:4]))
+            self._builder.house(annex, dice.scale(3, 12))
 
     def _car_park(self, block: Box) -> None:
         dice = self._dice
         full = dice.uniform(0.1, 0.9)
+        if dice.chance(0.3):
+            shelter = self._within(block, dice.scale(4, 40), dice.scale(2, 15))
+            self._builder.canopy(shelter, dice.uniform(2.4, 6))
         for row in range(min(int(block.width / 8), 6)):
             for bay in range(min(int(block.length / 2.6), 24)):
                 if dice.chance(full):
@@ -196,6 +223,19 @@ class Town:
                 wire = pole._replace(length=frame.length, width=dice.uniform(0.03, 0.15))
                 top = ground + height + 3
                 self.solids.append(Solid(wire, top - 0.05, top, Kind.CLUTTER))
+
+    def _bridge(self, crossing: Crossing) -> None:
+        """A slab that covers a ditch, level with its banks, is part of the ground."""
+        x, y, z, yaw, length, depth = crossing
+        if depth > 2.5:
+            deck = Box(x, y, length, self._dice.scale(3, 20), yaw)
+            self.solids.append(Solid(deck, z - 0.8, z + 0.2, Kind.BRIDGE))
+        else:
+            slab = Box(x, y, length * self._dice.uniform(0.6, 1), self._dice.scale(3, 50), yaw)
+            corners = product((-length / 2, length / 2), (-slab.width / 2, slab.width / 2))
+            banks = (self._terrain.height(*slab.part(*corner, 0, 0)[:2]) for corner in corners)
+            if all(abs(bank - z) < 0.5 for bank in banks):
+                self.solids.append(Solid(slab, z - 0.2, z + 0.05, Kind.GROUND))
 
     def _overhead(self, foot: Box) -> None:
         """A lattice mast that holds a crane's jib, or the cables of a power line."""
