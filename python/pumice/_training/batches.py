@@ -62,11 +62,14 @@ def _moved(part: Clouds, dice: Dice, span: float) -> Clouds:
     turn *= [dice.sign() * dice.scale(0.9, 1.1), dice.scale(0.9, 1.1), dice.scale(0.9, 1.1)]
     # Every level's grid is fixed in space, so the network must meet each alignment with it.
     shift = [dice.around(span) for _ in range(3)]
-    if dice.chance(0.05):
-        # Level ground then stays level, and may lie just where two layers of voxels meet.
-        turn[:2, 2], shift[2] = 0, 0
+    is_upright = dice.chance(0.15)
+    if is_upright:
+        turn[:2, 2] = 0
     matrix = part.positions.new_tensor(np.vstack([turn, shift]))
     positions = torch.addmm(matrix[3], part.positions, matrix[:3])
+    if is_upright:
+        # A level surface may then lie just where two layers of voxels meet, at every level.
+        positions[:, 2] -= positions[dice.integer(0, len(positions) - 1), 2].clone()
     if dice.chance(0.1):
         # A northing that was once stored in float32 has lost its decimetres.
         step = span * dice.scale(0.01, 0.045)

@@ -18,7 +18,7 @@ class Builder:
         self.solids: list[Solid] = []
         self._roofs = {name: weight * dice.scale(0.15, 3) for name, weight in _ROOFS.items()}
         self._degrees = dice.uniform(14, 54)
-        self._detail = dice.uniform(0, 1.3)
+        self._detail = dice.uniform(0, 1.6)
         self._levelled = dice.uniform(0.1, 1)
         self._bottom = self._roughness = self._glazing = 0.0
         self._echo = 1.0
@@ -38,7 +38,7 @@ class Builder:
             wing = box.part(along, across, length, width).lengthwise()
             self._take(wing)
             eaves = floor + max(height * dice.pick({1.0: 2, dice.uniform(0.3, 1.2): 3}), 2.2)
-            if dice.chance(0.15):
+            if dice.chance(0.2):
                 self._awning(wing, floor + dice.uniform(2.2, 3.5))
             elif dice.chance(0.55):
                 self._block(wing, eaves, style, pitch)
@@ -72,6 +72,15 @@ class Builder:
             else:
                 self._block(part, eaves, style, dice.scale(0.04, 0.35))
 
+    def depot(self, box: Box, height: float) -> None:
+        """One block, which often has nothing on its roof."""
+        eaves = self._prepare_site(box, self.dice.chance(0.5)) + height
+        if self.dice.chance(0.5):
+            self._add(box, self._bottom, eaves)
+        else:
+            style = self.dice.pick({"flat": 3, "gabled": 1})
+            self._block(box.lengthwise(), eaves, style, self.dice.scale(0.02, 0.2))
+
     def tank(self, x: float, y: float, radius: float) -> None:
         """A round silo or tower, as an octagon."""
         floor = self._prepare_site(Box(x, y, 2 * radius, 2 * radius), True)
@@ -100,6 +109,10 @@ class Builder:
     def _awning(self, box: Box, eaves: float) -> None:
         pitch = self.dice.pick({0.0: 1, self.dice.scale(0.03, 0.3): 1})
         self._add(box, eaves - 0.15, eaves + min(pitch * box.width, 2), eaves, (0, 0, pitch, 0))
+        if self.dice.chance(0.4):
+            # A pergola has slats, netting or a vine.
+            roughness, glazing = self.dice.scale(0.02, 0.35), self.dice.uniform(0.1, 0.7)
+            self.solids[-1] = self.solids[-1]._replace(roughness=roughness, glazing=glazing)
 
     def _sections(self, box: Box) -> list[Box]:
         """Parts side by side, of which the later ones may be narrower."""
@@ -126,7 +139,7 @@ class Builder:
             terrain.level(*yard, floor, SHEER if is_walled else dice.scale(0.5, 3))
         self._take(box)
         self._bottom = low - 4
-        self._roughness = dice.scale(0.003, 0.05)
+        self._roughness = dice.scale(*dice.pick({(0.003, 0.05): 9, (0.05, 0.2): 1}))
         self._echo = dice.uniform(0.1, 0.8) if dice.chance(0.05) else 1
         self._glazing = dice.scale(0.02, 0.4) * dice.chance(0.06)
         return floor

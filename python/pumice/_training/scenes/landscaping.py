@@ -76,6 +76,37 @@ def add_plots(terrain: Terrain, dice: Dice) -> None:
         terrain.heights += share * step
 
 
+def add_retaining_wall(terrain: Terrain, dice: Dice) -> None:
+    """A straight step, or one with a corner, that follows the streets. It may end in a ramp."""
+    x, y = (dice.sign() * (w - dice.around(terrain.radius / 2)) for w in (terrain.x, terrain.y))
+    along, across = (x, y) if dice.chance(0.5) else (y, x)
+    ramp = np.clip(along / dice.pick({0.3: 1, dice.uniform(10, 60): 2}), 0, 1)
+    share = ramp if dice.chance(0.7) else np.ones_like(ramp)
+    terrain.heights += (
+        dice.sign() * dice.scale(0.5, TALLEST_WALL) * share * np.clip(across / 0.3, 0, 1)
+    )
+
+
+def add_platform(terrain: Terrain, dice: Dice, bounds: tuple[float, float, float, float]) -> None:
+    """A yard between walls. One that is raised meets the land along a side, and a roof does not."""
+    x, y, half_x, half_y = bounds
+    form = dice.pick({"level": 3, "sunken": 1, "ramp": 0.7})
+    if form == "ramp":
+        rows, columns = terrain.window(*bounds)
+        across_x, across_y = terrain.x[rows] - x, terrain.y[:, columns] - y
+        along, half = (across_x, half_x) if dice.chance(0.5) else (across_y, half_y)
+        run = 2 * half * dice.uniform(0.25, 1)
+        share = np.clip((half + dice.sign() * along) / run, 0, 1)
+        terrain.heights[rows, columns] += min(dice.scale(0.7, 4), 0.4 * run) * share
+        return
+    sides = (x - half_x, y), (x + half_x, y), (x, y - half_y), (x, y + half_y)
+    heights = [terrain.height(*side) for side in sides]
+    floor = min(heights) - dice.scale(1, 7) if form == "sunken" else max(heights)
+    floor = min(floor, min(heights) + TALLEST_WALL)
+    is_walled = max(heights) - floor < 1.5 * TALLEST_WALL and dice.chance(0.8)
+    terrain.level(*bounds, floor, SHEER if is_walled else dice.scale(0.6, 3))
+
+
 def landscape(terrain: Terrain, dice: Dice, is_town: bool) -> None:
     room = 1 + int(terrain.radius / 70)
     for _ in range(dice.pick({0: 3, 1: 3, 2: 1}) * room):

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pumice._training.dice import Dice, Floats
+from pumice._training.scenes.landforms import add_hills, shape_land
 from pumice._training.scenes.points import Kind, Points, join, turned
 from pumice._training.scenes.shapes import Rays, Solid
-from pumice._training.scenes.terrain import Terrain, add_hills, shape_land
+from pumice._training.scenes.terrain import Terrain
 from pumice._training.scenes.towns import Town
 
 
