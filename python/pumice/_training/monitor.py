@@ -121,4 +121,6 @@ class Monitor:
 
 
 def _merit(scores: dict[str, Scores]) -> float:
-    return sum(each.mean_iou for each in scores.values())
+    """Generated scenes do not count. They never run out, so a later model is better on them, and
+    the noise in their score would now and then keep an earlier one."""
+    return scores["tiles"].mean_iou if "tiles" in scores else 0

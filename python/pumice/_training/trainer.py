@@ -10,11 +10,14 @@ from torch import Tensor, distributed, nn
 from pumice._training.batches import Clouds, VoxelSize, voxelize
 from pumice._training.model_file import Classifier
 from pumice._training.optimizer import Optimizer
+from pumice._training.scenes.points import Kind
 
 _RATE, _TUNING_RATE = 4e-3, 1e-3
 _WARM_UP, _STEADY = 0.03, 0.3
 # In this last share of the steps, the network learns with the statistics that a run will use.
 _FROZEN_NORMS = 0.25
+# Real buildings are less regular than generated ones, and would otherwise be missed too often.
+_BUILDING_WEIGHT = 2.5
 # On any other CPU, a step gains little or nothing from bfloat16.
 # PyTorch 2.4 cannot tell.
 _HAS_AMX = hasattr(torch.cpu, "_is_amx_tile_supported") and torch.cpu._is_amx_tile_supported()
@@ -45,7 +48,8 @@ def loss_of(
     with torch.autocast(device, torch.bfloat16, enabled=device == "cuda" or _HAS_AMX):
         logits: Tensor = network(x).features
     allowed = logits.float().softmax(dim=1) @ targets.T
-    return -(shares * (allowed + 1e-30).log()).sum() / points
+    losses = -(shares * (allowed + 1e-30).log()).sum(dim=0)
+    return (losses.sum() + (_BUILDING_WEIGHT - 1) * losses[Kind.BUILDING]) / points
 
 
 def train(

@@ -2,12 +2,34 @@
 
 import math
 
-from pumice._training.dice import Dice
-from pumice._training.scenes.shapes import Box, Solid
+from pumice._training.dice import Dice, Floats
+from pumice._training.scenes.points import Kind
+from pumice._training.scenes.shapes import Box, Rays, Solid, SolidHits
 from pumice._training.scenes.terrain import SHEER, TALLEST_WALL, Terrain
 
 _ROOFS = {"flat": 3, "gabled": 4, "hipped": 3, "shed": 1, "mansard": 0.6}
-_HALL_ROOFS = {"flat": 5, "gabled": 2, "bays": 2, "saw-tooth": 1, "vaulted": 0.7}
+_HALL_ROOFS = {"flat": 5, "gabled": 2, "bays": 3, "saw-tooth": 1, "vaulted": 0.7}
+
+
+class RoofRelief:
+    """What keeps roofs from being perfect planes: falls to their drains, and aerials and railings.
+    Without it, a network would take any roof that undulates for land."""
+
+    def __init__(self, terrain: Terrain, dice: Dice) -> None:
+        self._terrain, self._dice = terrain, dice
+        wavelength = dice.scale(6, 120)
+        height = min(wavelength * dice.scale(0.002, 0.025), 0.7) * dice.chance(0.7)
+        folds = terrain.noise(dice, wavelength)
+        self._folds = height * (abs(folds) - 0.8 if dice.chance(0.5) else folds)
+        self._fittings = dice.scale(0.002, 0.05) * dice.chance(0.6)
+
+    def at(self, rays: Rays, hits: SolidHits) -> Floats:
+        """The height to add to each hit, which is 0 for all but roofs."""
+        dice, count = self._dice, len(hits.rays)
+        folds = self._terrain.sample(self._folds, *rays.at(hits.rays, hits.z)[:, :2].T)
+        fittings = 2.5 * dice.uniforms(count) ** 2 * dice.chances(count, self._fittings)
+        relief: Floats = (folds + fittings) * ((hits.kinds == Kind.BUILDING) & ~hits.is_wall)
+        return relief
 
 
 class Builder:
@@ -58,7 +80,7 @@ class Builder:
                 part = part.crosswise() if dice.chance(0.5) else part
                 count = max(int(part.width / dice.scale(4, 25)), 1)
                 bay = part.width / count
-                pitch = dice.uniform(1, 4) / bay * (2 if style == "bays" else 1)
+                pitch = dice.scale(0.25, 4) / bay * (2 if style == "bays" else 1)
                 for i in range(count):
                     strip = part.part(0, (i + 0.5) * bay - part.width / 2, part.length, bay)
                     self._pitched(strip, eaves, (0, 0, pitch, pitch if style == "bays" else 0))
@@ -70,7 +92,7 @@ class Builder:
                     strip = part._replace(width=part.width * low)
                     self._add(strip, self._bottom, top, start, (0, 0, pitch, pitch))
             else:
-                self._block(part, eaves, style, dice.scale(0.04, 0.35))
+                self._block(part, eaves, style, dice.scale(0.02, 0.35))
 
     def depot(self, box: Box, height: float) -> None:
         """One block, which often has nothing on its roof."""

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pumice._training.dice import Dice, Floats
+from pumice._training.scenes.buildings import RoofRelief
 from pumice._training.scenes.landforms import add_hills, shape_land
 from pumice._training.scenes.points import Kind, Points, join, turned
 from pumice._training.scenes.shapes import Rays, Solid
@@ -29,7 +30,7 @@ def remodel(points: Points, kinds: NDArray[np.int16], dice: Dice) -> Points:
     solids: list[Solid] = []
     if not has_buildings and dice.chance(0.6):
         town = Town(terrain, dice)
-        town.build(dice.pick({"country": 1, "suburb": 4, "city": 1, "industry": 1}))
+        town.build(dice.pick({"country": 1, "suburb": 4, "city": 1.5, "industry": 2, "depots": 2}))
         solids = town.solids
     positions = np.column_stack([x, y, z + terrain.sample(terrain.heights - surveyed, x, y)])
     moved = Points(positions, points.labels)
@@ -65,5 +66,6 @@ def _with_solids(
     is_kept[hits.rays] = (z[hits.rays] > hits.z + 0.5) & dice.chance(0.15)
     # A pulse gives several points in a tree, but only one on a roof.
     is_seen = hits.has_echo & (is_ground[hits.rays] | dice.chances(len(hits.rays), 0.5))
-    added = Points(rays.at(hits.rays, hits.z + dice.normals(len(hits.z), 0.02)), hits.kinds)
+    heights = hits.z + dice.normals(len(hits.z), 0.02) + RoofRelief(terrain, dice).at(rays, hits)
+    added = Points(rays.at(hits.rays, heights), hits.kinds)
     return join([points.select(is_kept), added.select(is_seen)])

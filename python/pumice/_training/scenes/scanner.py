@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pumice._training.dice import Dice, Floats
+from pumice._training.scenes.buildings import RoofRelief
 from pumice._training.scenes.plants import Vegetation
 from pumice._training.scenes.points import Kind, Points, join, turned
 from pumice._training.scenes.shapes import Box, Rays, Rows, Solid
@@ -13,7 +14,6 @@ from pumice._training.scenes.terrain import Terrain
 from pumice._training.scenes.walls import Walls
 
 # Surveys differ on whether a plant between these heights is ground, so it is left unlabelled.
-# Both heights rise with the survey's errors.
 _DOUBTFUL_HEIGHTS = 0.06, 0.22
 _LOWEST_ROOF = 1.5
 
@@ -33,18 +33,20 @@ class Scanner:
         self._drift = dice.scale(0.01, 0.06 if density > 4 else 0.4) * (self._noise > 0)
         # Overlapping strips disagree, sideways and in height.
         errors = np.array([self._drift, self._drift, self._noise / 2], np.float32)
-        self._misfit = errors * dice.scale(0.5, 4)
+        self._misfit = errors * dice.scale(0.5, 2 if density > 4 else 4)
+        # In a sparse survey, a plant must rise above these errors to be told from the ground.
+        self._blur = 0 if density > 4 else self._noise + self._drift / 2
 
     def scan(
         self, area: Box, terrain: Terrain, solids: list[Solid], vegetation: Vegetation
     ) -> Points:
         dice = self._dice
-        walls, strips = Walls(terrain, dice), []
+        walls, relief, strips = Walls(terrain, dice), RoofRelief(terrain, dice), []
         for x, y in self._strips(area):
             lean = turned(dice.uniform(0, self._widest_lean), 0.0, dice.angle())
             ends = walls.ray_ends(x, y, lean, self._wall_echo)
             if len(ends.labels):
-                points = self._fire(ends, lean, terrain, solids, vegetation)
+                points = self._fire(ends, lean, terrain, solids, relief, vegetation)
                 points.positions[:] += self._misfit * dice.uniforms(3, -1, 1)
                 strips.append(points)
         points = join(strips)
@@ -102,6 +104,7 @@ class Scanner:
         lean: tuple[float, float],
         terrain: Terrain,
         solids: list[Solid],
+        relief: RoofRelief,
         vegetation: Vegetation,
     ) -> Points:
         dice = self._dice
@@ -113,7 +116,7 @@ class Scanner:
         end += dice.normals(len(x)) * terrain.sample(vegetation.litter, x, y)
         has_echo = np.ones(len(x), np.bool_)
         hits = rays.hit_solids(solids, dice)
-        end[hits.rays], kinds[hits.rays] = hits.z, hits.kinds
+        end[hits.rays], kinds[hits.rays] = hits.z + relief.at(rays, hits), hits.kinds
         # A roof that runs into a hillside cannot be told from a bank or a terrace.
         clearance = hits.z - terrain.sample(terrain.heights, *rays.at(hits.rays, hits.z)[:, :2].T)
         is_sunken = (hits.kinds == Kind.BUILDING) & ~hits.is_wall & (clearance < _LOWEST_ROOF)
@@ -138,9 +141,7 @@ class Scanner:
 
         above = z - terrain.sample(terrain.heights, *rays.at(ray, z)[:, :2].T)
         by_height = np.array([Kind.GROUND, Kind.UNKNOWN, Kind.VEGETATION], np.int16)
-        leaves = by_height[
-            np.searchsorted(_DOUBTFUL_HEIGHTS, above - self._noise - self._drift / 2)
-        ]
+        leaves = by_height[np.searchsorted(_DOUBTFUL_HEIGHTS, above - self._blur)]
         ended = np.flatnonzero(has_echo)
         ray, z, kinds = np.r_[ended, ray], np.r_[end[ended], z], np.r_[kinds[ended], leaves]
         kept = self._recorded(ray, z, last)
