@@ -61,6 +61,8 @@ class Furniture:
         for along, across in product((-side / 2, side / 2), repeat=2):
             leg = foot.part(along, across, bar, bar)
             self._solids.append(Solid(leg, ground, top, Kind.CLUTTER))
+        bracing = foot.part(0, 0, side, side)
+        self._solids.append(Solid(bracing, ground, top, Kind.CLUTTER, glazing=dice.uniform(0.3, 1)))
         gap, offset = dice.scale(0.15, 4), dice.around(length / 2)
         for strand in range(dice.integer(1, 5)):
             line = foot.part(offset, (strand - 1) * gap, length, bar)

@@ -76,6 +76,20 @@ def add_plots(terrain: Terrain, dice: Dice) -> None:
         terrain.heights += share * step
 
 
+def add_staircase(terrain: Terrain, dice: Dice) -> None:
+    """Level terraces from one side of the square to the other, straight or winding."""
+    along, _ = _axes(terrain, dice, dice.angle())
+    rise, bank = dice.uniform(0.6, TALLEST_WALL), SHEER
+    if dice.chance(0.3):
+        rise, bank = dice.scale(2, 35), dice.scale(0.8, 6)
+    tread = max(dice.scale(7, 60), 3 * rise, 4 * terrain.cell)
+    if dice.chance(0.4):
+        wavelength = dice.scale(40, 300)
+        along = along + wavelength * dice.scale(0.01, 0.12) * terrain.noise(dice, wavelength)
+    steps, onto_tread = np.divmod(along, tread)
+    terrain.heights += rise * steps + np.minimum(onto_tread * bank, rise)
+
+
 def add_retaining_wall(terrain: Terrain, dice: Dice) -> None:
     """A straight step, or one with a corner, that follows the streets. It may end in a ramp."""
     x, y = (dice.sign() * (w - dice.around(terrain.radius / 2)) for w in (terrain.x, terrain.y))

@@ -1,6 +1,7 @@
 """What a generated scene is made of."""
 
 from enum import IntEnum
+from itertools import product
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -45,6 +46,18 @@ def unlabel_lone_roofs(labels: NDArray[np.int16], kinds: NDArray[np.int16]) -> N
     is_building = kinds == Kind.BUILDING
     if is_building.sum() > 15 * np.sum(kinds == Kind.GROUND):
         labels[is_building] = Kind.UNKNOWN
+
+
+def touches(positions: Floats, others: Floats, reach: float) -> NDArray[np.bool_]:
+    """Whether each position has one of `others` within about `reach`, along every axis."""
+
+    def cells(places: Floats) -> NDArray[np.int64]:
+        x, y, z = np.moveaxis(np.floor(places / reach).astype(np.int64), -1, 0)
+        keys: NDArray[np.int64] = (x << 40) + (y << 20) + z
+        return keys
+
+    corners = np.array(list(product((-reach / 2, reach / 2), repeat=3)), np.float32)
+    return np.isin(cells(positions[:, None] + corners), cells(others)).any(axis=1)
 
 
 def turned(x: _T, y: _T, angle: float) -> tuple[_T, _T]:

@@ -8,7 +8,7 @@ import numpy as np
 from pumice._training.dice import Dice, Floats
 from pumice._training.scenes.buildings import RoofRelief
 from pumice._training.scenes.plants import Vegetation
-from pumice._training.scenes.points import Kind, Points, join, turned
+from pumice._training.scenes.points import Kind, Points, join, touches, turned
 from pumice._training.scenes.shapes import Box, Rays, Rows, Solid
 from pumice._training.scenes.terrain import Terrain
 from pumice._training.scenes.walls import Walls
@@ -16,6 +16,8 @@ from pumice._training.scenes.walls import Walls
 # Surveys differ on whether a plant between these heights is ground, so it is left unlabelled.
 _DOUBTFUL_HEIGHTS = 0.06, 0.22
 _LOWEST_ROOF = 1.5
+# Many surveys count the leaves that lie this close to a roof or a wall as part of the building.
+_CREEPER_REACH = 0.8
 
 
 class Scanner:
@@ -50,6 +52,7 @@ class Scanner:
                 points.positions[:] += self._misfit * dice.uniforms(3, -1, 1)
                 strips.append(points)
         points = join(strips)
+        _label_creepers(points, terrain)
         for axis, deviation in enumerate((self._drift, self._drift, self._noise)):
             points.positions[:, axis] += dice.normals(len(points.labels), deviation)
         if dice.chance(0.35):
@@ -160,6 +163,15 @@ class Scanner:
                 "first": is_first,
             }[self._returns]
         )
+
+
+def _label_creepers(points: Points, terrain: Terrain) -> None:
+    buildings = points.positions[points.labels == Kind.BUILDING]
+    leaves = np.flatnonzero((points.labels == Kind.VEGETATION) & (len(buildings) > 0))
+    x, y, z = points.positions[leaves].T
+    leaves = leaves[z - terrain.sample(terrain.heights, x, y) > _LOWEST_ROOF]
+    is_creeper = touches(points.positions[leaves], buildings, _CREEPER_REACH)
+    points.labels[leaves[is_creeper]] = Kind.BUILDING
 
 
 def _with_gaps(points: Points, dice: Dice, area: Box) -> Points:

@@ -16,7 +16,7 @@ _LOWEST_WALL = 0.4
 _ABRUPTNESS = 0.55
 _SLIVER_WIDTH, _SLIVER_HEIGHT = 9.0, 1.2
 # The heights above its end at which a ray is tested for land in its way.
-_SHADOW_HEIGHTS = 1.0, 2.0, 3.5, 5.5, 8.0, 12.0
+_SHADOW_HEIGHTS = [1.3**step for step in range(11)]
 
 
 def _spread(grid: Floats, extreme: np.ufunc, back: int, ahead: int) -> Floats:
