@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(pumice VERSION 0.1.0 LANGUAGES CXX)
+project(pumice VERSION 0.2.0 LANGUAGES CXX)
 
 option(PUMICE_CUDA "Build the CUDA plug-in if nvcc is found" ON)
 option(PUMICE_SYCL "Build the SYCL plug-in if icpx is found" ON)

@@ -59,8 +59,9 @@ install(FILES LICENSE DESTINATION share/doc/pumice)
 
 install(EXPORT pumice NAMESPACE pumice:: FILE pumice-config.cmake DESTINATION lib/cmake/pumice)
 set(package ${PROJECT_BINARY_DIR}/lib/cmake/pumice)
+# A project that asks for an earlier release builds with this one too.
 write_basic_package_version_file(${package}/pumice-config-version.cmake
-                                 COMPATIBILITY SameMinorVersion)
+                                 COMPATIBILITY SameMajorVersion)
 install(FILES ${package}/pumice-config-version.cmake DESTINATION lib/cmake/pumice)
 # The build folder is a package too.
 export(EXPORT pumice NAMESPACE pumice:: FILE ${package}/pumice-config.cmake)

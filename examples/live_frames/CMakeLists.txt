@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(live_frames LANGUAGES C)
 
-find_package(pumice 0.1 REQUIRED)
+find_package(pumice 0.2 REQUIRED)
 
 add_executable(live_frames main.c)
 target_link_libraries(live_frames PRIVATE pumice::c)
