@@ -52,6 +52,18 @@ def test_the_test_tile(test_data, tmp_path, device):
     assert accuracy(test_data / TEST_TILE, tmp_path / "out.laz", device) >= 0.95
 
 
+def test_it_finds_the_ground_better_than_smrf(test_data):
+    """PDAL's SMRF errs on 5.0% of these points."""
+    found = report("evaluate", MODEL, test_data / "labelled/aerial/isprs", "--device", "cpu")
+    assert len(found["files"]) == 7
+    assert found["mean_ground_error"] < 0.05
+
+
+def test_it_finds_the_buildings_of_other_surveys(test_data):
+    found = report("evaluate", MODEL, test_data / "labelled/aerial/other", "--device", "cpu")
+    assert [file["iou"][2] >= 0.8 for file in found["files"]] == [True] * 3
+
+
 @pytest.mark.parametrize(
     "shift", [(-770_571.37, -6_277_583.11, -431.53), (19_000_003.29, -25_000_001.73, 8_000.07)]
 )
@@ -94,6 +106,31 @@ def test_bare_land_is_ground(shape, density):
         x, y = random.uniform(-half, half, (2, int(4 * half**2 * density)))
         z = np.tan(np.radians(degrees)) * shape(x, y) + random.normal(0, 0.02, len(x))
         assert np.mean(model.classify(np.column_stack([x, y, z])) == 0) >= 0.99, degrees
+
+
+def scattered(length, width, density):
+    """x and y, and the noise in z."""
+    random, count = np.random.default_rng(0), int(length * width * density)
+    x, y = (random.uniform(-side / 2, side / 2, count) for side in (length, width))
+    return x, y, random.normal(0, 0.03, count)
+
+
+@pytest.mark.parametrize(
+    ("length", "width", "height", "density"), [(110, 80, 5, 0.3), (150, 120, 7, 1), (100, 40, 4, 8)]
+)
+def test_a_plain_hall_is_a_building(length, width, height, density):
+    x, y, noise = scattered(length + 50, width + 50, density)
+    is_roof = (abs(x) < length / 2) & (abs(y) < width / 2)
+    found = pumice.load("aerial").classify(np.column_stack([x, y, height * is_roof + noise]))
+    assert np.mean(found[is_roof] == 2) > 0.98
+    assert np.mean(found[~is_roof] == 0) > 0.98
+
+
+@pytest.mark.parametrize("density", [0.5, 8])
+def test_terraces_with_sheer_walls_are_ground(density):
+    x, y, noise = scattered(100, 60, density)
+    found = pumice.load("aerial").classify(np.column_stack([x, y, 3 * (x // 20) + noise]))
+    assert np.mean(found == 0) > 0.98
 
 
 def test_laspy_objects():

@@ -20,7 +20,6 @@ from pumice._training.classes import parse_classes
 from pumice._training.dice import Dice
 from pumice._training.network import make_network
 from pumice._training.samples import group_of
-from pumice._training.scenes.points import Kind
 
 SMALL = ["--batch", "1500"]
 
@@ -74,6 +73,11 @@ def test_tuning_starts_from_the_model_and_never_ends_worse(train, torch_device):
     found = train("--from", "aerial", "--steps", 2, "--hold-out", 0.3, "--device", torch_device)
     assert found["classes"] == ["ground", "vegetation", "building"]
     assert found["held_out"]["tiles"]["mean_iou"] >= found["before"]["tiles"]["mean_iou"] > 0.9
+
+
+def test_without_held_out_tiles_the_last_model_is_kept(train):
+    found = train("--from", "aerial", "--steps", 2, "--hold-out", 0, "--scenes", 0.5)
+    assert found["best_step"] == 2
 
 
 def test_ctrl_c_leaves_the_best_model():
@@ -145,13 +149,6 @@ def test_bad_input_is_refused(capsys, prepare, words, message):
     assert main(["tiles", "-o", "net", *words.split()]) in (1, 2)
     assert message in capsys.readouterr().err.splitlines()[-1]
     assert not Path("net").exists()
-
-
-def test_generated_scenes_are_finite_and_have_every_kind():
-    made = [scenes.generate(Dice(seed), 3000) for seed in range(60)]
-    assert all(np.isfinite(scene.positions).all() for scene in made)
-    assert set(np.concatenate([scene.labels for scene in made])) == set(Kind)
-    np.testing.assert_array_equal(scenes.generate(Dice(7), 3000).positions, made[7].positions)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from pumice._training.scenes.walls import Walls
 # Surveys differ on whether a plant between these heights is ground, so it is left unlabelled.
 _DOUBTFUL_HEIGHTS = 0.06, 0.22
 _LOWEST_ROOF = 1.5
-# Many surveys count the leaves that lie this close to a roof or a wall as part of the building.
+# Some surveys count the leaves that lie this close to a roof or a wall as part of the building.
 _CREEPER_REACH = 0.8
 
 
