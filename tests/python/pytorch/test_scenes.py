@@ -5,7 +5,10 @@ import pytest
 
 from pumice._training import scenes
 from pumice._training.dice import Dice
+from pumice._training.scenes.plants import grow
 from pumice._training.scenes.points import Kind, touches
+from pumice._training.scenes.scanner import Scanner
+from pumice._training.scenes.shapes import Box
 from pumice._training.scenes.terrain import Terrain
 from pumice._training.scenes.walls import Walls
 
@@ -40,6 +43,14 @@ def test_a_steep_slope_is_no_wall():
     positions, kinds = scanned(lambda x: 2 * x, 0.4)
     assert len(kinds) == 40_000 and (kinds == Kind.GROUND).all()
     np.testing.assert_allclose(positions[:, 2], 2 * positions[:, 0], atol=0.01)
+
+
+def test_land_that_is_all_in_shadow_gives_no_points():
+    terrain = Terrain(20)
+    terrain.heights += 50 * terrain.x
+    bare = grow(terrain, Dice(0), 0)
+    scans = [Scanner(Dice(seed), 1).scan(Box(0, 0, 9, 9), terrain, [], bare) for seed in range(30)]
+    assert {len(scan.labels) > 0 for scan in scans} == {False, True}
 
 
 def test_a_narrow_ridge_between_walls_is_unlabelled():

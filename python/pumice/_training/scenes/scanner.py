@@ -51,6 +51,9 @@ class Scanner:
                 points = self._fire(ends, lean, terrain, solids, relief, vegetation)
                 points.positions[:] += self._misfit * dice.uniforms(3, -1, 1)
                 strips.append(points)
+        if not strips:
+            # The whole of a small scene may lie in a cliff's shadow.
+            return Points(np.empty((0, 3), np.float32), np.empty(0, np.int16))
         points = join(strips)
         _label_creepers(points, terrain)
         for axis, deviation in enumerate((self._drift, self._drift, self._noise)):
