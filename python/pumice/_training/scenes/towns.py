@@ -44,14 +44,8 @@ class Town:
             return
         uses: list[Callable[[Box], None]] = [
             *(self._field, self._houses, self._rows, self._courtyard_block),
-            *(
-                self._old_town,
-                self._towers,
-                self._hall,
-                self._car_park,
-                self._precinct,
-                self._station,
-            ),
+            *(self._old_town, self._towers, self._hall, self._car_park),
+            *(self._precinct, self._station),
         ]
         usual, size = {
             "country": ((12, 3, 0.2, 0, 0.3, 0, 0.5, 0.1, 0, 0), dice.uniform(30, 70)),
