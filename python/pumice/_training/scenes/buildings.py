@@ -58,7 +58,7 @@ class Builder:
             if dice.chance(0.4):
                 along, across = dice.sign() * box.length / 2, dice.around(box.width / 2)
             wing = box.part(along, across, length, width).lengthwise()
-            self._take(wing)
+            self.terrain.take(wing)
             eaves = floor + max(height * dice.pick({1.0: 2, dice.uniform(0.3, 1.2): 3}), 2.2)
             if dice.chance(0.2):
                 self._awning(wing, floor + dice.uniform(2.2, 3.5))
@@ -146,9 +146,6 @@ class Builder:
             parts.append(box.part((i + 0.5) * length - box.length / 2, across, length, width))
         return parts
 
-    def _take(self, box: Box) -> None:
-        self.terrain.is_taken[self.terrain.window(*box.bounds())] = True
-
     def _prepare_site(self, box: Box, is_levelled: bool) -> float:
         """Returns the floor's height. On a site left sloping, a roof may run into the hill."""
         dice, terrain = self.dice, self.terrain
@@ -159,7 +156,7 @@ class Builder:
             yard = box.grown(dice.scale(0.5, 6)).bounds()
             is_walled = high - low < TALLEST_WALL and dice.chance(0.5)
             terrain.level(*yard, floor, SHEER if is_walled else dice.scale(0.5, 3))
-        self._take(box)
+        terrain.take(box)
         self._bottom = low - 4
         self._roughness = dice.scale(*dice.pick({(0.003, 0.05): 9, (0.05, 0.2): 1}))
         self._echo = dice.uniform(0.1, 0.8) if dice.chance(0.05) else 1

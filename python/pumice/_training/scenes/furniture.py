@@ -5,7 +5,7 @@ from itertools import product
 from pumice._training.dice import Dice
 from pumice._training.scenes.points import Kind
 from pumice._training.scenes.shapes import Box, Solid
-from pumice._training.scenes.terrain import Crossing, Terrain
+from pumice._training.scenes.terrain import DEEPEST_DITCH, Crossing, Terrain
 
 
 class Furniture:
@@ -32,7 +32,7 @@ class Furniture:
     def bridge(self, crossing: Crossing) -> None:
         """A slab that covers a ditch, level with its banks, is part of the ground."""
         deck, z, depth = crossing
-        if depth > 2.5:
+        if depth > DEEPEST_DITCH:
             self._solids.append(Solid(deck, z - 0.8, z + 0.2, Kind.BRIDGE))
             return
         corners = product((-deck.length / 2, deck.length / 2), (-deck.width / 2, deck.width / 2))

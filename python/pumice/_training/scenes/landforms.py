@@ -7,7 +7,7 @@ import numpy as np
 from pumice._training.dice import Dice, Floats
 from pumice._training.scenes.points import turned
 from pumice._training.scenes.shapes import Box
-from pumice._training.scenes.terrain import SHEER, Crossing, Terrain, grade
+from pumice._training.scenes.terrain import DEEPEST_DITCH, SHEER, Crossing, Terrain, grade
 
 
 def add_hills(terrain: Terrain, dice: Dice, steepness: float) -> None:
@@ -123,7 +123,8 @@ def add_earthwork(terrain: Terrain, dice: Dice) -> None:
     x, y = float(line[0][at]), float(line[1][at])
     if lift < 0:
         span = width - 2 * lift / bank + min(-2 * lift, 6)
-        deck = Box(x, y, span, dice.scale(3, 20 if lift < -2.5 else 50), yaw + math.pi / 2)
+        breadth = dice.scale(3, 20 if -lift > DEEPEST_DITCH else 50)
+        deck = Box(x, y, span, breadth, yaw + math.pi / 2)
         terrain.crossings.append(Crossing(deck, float(natural[at]), -lift))
     elif lift > 3.5 and dice.chance(0.5):
         # The embankment stops for an overpass or a viaduct.

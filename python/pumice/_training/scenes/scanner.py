@@ -30,14 +30,15 @@ class Scanner:
         self._opacity = dice.uniform(0.1, 0.75)
         self._wall_echo = dice.pick({0.0: 1, 1.0: 2, dice.uniform(0.1, 1): 2})
         self._widest_lean = dice.pick({0.0: 1, 0.2: 2, 0.5: 3})
+        is_dense = density > 4
         # Sparse surveys are flown higher, or are older.
-        self._noise = dice.scale(0.008, 0.05 if density > 4 else 0.15) * dice.chance(0.95)
-        self._drift = dice.scale(0.01, 0.06 if density > 4 else 0.4) * (self._noise > 0)
+        self._noise = dice.scale(0.008, 0.05 if is_dense else 0.15) * dice.chance(0.95)
+        self._drift = dice.scale(0.01, 0.06 if is_dense else 0.4) * (self._noise > 0)
         # Overlapping strips disagree, sideways and in height.
         errors = np.array([self._drift, self._drift, self._noise / 2], np.float32)
-        self._misfit = errors * dice.scale(0.5, 2 if density > 4 else 4)
+        self._misfit = errors * dice.scale(0.5, 2 if is_dense else 4)
         # In a sparse survey, a plant must rise above these errors to be told from the ground.
-        self._blur = 0 if density > 4 else self._noise + self._drift / 2
+        self._blur = 0 if is_dense else self._noise + self._drift / 2
 
     def scan(
         self, area: Box, terrain: Terrain, solids: list[Solid], vegetation: Vegetation
@@ -78,8 +79,7 @@ class Scanner:
         if dice.chance(0.2):
             # Pulses crowd at a strip's edge, where the mirror turns.
             edge = area.part(0, dice.around(area.width / 2), area.length, area.width / 25)
-            x, y = self._aim(edge, self._density * dice.scale(1.5, 6))
-            yield x + edge.x, y + edge.y
+            yield self._aim(edge, self._density * dice.scale(1.5, 6))
 
     def _aim(self, area: Box, density: float) -> tuple[Floats, Floats]:
         """Where one strip's pulses would reach the ground."""
@@ -87,7 +87,7 @@ class Scanner:
         if self._pattern == "random":
             count = int(density * area.length * area.width) + 1
             u, v = (dice.uniforms(count, -side / 2, side / 2) for side in area[2:4])
-            return turned(u, v, -area.yaw)
+            return area.on_map(u, v)
         reach = math.hypot(area.length, area.width) / 2
         stretch = 1 if self._pattern == "grid" else dice.scale(0.8, 2.3)
         step, gap = 1 / (stretch * math.sqrt(density)), stretch / math.sqrt(density)
@@ -102,7 +102,7 @@ class Scanner:
             v[::2] += gap * np.clip(dice.around(0.8) + along / dice.uniform(100, 400), -1, 1)
         u, v = turned(u.ravel(), v.ravel(), dice.angle())
         is_inside = (abs(u) < area.length / 2) & (abs(v) < area.width / 2)
-        return turned(u[is_inside], v[is_inside], -area.yaw)
+        return area.on_map(u[is_inside], v[is_inside])
 
     def _fire(
         self,
@@ -170,7 +170,9 @@ class Scanner:
 
 def _label_creepers(points: Points, terrain: Terrain) -> None:
     buildings = points.positions[points.labels == Kind.BUILDING]
-    leaves = np.flatnonzero((points.labels == Kind.VEGETATION) & (len(buildings) > 0))
+    if not len(buildings):
+        return
+    leaves = np.flatnonzero(points.labels == Kind.VEGETATION)
     x, y, z = points.positions[leaves].T
     leaves = leaves[z - terrain.sample(terrain.heights, x, y) > _LOWEST_ROOF]
     is_creeper = touches(points.positions[leaves], buildings, _CREEPER_REACH)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pumice._training.dice import Dice, Floats
-from pumice._training.scenes.points import Kind
+from pumice._training.scenes.points import Kind, turned
 
 Rows: TypeAlias = NDArray[np.intp]
 
@@ -26,6 +26,11 @@ class Box(NamedTuple):
         cos, sin = math.cos(self.yaw), math.sin(self.yaw)
         x, y = self.x + along * cos - across * sin, self.y + along * sin + across * cos
         return Box(x, y, length, width, self.yaw)
+
+    def on_map(self, along: Floats, across: Floats) -> tuple[Floats, Floats]:
+        """The x and y of places that are given in its own axes."""
+        x, y = turned(along, across, -self.yaw)
+        return x + self.x, y + self.y
 
     def grown(self, margin: float) -> "Box":
         return Box(self.x, self.y, self.length + 2 * margin, self.width + 2 * margin, self.yaw)

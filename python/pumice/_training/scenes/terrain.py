@@ -13,6 +13,8 @@ _FINEST_CELL = 0.3
 SHEER = 1000.0
 # A straight wall that is taller than this nearly always belongs to a building.
 TALLEST_WALL = 6.0
+# A ditch is covered by a slab, and anything deeper is spanned by a bridge.
+DEEPEST_DITCH = 2.5
 
 
 class Crossing(NamedTuple):
@@ -62,6 +64,9 @@ class Terrain:
         """Whether the box reaches the square, and nothing is at its centre yet."""
         is_inside = max(abs(box.x), abs(box.y)) < self.radius + box.length / 2
         return is_inside and not self.is_taken[self.index(box.x), self.index(box.y)]
+
+    def take(self, box: Box) -> None:
+        self.is_taken[self.window(*box.bounds())] = True
 
     def window(self, x: float, y: float, half_x: float, half_y: float) -> tuple[slice, slice]:
         return (

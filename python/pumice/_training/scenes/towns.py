@@ -225,8 +225,8 @@ class Town:
 
     def _station(self, block: Box) -> None:
         """Tracks side by side, some with a train and some with a platform's roof."""
-        dice, yard = self._dice, block.bounds()
-        self._terrain.level(*yard, self._terrain.height(block.x, block.y), 0.6)
+        dice = self._dice
+        self._terrain.level(*block.bounds(), self._terrain.height(block.x, block.y), 0.6)
         spacing = dice.uniform(5, 12)
         for i in range(int(block.width / spacing)):
             track = block.part(0, (i + 0.5) * spacing - block.width / 2, block.length, spacing - 2)
@@ -234,4 +234,4 @@ class Town:
                 self._builder.canopy(track, dice.uniform(3.5, 6.5))
             elif dice.chance(0.5):
                 self._furniture.train(track)
-        self._terrain.is_taken[self._terrain.window(*yard)] = True
+        self._terrain.take(block)
